@@ -1,1 +1,6 @@
+//! End-to-end tests of the real binary. They are one test program because each costs a link.
 
+mod night;
+mod reading;
+mod sql;
+mod support;

@@ -1,1 +1,20 @@
+//! The `nybble` command: mainframe files into a warehouse, exactly once.
+//!
+//! The supported interface is the command line. [`run`] starts it from Rust:
+//!
+//! ```
+//! use std::process::ExitCode;
+//!
+//! assert_eq!(nybble_loader::run(["nybble", "--version"]), ExitCode::SUCCESS);
+//! ```
 
+mod cli;
+mod console;
+mod failure;
+mod interrupt;
+mod night;
+mod pipeline;
+mod query;
+mod reading;
+
+pub use cli::run;

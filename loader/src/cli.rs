@@ -1,0 +1,101 @@
+//! The command line: parsing, dispatch and the exit code.
+
+use std::ffi::OsString;
+use std::num::NonZeroU16;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::failure::{Failure, Result};
+use crate::{console, night, query, reading};
+
+const AFTER_HELP: &str = "\
+Examples:
+  nybble layout sales.cpy
+  nybble decode SALES.DAT --copybook sales.cpy -o sales.parquet
+  nybble load inbox/SALES.* --copybook sales.cpy --table sales --key sale_id
+  nybble run night.toml
+  nybble query \"SELECT count(*) FROM sales\"
+
+Exit codes:
+  0  done
+  1  failed, and nothing was published
+  2  wrong usage or pipeline file
+  3  published, but something after it failed
+  4  the commit's outcome is unknown, and a rerun is safe
+
+Environment:
+  NYBBLE_SIMD  scalar, avx2 or avx512: the decoder's kernels";
+
+/// Gets mainframe files into a warehouse, exactly once
+#[derive(Parser)]
+#[command(name = "nybble", version, after_help = AFTER_HELP, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Threads to work with [default: one for each core]
+    #[arg(long, global = true, value_name = "N", display_order = 900)]
+    threads: Option<NonZeroU16>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Reading(Box<reading::Command>),
+    #[command(flatten)]
+    Night(Box<night::Command>),
+    #[command(flatten)]
+    Query(Box<query::Command>),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  nybble completions bash > ~/.local/share/bash-completion/completions/nybble")]
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs one command line, program name first, and returns its exit code.
+pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
+    let cli = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            // A closed pipe is the only way that printing can fail, and that is a normal end.
+            let _ = usage.print();
+            return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
+        }
+    };
+    match dispatch(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}
+
+fn dispatch(cli: Cli) -> Result<()> {
+    if let Some(threads) = cli.threads {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads.get().into())
+            .build_global()
+            .map_err(|error| Failure::failed(format!("cannot start {threads} threads: {error}")))?;
+    }
+    match cli.command {
+        Command::Reading(command) => command.run(),
+        Command::Night(command) => command.run(),
+        Command::Query(command) => command.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "nybble", &mut script);
+            console::print(String::from_utf8_lossy(&script).trim_end())
+        }
+    }
+}
+
+/// Runs the asynchronous part of a command, on as many threads as `--threads` allows.
+pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(rayon::current_num_threads())
+        .enable_all()
+        .build()
+        .map_err(|error| Failure::failed(format!("cannot start threads: {error}")))?;
+    let result = runtime.block_on(work);
+    // After a failure, tasks that still wait for input must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}

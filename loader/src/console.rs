@@ -1,0 +1,69 @@
+//! What the operator sees. Data and `--json` reports go to standard output, the rest to standard error.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use comfy_table::{CellAlignment, Table, presets};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+use crate::failure::{Failure, Result};
+
+/// Prints a line on standard output.
+pub(crate) fn print(text: impl Display) -> Result<()> {
+    let mut out = io::stdout().lock();
+    writeln!(out, "{text}").and_then(|()| out.flush()).map_err(|error| Failure::writing("standard output", &error))
+}
+
+/// Prints a `--json` report on standard output.
+pub(crate) fn print_json(report: &impl Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(report).map_err(Failure::failed)?)
+}
+
+/// Prints a line on standard error. Unlike `eprintln!`, it survives a closed pipe.
+pub(crate) fn say(text: impl Display) {
+    let _ = writeln!(io::stderr().lock(), "{text}");
+}
+
+pub(crate) fn note(text: impl Display) {
+    say(format_args!("note: {text}"));
+}
+
+/// A borderless table. A heading that starts with `>` aligns its column to the right.
+pub(crate) fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(headings.iter().map(|heading| heading.trim_start_matches('>')));
+    table.add_rows(rows);
+    for (column, heading) in table.column_iter_mut().zip(headings) {
+        column.set_padding((0, 2));
+        if heading.starts_with('>') {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
+/// A count with thousands separators.
+pub(crate) fn count(n: u64) -> String {
+    indicatif::HumanCount(n).to_string()
+}
+
+/// `1 row`, `2,000 rows`.
+pub(crate) fn counted(n: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(n), if n == 1 { "" } else { "s" })
+}
+
+pub(crate) fn seconds(time: Duration) -> String {
+    format!("{:.2}s", time.as_secs_f64())
+}
+
+/// A bar that counts bytes, drawn only on a terminal and cleared when dropped. A pipe has no `total`.
+pub(crate) fn progress(label: &str, total: Option<u64>) -> ProgressBar {
+    let (bar, template) = match total {
+        Some(total) => (ProgressBar::new(total), "{msg} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}"),
+        None => (ProgressBar::no_length(), "{msg} {spinner} {bytes} {bytes_per_sec}"),
+    };
+    let style = ProgressStyle::with_template(template).expect("both templates are valid");
+    bar.with_style(style).with_message(label.to_owned()).with_finish(ProgressFinish::AndClear)
+}

@@ -1,0 +1,1 @@
+//! T-SQL in steps and in `query`.
