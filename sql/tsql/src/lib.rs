@@ -1,1 +1,30 @@
+//! T-SQL as text: a parser for scripts as SSMS saves them, SQL Server's types and collation names, and quoting.
+//!
+//! The grammar is an allow-list. What it does not name is refused with its position, and every node keeps its
+//! byte range, so a caller can point at it or rewrite it and leave the rest of the text alone.
+//!
+//! ```
+//! use nybble_tsql::{ast::StatementKind, parse};
+//!
+//! let batches = parse("SET NOCOUNT ON\nTRUNCATE TABLE [stage].[Sales]\nGO\nSELECT 1")?;
+//! assert_eq!(batches.len(), 2);
+//! assert!(matches!(batches[0][1].kind, StatementKind::Truncate(_)));
+//! # Ok::<(), nybble_tsql::SyntaxError>(())
+//! ```
 
+pub mod ast;
+mod collation;
+mod lexer;
+mod parser;
+mod source;
+mod types;
+
+pub use collation::{COLLATION_KEY, Collation};
+pub use parser::parse;
+pub use source::{Position, Span, SyntaxError};
+pub use types::{Length, SqlType, TYPE_KEY};
+
+/// Brackets a name so that it stays one identifier whatever it holds.
+pub fn quote_name(name: &str) -> String {
+    format!("[{}]", name.replace(']', "]]"))
+}

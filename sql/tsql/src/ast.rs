@@ -1,0 +1,416 @@
+//! The syntax tree. It grows with the grammar, and so is exempt from the crate's promise of compatibility.
+
+use std::fmt;
+
+use crate::{Span, SqlType};
+
+#[derive(Clone, Debug)]
+pub struct Name {
+    pub value: String,
+    pub span: Span,
+}
+
+impl Name {
+    /// The form under which names are compared.
+    pub fn folded(&self) -> String {
+        self.value.to_lowercase()
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.value)
+    }
+}
+
+/// `[database.][schema.]table`, `#temp` or `@table`.
+#[derive(Clone, Debug)]
+pub struct TableName {
+    pub database: Option<Name>,
+    pub schema: Option<Name>,
+    pub table: Name,
+    pub span: Span,
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.database.iter().chain(&self.schema).try_for_each(|part| write!(f, "{part}."))?;
+        self.table.fmt(f)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Statement {
+    pub kind: StatementKind,
+    pub span: Span,
+    pub line: u32,
+    /// Every table named, CTEs and aliases included, but not those of statements nested in this one.
+    pub tables: Vec<TableName>,
+    /// Locking and plan hints, none of which changes a result.
+    pub hints: Vec<Name>,
+}
+
+#[derive(Clone, Debug)]
+pub enum StatementKind {
+    Select {
+        query: Box<Query>,
+        into: Option<TableName>,
+    },
+    /// `SELECT @a = x, @b = y FROM ...`; the query's columns are the variables' values.
+    SelectVariables {
+        variables: Vec<Name>,
+        query: Box<Query>,
+    },
+    Insert(Box<Insert>),
+    Modify(Box<Modify>),
+    Merge(Box<Merge>),
+    Truncate(TableName),
+    CreateTable {
+        name: TableName,
+        definition: TableDefinition,
+    },
+    AlterTableAdd {
+        name: TableName,
+        definition: TableDefinition,
+    },
+    CreateIndex {
+        table: TableName,
+        index: Index,
+    },
+    DropIndex {
+        table: TableName,
+        index: Name,
+        if_exists: bool,
+    },
+    DropTable {
+        names: Vec<TableName>,
+        if_exists: bool,
+    },
+    Declare(Vec<Declaration>),
+    SetVariable {
+        name: Name,
+        value: Expr,
+    },
+    SetIdentityInsert {
+        table: TableName,
+        on: bool,
+    },
+    If {
+        condition: Expr,
+        then: Box<Statement>,
+        otherwise: Option<Box<Statement>>,
+    },
+    While {
+        condition: Expr,
+        body: Box<Statement>,
+    },
+    Block(Vec<Statement>),
+    Break,
+    Continue,
+    Return,
+    Print(Expr),
+    /// `THROW`, or `RAISERROR` with a severity above 10.
+    Throw(Expr),
+    /// A statement that means something only to a server, such as `USE` or `SET NOCOUNT ON`.
+    NoEffect,
+}
+
+#[derive(Clone, Debug)]
+pub struct Declaration {
+    pub name: Name,
+    pub data_type: SqlType,
+    pub value: Option<Expr>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TableDefinition {
+    pub columns: Vec<ColumnDefinition>,
+    pub indexes: Vec<Index>,
+    /// Each `DEFAULT value`, with its column.
+    pub defaults: Vec<(Name, Expr)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ColumnDefinition {
+    pub name: Name,
+    pub data_type: SqlType,
+    pub collation: Option<Name>,
+    /// `None` when neither NULL nor NOT NULL is written.
+    pub nullable: Option<bool>,
+    /// Seed and increment.
+    pub identity: Option<(i64, i64)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Index {
+    pub name: Option<Name>,
+    pub kind: IndexKind,
+    pub columns: Vec<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IndexKind {
+    PrimaryKey,
+    Unique,
+    Plain,
+}
+
+#[derive(Clone, Debug)]
+pub struct Insert {
+    pub with: Vec<Cte>,
+    pub table: TableName,
+    pub columns: Vec<Name>,
+    pub source: InsertSource,
+}
+
+#[derive(Clone, Debug)]
+pub enum InsertSource {
+    Query(Box<Query>),
+    DefaultValues,
+}
+
+/// An UPDATE, or with no assignments a DELETE.
+#[derive(Clone, Debug)]
+pub struct Modify {
+    pub with: Vec<Cte>,
+    pub top: Option<Expr>,
+    pub target: TableName,
+    pub assignments: Vec<Assignment>,
+    pub from: Option<TableExpr>,
+    pub filter: Option<Expr>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub qualifier: Option<Name>,
+    pub column: Name,
+    pub value: Expr,
+}
+
+#[derive(Clone, Debug)]
+pub struct Merge {
+    pub with: Vec<Cte>,
+    pub target: TableName,
+    pub alias: Option<Name>,
+    pub source: TableExpr,
+    pub on: Expr,
+    pub clauses: Vec<MergeClause>,
+}
+
+#[derive(Clone, Debug)]
+pub struct MergeClause {
+    pub when: MergeWhen,
+    pub condition: Option<Expr>,
+    pub action: MergeAction,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MergeWhen {
+    Matched,
+    NotMatchedByTarget,
+    NotMatchedBySource,
+}
+
+#[derive(Clone, Debug)]
+pub enum MergeAction {
+    Update(Vec<Assignment>),
+    Delete,
+    Insert { columns: Vec<Name>, values: Vec<Expr> },
+}
+
+#[derive(Clone, Debug)]
+pub struct Cte {
+    pub alias: Alias,
+    pub query: Query,
+}
+
+#[derive(Clone, Debug)]
+pub struct Alias {
+    pub name: Name,
+    pub columns: Vec<Name>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub with: Vec<Cte>,
+    pub body: QueryBody,
+    pub order_by: Vec<OrderKey>,
+    pub offset: Option<Expr>,
+    pub fetch: Option<Expr>,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum QueryBody {
+    Select(Box<Select>),
+    Values(Vec<Vec<Expr>>),
+    Nested(Box<Query>),
+    /// Two or more operands, combined from the left.
+    Set {
+        operator: SetOperator,
+        operands: Vec<QueryBody>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetOperator {
+    UnionAll,
+    Union,
+    Except,
+    Intersect,
+}
+
+#[derive(Clone, Debug)]
+pub struct Select {
+    pub distinct: bool,
+    pub top: Option<Expr>,
+    pub items: Vec<SelectItem>,
+    pub from: Option<TableExpr>,
+    pub filter: Option<Expr>,
+    pub group_by: Vec<Expr>,
+    pub having: Option<Expr>,
+}
+
+#[derive(Clone, Debug)]
+pub enum SelectItem {
+    Star { qualifier: Vec<Name>, span: Span },
+    Value { value: Expr, alias: Option<Name> },
+}
+
+#[derive(Clone, Debug)]
+pub struct OrderKey {
+    pub value: Expr,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum TableExpr {
+    Table { name: TableName, alias: Option<Name> },
+    Derived { query: Box<Query>, alias: Option<Alias> },
+    Function { name: Name, arguments: Vec<(Option<Name>, Expr)>, alias: Option<Name> },
+    Join { kind: JoinKind, left: Box<TableExpr>, right: Box<TableExpr>, on: Option<Expr> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinKind {
+    /// Also a comma or CROSS JOIN, which have no condition.
+    Inner,
+    Left,
+    Right,
+    Full,
+    CrossApply,
+    OuterApply,
+}
+
+#[derive(Clone, Debug)]
+pub struct Expr {
+    pub kind: Box<ExprKind>,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub enum ExprKind {
+    Null,
+    /// The DEFAULT of a VALUES row or an assignment.
+    Default,
+    Number(String),
+    Text {
+        value: String,
+        unicode: bool,
+    },
+    Bytes(Vec<u8>),
+    Variable(Name),
+    Column {
+        qualifier: Vec<Name>,
+        name: Name,
+    },
+    Negate(Expr),
+    BitNot(Expr),
+    Binary(Expr, Operator, Expr),
+    Collate(Expr, Name),
+    Cast {
+        value: Expr,
+        to: SqlType,
+        style: Option<Expr>,
+        or_null: bool,
+    },
+    Case {
+        operand: Option<Expr>,
+        branches: Vec<(Expr, Expr)>,
+        otherwise: Option<Expr>,
+    },
+    Call(Call),
+    Subquery(Query),
+    Compare(Expr, Comparison, Expr),
+    IsNull(Expr),
+    IsDistinct(Expr, Expr),
+    Like {
+        value: Expr,
+        pattern: Expr,
+        escape: Option<Expr>,
+    },
+    Between {
+        value: Expr,
+        low: Expr,
+        high: Expr,
+    },
+    InList(Expr, Vec<Expr>),
+    /// `value > ANY (query)`. IN is `= ANY`, and ALL is the negation of the opposite ANY.
+    Any(Expr, Comparison, Query),
+    Exists(Query),
+    Not(Expr),
+    And(Vec<Expr>),
+    Or(Vec<Expr>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Modulo,
+    BitAnd,
+    BitOr,
+    BitXor,
+    Concatenate,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub name: Name,
+    pub arguments: Vec<Expr>,
+    /// `count(*)`
+    pub star: bool,
+    pub distinct: bool,
+    pub within_group: Vec<OrderKey>,
+    pub over: Option<Window>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Window {
+    pub partition_by: Vec<Expr>,
+    pub order_by: Vec<OrderKey>,
+    pub frame: Option<Frame>,
+}
+
+/// Bounds are offsets from the current row, negative before it; `None` is unbounded.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    /// ROWS, as against RANGE.
+    pub rows: bool,
+    pub start: Option<i64>,
+    pub end: Option<i64>,
+}

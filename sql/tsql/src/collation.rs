@@ -1,0 +1,58 @@
+//! Collation names and what they mean.
+
+use std::fmt;
+
+/// The key of the Arrow field metadata that holds a column's collation name.
+pub const COLLATION_KEY: &str = "nybble.collation";
+
+/// A rule for comparing text. Trailing spaces count in none of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Collation {
+    /// By code point.
+    #[default]
+    Bin2,
+    /// By the bytes of code page 037: lower case, upper case, then digits.
+    Ebcdic,
+    /// Dictionary order. `legacy` marks the `SQL_` family, where `varchar` does not expand `ß` to `ss`.
+    Latin1 { ignore_case: bool, ignore_accents: bool, legacy: bool },
+}
+
+impl Collation {
+    /// The collation of this name, or `None` for one with rules that are not implemented, such as Turkish.
+    pub fn from_name(name: &str) -> Option<Self> {
+        let name = name.to_ascii_uppercase();
+        if matches!(name.as_str(), "EBCDIC" | "SQL_EBCDIC037_CP1_CS_AS") {
+            return Some(Self::Ebcdic);
+        }
+        let (options, legacy) = match name.strip_prefix("SQL_LATIN1_GENERAL_CP1_") {
+            Some(options) => (options, true),
+            None => (name.strip_prefix("LATIN1_GENERAL_100_").or(name.strip_prefix("LATIN1_GENERAL_"))?, false),
+        };
+        let options = options.strip_suffix("_UTF8").unwrap_or(options);
+        let (ignore_case, ignore_accents) = match options.strip_suffix("_SC").unwrap_or(options) {
+            "BIN" | "BIN2" => return Some(Self::Bin2),
+            "CI_AS" => (true, false),
+            "CI_AI" => (true, true),
+            "CS_AS" => (false, false),
+            "CS_AI" => (false, true),
+            _ => return None,
+        };
+        Some(Self::Latin1 { ignore_case, ignore_accents, legacy })
+    }
+}
+
+impl fmt::Display for Collation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Self::Bin2 => f.write_str("Latin1_General_100_BIN2"),
+            Self::Ebcdic => f.write_str("SQL_EBCDIC037_CP1_CS_AS"),
+            Self::Latin1 { ignore_case, ignore_accents, legacy } => {
+                let family = if legacy { "SQL_Latin1_General_CP1" } else { "Latin1_General_100" };
+                let case = if ignore_case { "CI" } else { "CS" };
+                let accents = if ignore_accents { "AI" } else { "AS" };
+                write!(f, "{family}_{case}_{accents}")
+            }
+        }
+    }
+}

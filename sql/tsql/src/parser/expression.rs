@@ -1,0 +1,299 @@
+//! Values and conditions, with T-SQL's precedence.
+
+use super::{Parser, Result};
+use crate::ast::*;
+use crate::lexer::Token;
+use crate::{Span, SqlType, SyntaxError};
+
+const COMPARISONS: &[(&str, Comparison)] = &[
+    ("=", Comparison::Equal),
+    ("<>", Comparison::NotEqual),
+    ("!=", Comparison::NotEqual),
+    ("<", Comparison::Less),
+    ("<=", Comparison::LessOrEqual),
+    ("!>", Comparison::LessOrEqual),
+    (">", Comparison::Greater),
+    (">=", Comparison::GreaterOrEqual),
+    ("!<", Comparison::GreaterOrEqual),
+];
+const ADDITIVE: &[(&str, Operator)] = &[
+    ("+", Operator::Add),
+    ("-", Operator::Subtract),
+    ("&", Operator::BitAnd),
+    ("|", Operator::BitOr),
+    ("^", Operator::BitXor),
+    ("||", Operator::Concatenate),
+];
+const MULTIPLICATIVE: &[(&str, Operator)] =
+    &[("*", Operator::Multiply), ("/", Operator::Divide), ("%", Operator::Modulo)];
+
+fn opposite(comparison: Comparison) -> Comparison {
+    match comparison {
+        Comparison::Equal => Comparison::NotEqual,
+        Comparison::NotEqual => Comparison::Equal,
+        Comparison::Less => Comparison::GreaterOrEqual,
+        Comparison::LessOrEqual => Comparison::Greater,
+        Comparison::Greater => Comparison::LessOrEqual,
+        Comparison::GreaterOrEqual => Comparison::Less,
+    }
+}
+
+impl Parser<'_> {
+    pub(super) fn node(&self, start: Span, kind: ExprKind) -> Expr {
+        Expr { kind: Box::new(kind), span: self.since(start) }
+    }
+
+    /// A value or a condition.
+    pub(super) fn expression(&mut self) -> Result<Expr> {
+        self.nested(|p| p.connected("OR", ExprKind::Or, |p| p.connected("AND", ExprKind::And, Self::negation)))
+    }
+
+    fn connected(
+        &mut self,
+        word: &str,
+        combine: fn(Vec<Expr>) -> ExprKind,
+        operand: fn(&mut Self) -> Result<Expr>,
+    ) -> Result<Expr> {
+        let start = self.span();
+        let mut operands = vec![operand(self)?];
+        while self.eat(word) {
+            operands.push(operand(self)?);
+        }
+        Ok(if operands.len() == 1 { operands.remove(0) } else { self.node(start, combine(operands)) })
+    }
+
+    fn negation(&mut self) -> Result<Expr> {
+        let start = self.span();
+        if self.eat("NOT") {
+            let operand = self.nested(Self::negation)?;
+            return Ok(self.node(start, ExprKind::Not(operand)));
+        }
+        let value = self.scalar()?;
+        self.test_of(value)
+    }
+
+    /// The comparison, IS, IN, LIKE or BETWEEN that follows `value`, if any does.
+    fn test_of(&mut self, value: Expr) -> Result<Expr> {
+        let start = value.span;
+        let mut negated = false;
+        let kind = if let Some(comparison) = self.eat_one(COMPARISONS) {
+            if self.eat("ANY") || (self.is("SOME (") && self.eat("SOME")) {
+                ExprKind::Any(value, comparison, self.bracketed(Self::query)?)
+            } else if self.eat("ALL") {
+                negated = true;
+                ExprKind::Any(value, opposite(comparison), self.bracketed(Self::query)?)
+            } else {
+                ExprKind::Compare(value, comparison, self.scalar()?)
+            }
+        } else if self.eat("IS") {
+            negated = self.eat("NOT");
+            match self.after("DISTINCT FROM", Self::scalar)? {
+                Some(other) => ExprKind::IsDistinct(value, other),
+                None => self.expect("NULL").map(|()| ExprKind::IsNull(value))?,
+            }
+        } else {
+            negated = self.eat("NOT");
+            if self.eat("LIKE") {
+                ExprKind::Like { value, pattern: self.scalar()?, escape: self.after("ESCAPE", Self::scalar)? }
+            } else if self.eat("BETWEEN") {
+                let low = self.scalar()?;
+                self.expect("AND")?;
+                ExprKind::Between { value, low, high: self.scalar()? }
+            } else if self.eat("IN") {
+                match self.at_subquery() {
+                    true => ExprKind::Any(value, Comparison::Equal, self.bracketed(Self::query)?),
+                    false => ExprKind::InList(value, self.bracketed(|p| p.list(Self::expression))?),
+                }
+            } else if negated {
+                return Err(self.expected("IN, LIKE or BETWEEN"));
+            } else {
+                return Ok(value);
+            }
+        };
+        let test = self.node(start, kind);
+        Ok(if negated { self.node(start, ExprKind::Not(test)) } else { test })
+    }
+
+    fn at_subquery(&self) -> bool {
+        self.is("( SELECT") || self.is("( WITH")
+    }
+
+    /// A value, stopping short of any comparison.
+    pub(super) fn scalar(&mut self) -> Result<Expr> {
+        let outer = self.height;
+        let value = self.operations(ADDITIVE, Self::term);
+        self.height = outer;
+        value
+    }
+
+    fn term(&mut self) -> Result<Expr> {
+        self.operations(MULTIPLICATIVE, Self::factor)
+    }
+
+    fn operations(&mut self, operators: &[(&str, Operator)], operand: fn(&mut Self) -> Result<Expr>) -> Result<Expr> {
+        let mut left = operand(self)?;
+        while let Some(operator) = self.eat_one(operators) {
+            self.grow(1)?;
+            let (start, right) = (left.span, operand(self)?);
+            left = self.node(start, ExprKind::Binary(left, operator, right));
+        }
+        Ok(left)
+    }
+
+    fn factor(&mut self) -> Result<Expr> {
+        let start = self.span();
+        // A sign binds less tightly than * and /, so 100 / -10 * 2 is 100 / -(10 * 2).
+        let kind = if self.eat("+") {
+            return self.nested(Self::term);
+        } else if self.eat("-") {
+            ExprKind::Negate(self.nested(Self::term)?)
+        } else if self.eat("~") {
+            ExprKind::BitNot(self.nested(Self::factor)?)
+        } else {
+            let value = self.primary()?;
+            self.refuse(&["AT TIME ZONE"])?;
+            match self.after("COLLATE", Self::any_word)? {
+                Some(collation) => ExprKind::Collate(value, collation),
+                None => return Ok(value),
+            }
+        };
+        Ok(self.node(start, kind))
+    }
+
+    fn literal(&mut self) -> Option<Expr> {
+        let kind = match self.peek() {
+            Token::Number(digits) => ExprKind::Number(digits.clone()),
+            Token::Text { value, unicode } => ExprKind::Text { value: value.clone(), unicode: *unicode },
+            Token::Bytes(bytes) => ExprKind::Bytes(bytes.clone()),
+            Token::Variable(name) => ExprKind::Variable(Name { value: name.clone(), span: self.span() }),
+            _ if self.is("NULL") => ExprKind::Null,
+            _ if self.is("DEFAULT") => ExprKind::Default,
+            _ => return None,
+        };
+        Some(Expr { kind: Box::new(kind), span: self.advance() })
+    }
+
+    pub(super) fn primary(&mut self) -> Result<Expr> {
+        let start = self.span();
+        if let Some(literal) = self.literal() {
+            return Ok(literal);
+        }
+        let kind = if self.at_subquery() {
+            ExprKind::Subquery(self.bracketed(Self::query)?)
+        } else if self.is("(") {
+            *self.bracketed(Self::expression)?.kind
+        } else if self.eat("EXISTS") {
+            ExprKind::Exists(self.bracketed(Self::query)?)
+        } else if self.eat("CASE") {
+            self.case()?
+        } else {
+            self.named_value()?
+        };
+        Ok(self.node(start, kind))
+    }
+
+    fn case(&mut self) -> Result<ExprKind> {
+        let operand = if self.is("WHEN") { None } else { Some(self.expression()?) };
+        let mut branches = Vec::new();
+        while branches.is_empty() || self.is("WHEN") {
+            self.expect("WHEN")?;
+            let condition = self.expression()?;
+            self.expect("THEN")?;
+            branches.push((condition, self.expression()?));
+        }
+        let otherwise = self.after("ELSE", Self::expression)?;
+        self.expect("END")?;
+        Ok(ExprKind::Case { operand, branches, otherwise })
+    }
+
+    /// A column, a conversion or a call.
+    fn named_value(&mut self) -> Result<ExprKind> {
+        if let Some(or_null) = self.eat_one(&[("CAST (", false), ("TRY_CAST (", true)]) {
+            let value = self.expression()?;
+            self.expect("AS")?;
+            let to = self.data_type(30)?;
+            return self.expect(")").map(|()| ExprKind::Cast { value, to, style: None, or_null });
+        }
+        if let Some(or_null) = self.eat_one(&[("CONVERT (", false), ("TRY_CONVERT (", true)]) {
+            let to = self.data_type(30)?;
+            self.expect(",")?;
+            let (value, style) = (self.expression()?, self.after(",", Self::expression)?);
+            return self.expect(")").map(|()| ExprKind::Cast { value, to, style, or_null });
+        }
+        if matches!(self.peek_at(1), Token::Text { .. })
+            && let Some(is_date) = self.eat_one(&[("DATE", true), ("TIMESTAMP", false)])
+        {
+            let to = if is_date { SqlType::Date } else { SqlType::DateTime2(7) };
+            return Ok(ExprKind::Cast { value: self.primary()?, to, style: None, or_null: false });
+        }
+        self.refuse(&["NEXT VALUE FOR"])?;
+        if !(self.at_name() || self.is("LEFT (") || self.is("RIGHT (")) {
+            return Err(self.expected("a value"));
+        }
+        let is_bare_call = self.is("CURRENT_TIMESTAMP") || self.is("CURRENT_DATE");
+        let (mut qualifier, mut name) = (Vec::new(), self.any_word()?);
+        while self.eat(".") {
+            qualifier.push(std::mem::replace(&mut name, self.any_word()?));
+        }
+        if !self.is("(") && !is_bare_call {
+            return Ok(ExprKind::Column { qualifier, name });
+        }
+        if !qualifier.is_empty() {
+            return Err(SyntaxError::new("user-defined functions are not supported", qualifier[0].span.to(name.span)));
+        }
+        self.call(name).map(ExprKind::Call)
+    }
+
+    fn call(&mut self, name: Name) -> Result<Call> {
+        let mut call =
+            Call { name, arguments: Vec::new(), star: false, distinct: false, within_group: Vec::new(), over: None };
+        if self.eat("(") {
+            call.star = self.eat("*");
+            call.distinct = !self.eat("ALL") && self.eat("DISTINCT");
+            if !call.star && !self.is(")") {
+                call.arguments = self.list(Self::expression)?;
+            }
+            // TRIM(characters FROM value) is TRIM(value, characters).
+            if call.name.folded() == "trim" && self.eat("FROM") {
+                call.arguments.insert(0, self.expression()?);
+            }
+            self.expect(")")?;
+        }
+        self.refuse(&["IGNORE NULLS", "FILTER ("])?;
+        call.within_group = self.after("WITHIN GROUP", |p| p.bracketed(Self::order_by))?.unwrap_or_default();
+        call.over = self.after("OVER", |p| p.bracketed(Self::window))?;
+        Ok(call)
+    }
+
+    fn window(&mut self) -> Result<Window> {
+        let partition_by = self.after("PARTITION BY", |p| p.list(Self::expression))?.unwrap_or_default();
+        let order_by = self.order_by()?;
+        let span = self.span();
+        let Some(rows) = self.eat_one(&[("ROWS", true), ("RANGE", false)]) else {
+            return Ok(Window { partition_by, order_by, frame: None });
+        };
+        let between = self.eat("BETWEEN");
+        let start = self.frame_bound("UNBOUNDED PRECEDING")?;
+        let end =
+            if between { self.expect("AND").and_then(|()| self.frame_bound("UNBOUNDED FOLLOWING"))? } else { Some(0) };
+        let problem = if order_by.is_empty() {
+            "a window frame needs ORDER BY"
+        } else if !rows && [start, end].iter().flatten().any(|&offset| offset != 0) {
+            "RANGE takes only UNBOUNDED and CURRENT ROW"
+        } else if start.zip(end).is_some_and(|(start, end)| start > end) {
+            "this frame ends before it starts"
+        } else {
+            return Ok(Window { partition_by, order_by, frame: Some(Frame { rows, start, end }) });
+        };
+        Err(SyntaxError::new(problem, self.since(span)))
+    }
+
+    fn frame_bound(&mut self, unbounded: &str) -> Result<Option<i64>> {
+        if let Some(bound) = self.eat_one(&[(unbounded, None), ("CURRENT ROW", Some(0))]) {
+            return Ok(bound);
+        }
+        let distance = self.integer()?;
+        let sign = self.eat_one(&[("PRECEDING", -1), ("FOLLOWING", 1)]);
+        sign.map(|sign| Some(sign * distance)).ok_or_else(|| self.expected("PRECEDING or FOLLOWING"))
+    }
+}

@@ -1,0 +1,275 @@
+//! A recursive-descent parser. This file holds the cursor; the others hold the grammar.
+
+mod definition;
+mod expression;
+mod modification;
+mod query;
+mod statement;
+
+use crate::ast::{Name, Statement, TableName};
+use crate::lexer::{Token, tokenize};
+use crate::{Span, SqlType, SyntaxError};
+
+type Result<T> = std::result::Result<T, SyntaxError>;
+
+/// Bounds the height of the tree, and with it the stack of everything that walks the tree.
+const MAX_HEIGHT: usize = 256;
+/// What a bracket or a block costs of that height; an operator or a join costs one.
+const NESTING_COST: usize = 4;
+
+/// Words that cannot be a bare name. Semicolons are optional, so every word that starts a statement is here.
+const RESERVED: &str = "ALL ALTER AND ANY AS ASC BACKUP BEGIN BETWEEN BREAK BULK BY CASE CHECK CHECKPOINT CLOSE COLLATE \
+    COMMIT CONSTRAINT CONTINUE CREATE CROSS DBCC DEALLOCATE DECLARE DEFAULT DELETE DENY DESC DISTINCT DROP ELSE END \
+    ESCAPE EXCEPT EXEC EXECUTE EXISTS FETCH FOR FOREIGN FROM FULL GOTO GRANT GROUP HAVING IF IN INDEX INNER INSERT \
+    INTERSECT INTO IS JOIN KILL LEFT LIKE MERGE NOT NULL ON OPTION OR ORDER OUTER OVER PIVOT PRIMARY PRINT RAISERROR \
+    RECONFIGURE RESTORE RETURN REVERT REVOKE RIGHT ROLLBACK SAVE SELECT SET SHUTDOWN TABLE TABLESAMPLE THEN THROW TOP \
+    TRUNCATE UNION UNIQUE UNPIVOT UPDATE USE VALUES WAITFOR WHEN WHERE WHILE WITH";
+/// Words that are names, but start a clause where an alias could stand.
+const NOT_AN_ALIAS: &str = "LIMIT OFFSET USING OUTPUT NATURAL WINDOW QUALIFY OPEN";
+
+/// Parses a script into its batches, which `GO` separates.
+pub fn parse(text: &str) -> Result<Vec<Vec<Statement>>> {
+    let mut parser = Parser::new(text)?;
+    let mut batches = vec![parser.statements()?];
+    while *parser.peek() == Token::Go {
+        parser.advance();
+        batches.push(parser.statements()?);
+    }
+    match parser.peek() {
+        Token::End => Ok(batches),
+        _ => Err(parser.expected("a statement")),
+    }
+}
+
+pub(crate) fn parse_type(text: &str) -> Result<SqlType> {
+    Parser::new(text)?.data_type(1)
+}
+
+fn is_among(word: &str, words: &str) -> bool {
+    words.split(' ').any(|candidate| candidate.eq_ignore_ascii_case(word))
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    tokens: Vec<(Token, Span)>,
+    at: usize,
+    height: usize,
+    loops: usize,
+    /// The start of the latest statement and its line, so that counting lines is one pass.
+    line: (usize, u32),
+    // What the current statement has named so far.
+    tables: Vec<TableName>,
+    hints: Vec<Name>,
+    into: Option<TableName>,
+    assigned: Vec<Name>,
+}
+
+impl<'a> Parser<'a> {
+    fn new(text: &'a str) -> Result<Self> {
+        Ok(Self {
+            text,
+            tokens: tokenize(text)?,
+            at: 0,
+            height: 0,
+            loops: 0,
+            line: (0, 1),
+            tables: Vec::new(),
+            hints: Vec::new(),
+            into: None,
+            assigned: Vec::new(),
+        })
+    }
+
+    fn peek_at(&self, ahead: usize) -> &Token {
+        self.tokens.get(self.at + ahead).map_or(&Token::End, |(token, _)| token)
+    }
+
+    fn peek(&self) -> &Token {
+        self.peek_at(0)
+    }
+
+    fn span(&self) -> Span {
+        self.tokens[self.at].1
+    }
+
+    /// From `start` through the last token taken.
+    fn since(&self, start: Span) -> Span {
+        start.to(self.tokens[self.at.saturating_sub(1)].1)
+    }
+
+    fn advance(&mut self) -> Span {
+        let span = self.span();
+        self.at = (self.at + 1).min(self.tokens.len() - 1);
+        span
+    }
+
+    /// Whether the token `ahead` places on is this keyword or symbol.
+    fn is_at(&self, ahead: usize, wanted: &str) -> bool {
+        match self.peek_at(ahead) {
+            Token::Word(word) => word.eq_ignore_ascii_case(wanted),
+            Token::Symbol(symbol) => *symbol == wanted,
+            _ => false,
+        }
+    }
+
+    /// Whether these keywords and symbols, separated by spaces, come next.
+    fn is(&self, phrase: &str) -> bool {
+        phrase.split(' ').enumerate().all(|(ahead, wanted)| self.is_at(ahead, wanted))
+    }
+
+    fn eat(&mut self, phrase: &str) -> bool {
+        let found = self.is(phrase);
+        if found {
+            self.at += phrase.split(' ').count();
+        }
+        found
+    }
+
+    /// Takes the first of the phrases that comes next, and gives its meaning.
+    fn eat_one<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
+        choices.iter().find(|(phrase, _)| self.eat(phrase)).map(|(_, meaning)| *meaning)
+    }
+
+    fn expect(&mut self, phrase: &str) -> Result<()> {
+        if self.eat(phrase) { Ok(()) } else { Err(self.expected(phrase)) }
+    }
+
+    /// Parses what follows `phrase`, if it comes next.
+    fn after<T>(&mut self, phrase: &str, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
+        self.eat(phrase).then(|| parse(self)).transpose()
+    }
+
+    fn error(&self, message: impl Into<String>) -> SyntaxError {
+        SyntaxError::new(message, self.span())
+    }
+
+    fn expected(&self, what: &str) -> SyntaxError {
+        let found = match self.peek() {
+            Token::End => "the end of the script",
+            Token::Text { .. } => "a string",
+            _ => &self.text[self.span().start..self.span().end],
+        };
+        self.error(format!("expected {what}, but found {found}"))
+    }
+
+    /// Fails if one of these phrases comes next.
+    fn refuse(&self, phrases: &[&str]) -> Result<()> {
+        match phrases.iter().find(|phrase| self.is(phrase)) {
+            Some(phrase) => Err(self.error(format!("{} is not supported", phrase.trim_end_matches(" (")))),
+            None => Ok(()),
+        }
+    }
+
+    /// Counts one more level of the tree, until the enclosing `nested` ends.
+    fn grow(&mut self, cost: usize) -> Result<()> {
+        self.height += cost;
+        if self.height > MAX_HEIGHT {
+            return Err(self.error(format!(
+                "this nests too deeply: the limit is {MAX_HEIGHT}, where an operator or join counts 1 and a bracket \
+                 {NESTING_COST}; split the statement"
+            )));
+        }
+        Ok(())
+    }
+
+    fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let outer = self.height;
+        self.grow(NESTING_COST)?;
+        let parsed = parse(self);
+        self.height = outer;
+        parsed
+    }
+
+    fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.eat(",") {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    fn bracketed<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.expect("(")?;
+        let parsed = parse(self)?;
+        self.expect(")")?;
+        Ok(parsed)
+    }
+
+    /// Skips a bracketed list whose content has no bearing on the result.
+    fn skip_bracketed(&mut self) -> Result<()> {
+        self.expect("(")?;
+        let mut depth = 1;
+        while depth > 0 {
+            if matches!(self.peek(), Token::End | Token::Go) {
+                return Err(self.expected(")"));
+            }
+            depth += i32::from(self.is("(")) - i32::from(self.is(")"));
+            self.advance();
+        }
+        Ok(())
+    }
+
+    fn at_name(&self) -> bool {
+        match self.peek() {
+            Token::Word(word) => !is_among(word, RESERVED),
+            token => matches!(token, Token::Quoted(_)),
+        }
+    }
+
+    fn name(&mut self) -> Result<Name> {
+        if self.at_name() { self.any_word() } else { Err(self.expected("a name")) }
+    }
+
+    /// A name where even a reserved word can mean nothing else.
+    fn any_word(&mut self) -> Result<Name> {
+        match self.peek() {
+            Token::Word(value) | Token::Quoted(value) => Ok(Name { value: value.clone(), span: self.advance() }),
+            _ => Err(self.expected("a name")),
+        }
+    }
+
+    fn variable(&mut self) -> Result<Name> {
+        match self.peek() {
+            Token::Variable(value) => Ok(Name { value: value.clone(), span: self.advance() }),
+            _ => Err(self.expected("a @variable")),
+        }
+    }
+
+    /// A bracketed list of names, if one comes next.
+    fn column_names(&mut self) -> Result<Vec<Name>> {
+        if self.is("(") && !self.is("( SELECT") { self.bracketed(|p| p.list(Self::name)) } else { Ok(Vec::new()) }
+    }
+
+    fn alias(&mut self) -> Result<Option<Name>> {
+        let is_clause = matches!(self.peek(), Token::Word(word) if is_among(word, NOT_AN_ALIAS));
+        if self.eat("AS") || (self.at_name() && !is_clause) { self.any_word().map(Some) } else { Ok(None) }
+    }
+
+    fn table_name(&mut self) -> Result<TableName> {
+        let start = self.span();
+        let table = if matches!(self.peek(), Token::Variable(_)) { self.variable()? } else { self.name()? };
+        let mut name = TableName { database: None, schema: None, table, span: start };
+        while self.eat(".") {
+            if name.database.is_some() {
+                return Err(self.error("linked servers are not supported"));
+            }
+            let skips_schema = name.schema.is_none() && self.eat(".");
+            let qualifier = Some(std::mem::replace(&mut name.table, self.any_word()?));
+            (name.database, name.schema) = if skips_schema { (qualifier, None) } else { (name.schema, qualifier) };
+        }
+        name.span = self.since(start);
+        self.tables.push(name.clone());
+        Ok(name)
+    }
+
+    fn integer(&mut self) -> Result<i64> {
+        let sign = if self.eat("-") { -1 } else { 1 };
+        let value = match self.peek() {
+            Token::Number(digits) => digits.parse::<i64>().ok(),
+            _ => None,
+        };
+        let value = value.ok_or_else(|| self.expected("a whole number"))?;
+        self.advance();
+        Ok(sign * value)
+    }
+}

@@ -1,0 +1,138 @@
+//! INSERT, UPDATE, DELETE and MERGE.
+
+use super::{Parser, Result};
+use crate::SyntaxError;
+use crate::ast::*;
+use crate::lexer::Token;
+
+impl Parser<'_> {
+    fn target(&mut self) -> Result<TableName> {
+        let name = self.table_name()?;
+        self.table_hints()?;
+        Ok(name)
+    }
+
+    pub(super) fn insert(&mut self, with: Vec<Cte>) -> Result<StatementKind> {
+        self.eat("INTO");
+        let table = self.target()?;
+        let columns = self.column_names()?;
+        self.refuse(&["OUTPUT", "EXEC", "EXECUTE"])?;
+        let source = match self.eat("DEFAULT VALUES") {
+            true => InsertSource::DefaultValues,
+            false => InsertSource::Query(Box::new(self.query()?)),
+        };
+        Ok(StatementKind::Insert(Box::new(Insert { with, table, columns, source })))
+    }
+
+    pub(super) fn update(&mut self, with: Vec<Cte>) -> Result<StatementKind> {
+        let top = self.top()?;
+        let target = self.target()?;
+        if self.is("AS") || self.at_name() {
+            return Err(self.error("in T-SQL the alias is given in FROM: UPDATE t SET ... FROM stage.table t"));
+        }
+        let assignments = self.assignments()?;
+        self.modified_rows(Modify { with, top, target, assignments, from: None, filter: None })
+    }
+
+    pub(super) fn delete(&mut self, with: Vec<Cte>) -> Result<StatementKind> {
+        let top = self.top()?;
+        self.eat("FROM");
+        let target = self.target()?;
+        if self.is("AS") || (self.at_name() && !self.is("OUTPUT")) {
+            return Err(self.error("in T-SQL the alias is given in FROM: DELETE t FROM stage.table t"));
+        }
+        self.modified_rows(Modify { with, top, target, assignments: Vec::new(), from: None, filter: None })
+    }
+
+    fn modified_rows(&mut self, mut modify: Modify) -> Result<StatementKind> {
+        self.refuse(&["OUTPUT"])?;
+        modify.from = self.after("FROM", Self::tables)?;
+        modify.filter = self.after("WHERE", Self::expression)?;
+        Ok(StatementKind::Modify(Box::new(modify)))
+    }
+
+    fn assignments(&mut self) -> Result<Vec<Assignment>> {
+        self.expect("SET")?;
+        self.list(|p| {
+            if matches!(p.peek(), Token::Variable(_)) {
+                return Err(p.error("setting a variable in an UPDATE is not supported"));
+            }
+            let start = p.span();
+            let (mut qualifier, mut column) = (Vec::new(), p.name()?);
+            while p.eat(".") {
+                qualifier.push(std::mem::replace(&mut column, p.any_word()?));
+            }
+            let old = ExprKind::Column { qualifier: qualifier.clone(), name: column.clone() };
+            let value = p.assigned_value(p.node(start, old))?;
+            Ok(Assignment { qualifier: qualifier.pop(), column, value })
+        })
+    }
+
+    /// `= value`, or a compound assignment such as `+= value`, spelled out over the `old` value.
+    pub(super) fn assigned_value(&mut self, old: Expr) -> Result<Expr> {
+        use Operator::*;
+        let compound = [
+            ("+=", Add),
+            ("-=", Subtract),
+            ("*=", Multiply),
+            ("/=", Divide),
+            ("%=", Modulo),
+            ("&=", BitAnd),
+            ("|=", BitOr),
+            ("^=", BitXor),
+        ];
+        let Some(operator) = self.eat_one(&compound) else {
+            self.expect("=")?;
+            return self.expression();
+        };
+        let (start, value) = (old.span, self.expression()?);
+        Ok(self.node(start, ExprKind::Binary(old, operator, value)))
+    }
+
+    pub(super) fn merge(&mut self, with: Vec<Cte>) -> Result<StatementKind> {
+        self.refuse(&["TOP"])?;
+        self.eat("INTO");
+        let target = self.target()?;
+        let alias = self.alias()?;
+        self.expect("USING")?;
+        let source = self.joined_table()?;
+        self.expect("ON")?;
+        let on = self.expression()?;
+        let mut clauses: Vec<MergeClause> = Vec::new();
+        while clauses.is_empty() || self.is("WHEN") {
+            let clause = self.merge_clause()?;
+            if clauses.iter().any(|earlier| earlier.when == clause.when && earlier.condition.is_none()) {
+                let message = "this clause is never reached: the one before it needs an AND condition";
+                return Err(SyntaxError::new(message, clause.span));
+            }
+            clauses.push(clause);
+        }
+        self.refuse(&["OUTPUT"])?;
+        Ok(StatementKind::Merge(Box::new(Merge { with, target, alias, source, on, clauses })))
+    }
+
+    fn merge_clause(&mut self) -> Result<MergeClause> {
+        let start = self.span();
+        let when = self.eat_one(&[
+            ("WHEN MATCHED", MergeWhen::Matched),
+            ("WHEN NOT MATCHED BY SOURCE", MergeWhen::NotMatchedBySource),
+            ("WHEN NOT MATCHED BY TARGET", MergeWhen::NotMatchedByTarget),
+            ("WHEN NOT MATCHED", MergeWhen::NotMatchedByTarget),
+        ]);
+        let when = when.ok_or_else(|| self.expected("WHEN MATCHED or WHEN NOT MATCHED"))?;
+        let condition = self.after("AND", Self::expression)?;
+        self.expect("THEN")?;
+        let action = if when == MergeWhen::NotMatchedByTarget {
+            self.expect("INSERT")?;
+            let columns = self.column_names()?;
+            self.expect("VALUES")?;
+            MergeAction::Insert { columns, values: self.bracketed(|p| p.list(Self::expression))? }
+        } else if self.eat("DELETE") {
+            MergeAction::Delete
+        } else {
+            self.expect("UPDATE")?;
+            MergeAction::Update(self.assignments()?)
+        };
+        Ok(MergeClause { when, condition, action, span: self.since(start) })
+    }
+}

@@ -1,0 +1,252 @@
+//! SELECT and its clauses.
+
+use std::mem::take;
+
+use super::{Parser, Result, is_among};
+use crate::SyntaxError;
+use crate::ast::*;
+use crate::lexer::Token;
+
+/// Table hints that choose locks or access paths, and so change no result for a lone writer.
+const HINTS: &str = "TABLOCK TABLOCKX NOLOCK HOLDLOCK UPDLOCK XLOCK ROWLOCK PAGLOCK READPAST NOWAIT READCOMMITTED \
+    READCOMMITTEDLOCK READUNCOMMITTED REPEATABLEREAD SERIALIZABLE SNAPSHOT INDEX FORCESEEK FORCESCAN NOEXPAND";
+
+impl Parser<'_> {
+    pub(super) fn ctes(&mut self) -> Result<Vec<Cte>> {
+        let cte = |p: &mut Self| {
+            let alias = Alias { name: p.name()?, columns: p.column_names()? };
+            p.expect("AS")?;
+            Ok(Cte { alias, query: p.bracketed(Self::query)? })
+        };
+        Ok(self.after("WITH", |p| p.list(cte))?.unwrap_or_default())
+    }
+
+    /// A query inside something else, where INTO and variable assignment have no place.
+    pub(super) fn query(&mut self) -> Result<Query> {
+        let outer = (self.into.take(), take(&mut self.assigned));
+        let query = self.nested(|p| p.ctes().and_then(|with| p.query_after(with)))?;
+        if self.into.is_some() || !self.assigned.is_empty() {
+            return Err(SyntaxError::new("only a SELECT statement can use INTO or set a variable", query.span));
+        }
+        (self.into, self.assigned) = outer;
+        Ok(query)
+    }
+
+    pub(super) fn query_after(&mut self, with: Vec<Cte>) -> Result<Query> {
+        let start = self.span();
+        let unions =
+            [("UNION ALL", SetOperator::UnionAll), ("UNION", SetOperator::Union), ("EXCEPT", SetOperator::Except)];
+        let intersections = |p: &mut Self| p.set_operation(&[("INTERSECT", SetOperator::Intersect)], Self::query_term);
+        let body = self.set_operation(&unions, intersections)?;
+        let order_by = self.order_by()?;
+        let mut fetch = self.after("LIMIT", Self::scalar)?;
+        let offset = self.after("OFFSET", Self::scalar)?;
+        self.eat_one(&[("ROWS", ()), ("ROW", ())]);
+        if fetch.is_none() && (self.eat("FETCH NEXT") || self.eat("FETCH FIRST")) {
+            fetch = Some(self.scalar()?);
+            if !self.eat("ROW ONLY") {
+                self.expect("ROWS ONLY")?;
+            }
+        }
+        self.refuse(&["FOR XML", "FOR JSON"])?;
+        Ok(Query { with, body, order_by, offset, fetch, span: self.since(start) })
+    }
+
+    fn set_operation(
+        &mut self,
+        operators: &[(&str, SetOperator)],
+        operand: impl Fn(&mut Self) -> Result<QueryBody>,
+    ) -> Result<QueryBody> {
+        let mut body = operand(self)?;
+        while let Some(next) = self.eat_one(operators) {
+            let right = operand(self)?;
+            match &mut body {
+                QueryBody::Set { operator, operands } if *operator == next => operands.push(right),
+                _ => {
+                    self.grow(1)?;
+                    body = QueryBody::Set { operator: next, operands: vec![body, right] };
+                }
+            }
+        }
+        Ok(body)
+    }
+
+    fn query_term(&mut self) -> Result<QueryBody> {
+        if self.is("(") {
+            Ok(QueryBody::Nested(Box::new(self.bracketed(Self::query)?)))
+        } else if self.eat("VALUES") {
+            self.list(|p| p.bracketed(|p| p.list(Self::expression))).map(QueryBody::Values)
+        } else {
+            self.select().map(|select| QueryBody::Select(Box::new(select)))
+        }
+    }
+
+    fn select(&mut self) -> Result<Select> {
+        self.expect("SELECT")?;
+        let distinct = !self.eat("ALL") && self.eat("DISTINCT");
+        let top = self.top()?;
+        let items = self.list(Self::select_item)?;
+        if !self.assigned.is_empty() && self.assigned.len() != items.len() {
+            return Err(self.error("a SELECT that sets variables cannot also return columns"));
+        }
+        if self.eat("INTO") {
+            self.into = Some(self.table_name()?);
+        }
+        let from = self.after("FROM", Self::tables)?;
+        let filter = self.after("WHERE", Self::expression)?;
+        let group = |p: &mut Self| p.refuse(&["ROLLUP (", "CUBE (", "GROUPING SETS"]).and_then(|()| p.expression());
+        let group_by = self.after("GROUP BY", |p| p.list(group))?.unwrap_or_default();
+        self.refuse(&["WITH ROLLUP", "WITH CUBE"])?;
+        Ok(Select { distinct, top, items, from, filter, group_by, having: self.after("HAVING", Self::expression)? })
+    }
+
+    pub(super) fn top(&mut self) -> Result<Option<Expr>> {
+        let count = self.after("TOP", Self::primary)?;
+        if count.is_some() {
+            self.refuse(&["PERCENT", "WITH TIES"])?;
+        }
+        Ok(count)
+    }
+
+    fn select_item(&mut self) -> Result<SelectItem> {
+        let start = self.span();
+        let parts = (0..).take_while(|part| self.is_at(2 * part + 1, ".")).count();
+        if self.is_at(2 * parts, "*") {
+            let qualifier = (0..parts).map(|_| self.any_word().and_then(|name| self.expect(".").map(|()| name)));
+            let qualifier = qualifier.collect::<Result<_>>()?;
+            self.advance();
+            return Ok(SelectItem::Star { qualifier, span: self.since(start) });
+        }
+        let mut alias = None;
+        if self.is_at(1, "=") {
+            if matches!(self.peek(), Token::Variable(_)) {
+                let variable = self.variable()?;
+                self.assigned.push(variable);
+            } else {
+                alias = Some(self.string_as_name().map_or_else(|| self.name(), Ok)?);
+            }
+            self.advance();
+        }
+        let value = self.expression()?;
+        if alias.is_none() {
+            if self.is("AS") && matches!(self.peek_at(1), Token::Text { .. }) {
+                self.advance();
+            }
+            alias = self.string_as_name().map_or_else(|| self.alias(), |name| Ok(Some(name)))?;
+        }
+        Ok(SelectItem::Value { value, alias })
+    }
+
+    fn string_as_name(&mut self) -> Option<Name> {
+        let Token::Text { value, .. } = self.peek() else { return None };
+        Some(Name { value: value.clone(), span: self.advance() })
+    }
+
+    pub(super) fn order_by(&mut self) -> Result<Vec<OrderKey>> {
+        let key = |p: &mut Self| {
+            let value = p.expression()?;
+            let descending = p.eat_one(&[("ASC", false), ("DESC", true)]).unwrap_or(false);
+            let nulls_first = p.eat_one(&[("NULLS FIRST", true), ("NULLS LAST", false)]).unwrap_or(!descending);
+            Ok(OrderKey { value, descending, nulls_first })
+        };
+        Ok(self.after("ORDER BY", |p| p.list(key))?.unwrap_or_default())
+    }
+
+    /// The content of a FROM clause.
+    pub(super) fn tables(&mut self) -> Result<TableExpr> {
+        let mut left = self.joined_table()?;
+        while self.eat(",") {
+            self.grow(1)?;
+            let right = Box::new(self.joined_table()?);
+            left = TableExpr::Join { kind: JoinKind::Inner, left: Box::new(left), right, on: None };
+        }
+        Ok(left)
+    }
+
+    pub(super) fn joined_table(&mut self) -> Result<TableExpr> {
+        let unconditional = [
+            ("CROSS JOIN", JoinKind::Inner),
+            ("CROSS APPLY", JoinKind::CrossApply),
+            ("OUTER APPLY", JoinKind::OuterApply),
+        ];
+        let mut left = self.table()?;
+        loop {
+            self.refuse(&["PIVOT", "UNPIVOT", "TABLESAMPLE", "NATURAL", "FOR SYSTEM_TIME"])?;
+            let (kind, right, on) = if let Some(kind) = self.eat_one(&unconditional) {
+                (kind, self.table()?, None)
+            } else if let Some(kind) = self.join_kind()? {
+                let right = self.nested(Self::joined_table)?;
+                self.expect("ON")?;
+                (kind, right, Some(self.expression()?))
+            } else {
+                return Ok(left);
+            };
+            self.grow(1)?;
+            left = TableExpr::Join { kind, left: Box::new(left), right: Box::new(right), on };
+        }
+    }
+
+    fn join_kind(&mut self) -> Result<Option<JoinKind>> {
+        use JoinKind::*;
+        let Some(kind) = self.eat_one(&[("INNER", Inner), ("LEFT", Left), ("RIGHT", Right), ("FULL", Full)]) else {
+            return Ok(self.eat("JOIN").then_some(Inner));
+        };
+        self.eat("OUTER");
+        if self.is("HASH") || self.is("LOOP") || self.is("MERGE") {
+            let hint = self.any_word()?;
+            self.hints.push(hint);
+        }
+        self.expect("JOIN").map(|()| Some(kind))
+    }
+
+    fn table(&mut self) -> Result<TableExpr> {
+        if self.is("(") {
+            let first = (0..).find(|&ahead| !self.is_at(ahead, "(")).unwrap_or(0);
+            if !["SELECT", "VALUES", "WITH"].iter().any(|word| self.is_at(first, word)) {
+                return self.bracketed(|p| p.nested(Self::joined_table));
+            }
+            let query = Box::new(self.bracketed(Self::query)?);
+            let alias = self.alias()?.map(|name| Ok(Alias { name, columns: self.column_names()? })).transpose()?;
+            return Ok(TableExpr::Derived { query, alias });
+        }
+        if self.is_at(1, "(") && !self.is_hint_at(2) && !self.is_at(2, "SELECT") {
+            let name = self.name()?;
+            let argument = |p: &mut Self| {
+                let name = p.is_at(1, "=").then(|| p.any_word().and_then(|name| p.expect("=").map(|()| name)));
+                Ok((name.transpose()?, p.expression()?))
+            };
+            let arguments = self.bracketed(|p| p.list(argument))?;
+            return Ok(TableExpr::Function { name, arguments, alias: self.alias()? });
+        }
+        let name = self.table_name()?;
+        self.table_hints()?;
+        let alias = self.alias()?;
+        self.table_hints()?;
+        Ok(TableExpr::Table { name, alias })
+    }
+
+    fn is_hint_at(&self, ahead: usize) -> bool {
+        matches!(self.peek_at(ahead), Token::Word(word) if is_among(word, HINTS))
+    }
+
+    pub(super) fn table_hints(&mut self) -> Result<()> {
+        // Without WITH, a bracket may as well open an INSERT's columns, one of which could be called `snapshot`.
+        if !(self.eat("WITH (") || (self.is("( NOLOCK )") && self.eat("("))) {
+            return Ok(());
+        }
+        while !self.eat(")") {
+            let known = self.is_hint_at(0);
+            let hint = self.any_word()?;
+            if !known {
+                return Err(SyntaxError::new(format!("the table hint {hint} is not supported"), hint.span));
+            }
+            self.hints.push(hint);
+            self.eat("=");
+            if self.is("(") {
+                self.skip_bracketed()?;
+            }
+            self.eat(",");
+        }
+        Ok(())
+    }
+}
