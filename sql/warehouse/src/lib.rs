@@ -1,1 +1,61 @@
+//! The warehouses that nybble publishes to, exactly once.
+//!
+//! A [`Warehouse`] is read without a lock. Its one [`Writer`] takes a [`Publish`] for each table, and commits
+//! them together with the [`Ledger`] of loaded files and the work still [`Owed`].
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use datafusion::arrow::array::{ArrayRef, Int32Array, RecordBatch};
+//! use nybble_warehouse::{Commit, Mode, Publish, TableName};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let scratch = tempfile::tempdir()?;
+//! # let folder = scratch.path().to_str().unwrap();
+//! let rows = RecordBatch::try_from_iter([("id", Arc::new(Int32Array::from(vec![1, 2])) as ArrayRef)])?;
+//! let mut publish = Publish::new(TableName::new(None, "stores"), Mode::Upsert, Arc::new(rows));
+//! publish.key = vec!["id".into()];
+//!
+//! let warehouse = nybble_warehouse::open(folder).await?;
+//! let mut writer = warehouse.lock(Arc::default()).await?;
+//! assert_eq!(writer.publish(publish).await?.inserted, 2);
+//! writer.commit(Commit::default()).await?;
+//! # Ok(())
+//! # }
+//! ```
 
+mod embedded;
+mod error;
+mod ledger;
+mod name;
+mod publish;
+mod warehouse;
+
+pub use error::{Error, ErrorKind, Result};
+pub use ledger::{Commit, Ledger, LedgerEntry, Owed, Run};
+pub use name::TableName;
+pub use publish::shape::wider;
+pub use publish::{Changes, FILE_COLUMN, MaxDelete, Mode, Publish, RECORD_COLUMN, Rows, SEQUENCE_COLUMN, SourceFile};
+pub use warehouse::{Maintained, Retention, Warehouse, Writer};
+
+/// Whether `location` is a folder, rather than a server's URL or connection string.
+pub fn is_folder(location: &str) -> bool {
+    let names_server = |setting: &str| {
+        let key = setting.split_once('=').map(|(key, _)| key.trim().to_ascii_lowercase());
+        matches!(key.as_deref(), Some("server" | "data source" | "address" | "addr" | "host"))
+    };
+    !location.contains("://") && !location.split(';').any(names_server)
+}
+
+/// Opens the warehouse at `location`. Nothing is created before a writer [locks](Warehouse::lock) it.
+pub async fn open(location: &str) -> Result<Box<dyn Warehouse>> {
+    // The location may hold a password, so it stays out of the message.
+    if !is_folder(location) {
+        return Err(Error::request("the warehouse is a database server, and this release publishes only to a folder"));
+    }
+    if location.is_empty() {
+        return Err(Error::request("the warehouse's folder is an empty string"));
+    }
+    Ok(Box::new(embedded::Embedded::at(location)))
+}

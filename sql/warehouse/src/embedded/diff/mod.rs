@@ -1,0 +1,97 @@
+//! From offered rows and a table's files to the files that must be added: only rows that differ are written.
+//!
+//! The offered rows are read twice and never held. The first pass reduces each to digests; the table's rows are
+//! reduced likewise; comparing them gives a plan; the second pass writes the rows that the plan names.
+
+mod append;
+mod apply;
+mod keyed;
+mod prune;
+mod stored;
+mod unkeyed;
+
+use datafusion::arrow::array::RecordBatch;
+use rayon::prelude::*;
+use rusqlite::Connection;
+
+use super::catalog::columns::Column;
+use super::catalog::commit::Edit;
+use super::catalog::tables::{DataFile, Table};
+use super::files::read::{self, Part};
+use super::session::Stop;
+use crate::publish::input::Input;
+use crate::{Changes, Mode, Result};
+
+/// A stored row: which of the opened parts it is in, and its position in that part's file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    part: usize,
+    position: u64,
+}
+
+/// One publish in progress.
+struct Diff<'a> {
+    input: &'a Input<'a>,
+    edit: &'a mut Edit,
+    stop: &'a Stop,
+    /// The parts of the table that had to be looked at.
+    parts: Vec<Part>,
+}
+
+/// Writes the files for a publish and records them in `edit`, whose columns are already the table's new ones.
+pub(super) fn publish(
+    db: &Connection,
+    input: &Input,
+    tombstones: Option<&Table>,
+    edit: &mut Edit,
+    stop: &Stop,
+) -> Result<Changes> {
+    let mut diff = Diff { input, edit, stop, parts: Vec::new() };
+    match input.publish.mode {
+        Mode::Append => diff.append(db),
+        Mode::Replace if input.key.is_empty() => diff.replace_without_key(),
+        Mode::Replace | Mode::Upsert | Mode::History => diff.merge_by_key(tombstones),
+    }
+}
+
+impl Diff<'_> {
+    fn files(&self) -> &[DataFile] {
+        self.edit.before.as_ref().map_or(&[], |table| &table.files)
+    }
+
+    fn columns(&self, places: &[usize]) -> Vec<Column> {
+        places.iter().map(|&place| self.edit.columns[place].clone()).collect()
+    }
+
+    /// Opens the files at the places in the table for which `wanted` holds.
+    fn open(&mut self, wanted: impl Fn(usize) -> bool) -> Result<()> {
+        if let Some(table) = &self.edit.before {
+            let files = table.files.iter().enumerate().filter(|(at, _)| wanted(*at)).map(|(_, file)| file);
+            self.parts = read::parts(table, &files.collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+
+    /// Maps the offered batches, each with the number of its first row, a few at a time in parallel.
+    fn map_offered<T: Send>(&self, map: impl Fn(&RecordBatch, u64) -> Result<Vec<T>> + Sync) -> Result<Vec<T>> {
+        let (mut batches, mut all, mut rows) = (self.input.publish.rows.batches(), Vec::new(), 0);
+        loop {
+            self.stop.check()?;
+            let mut round = Vec::new();
+            for batch in batches.by_ref().take(rayon::current_num_threads() * 4) {
+                let batch = batch?;
+                let first_row = rows;
+                rows += batch.num_rows() as u64;
+                round.push((batch, first_row));
+            }
+            if round.is_empty() {
+                return Ok(all);
+            }
+            // Collected before they are checked, so that the error is always that of the earliest row.
+            let mapped: Vec<_> = round.par_iter().map(|(batch, first_row)| map(batch, *first_row)).collect();
+            for items in mapped {
+                all.extend(items?);
+            }
+        }
+    }
+}

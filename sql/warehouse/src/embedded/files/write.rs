@@ -1,0 +1,218 @@
+//! Writing durable Parquet files, with their columns encoded in parallel.
+
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, Int64Array, StringArray};
+use datafusion::arrow::datatypes::{DataType, Schema};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
+use parquet::basic::Compression;
+use parquet::errors::ParquetError;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use rayon::prelude::*;
+
+use super::bounds::{self, Bounds};
+use super::read::OpenFile;
+use crate::Result;
+use crate::embedded::catalog::columns::Column;
+use crate::error::Doing;
+
+/// The start of every file's name. `maintain` takes only such files for leftovers.
+pub(crate) const PREFIX: &str = "nybble-";
+/// A file ends with the row group that takes it to either size.
+pub(crate) const FILE_ROWS: u64 = 2_000_000;
+pub(crate) const FILE_BYTES: u64 = 256 << 20;
+/// A row group ends with the batch that takes it to either size. The bytes are those in memory.
+const GROUP_ROWS: usize = 120_000;
+const GROUP_BYTES: usize = 48 << 20;
+
+/// Removes a file that was never committed.
+struct Tentative(Option<PathBuf>);
+
+impl Drop for Tentative {
+    fn drop(&mut self) {
+        // What cannot be removed now is left for `maintain`.
+        let _ = self.0.take().map(fs::remove_file);
+    }
+}
+
+/// A finished and synced file. It is removed when dropped, unless it was kept.
+pub(crate) struct Written {
+    pub(crate) name: String,
+    pub(crate) rows: i64,
+    pub(crate) bytes: i64,
+    pub(crate) footer_bytes: i64,
+    pub(crate) columns: Vec<WrittenColumn>,
+    path: Tentative,
+}
+
+pub(crate) struct WrittenColumn {
+    pub(crate) id: i64,
+    pub(crate) bytes: i64,
+    pub(crate) bounds: Bounds,
+}
+
+impl Written {
+    pub(crate) fn keep(&mut self) {
+        self.path.0 = None;
+    }
+}
+
+struct Unfinished {
+    writer: SerializedFileWriter<File>,
+    groups: ArrowRowGroupWriterFactory,
+    name: String,
+    path: Tentative,
+    rows: u64,
+}
+
+/// Writes rows to as many files as they need.
+pub(crate) struct FileWriter {
+    folder: PathBuf,
+    columns: Vec<Column>,
+    suffix: &'static str,
+    /// The batches of the next row group.
+    waiting: Vec<Vec<ArrayRef>>,
+    waiting_rows: usize,
+    waiting_bytes: usize,
+    current: Option<Unfinished>,
+    done: Vec<Written>,
+}
+
+impl FileWriter {
+    /// Batches must have `columns`, then the origin.
+    pub(crate) fn for_data(folder: &Path, columns: &[Column]) -> Self {
+        Self::new(folder, columns.iter().cloned().chain([Column::origin()]).collect(), "")
+    }
+
+    fn new(folder: &Path, columns: Vec<Column>, suffix: &'static str) -> Self {
+        let (folder, waiting, done) = (folder.to_owned(), Vec::new(), Vec::new());
+        Self { folder, columns, suffix, waiting, waiting_rows: 0, waiting_bytes: 0, current: None, done }
+    }
+
+    pub(crate) fn write(&mut self, batch: Vec<ArrayRef>) -> Result<()> {
+        if batch[0].is_empty() {
+            return Ok(());
+        }
+        self.waiting_rows += batch[0].len();
+        self.waiting_bytes +=
+            batch.iter().filter_map(|array| array.to_data().get_slice_memory_size().ok()).sum::<usize>();
+        self.waiting.push(batch);
+        if self.waiting_rows >= GROUP_ROWS || self.waiting_bytes >= GROUP_BYTES {
+            self.write_group()?;
+        }
+        let is_full = |file: &Unfinished| file.rows >= FILE_ROWS || file.writer.bytes_written() as u64 >= FILE_BYTES;
+        if self.current.as_ref().is_some_and(is_full) {
+            self.close_file()?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(mut self) -> Result<Vec<Written>> {
+        if self.waiting_rows > 0 {
+            self.write_group()?;
+        }
+        self.close_file()?;
+        Ok(self.done)
+    }
+
+    fn create_file(&self) -> Result<Unfinished> {
+        fs::create_dir_all(&self.folder).doing("create", &self.folder)?;
+        let name = format!("{PREFIX}{}{}.parquet", uuid::Uuid::now_v7(), self.suffix);
+        let path = self.folder.join(&name);
+        let file = File::create_new(&path).doing("create", &path)?;
+        let tentative = Tentative(Some(path.clone()));
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            // Amounts and ids rarely repeat, and hashing them is wasted: give up on their dictionaries early.
+            .set_dictionary_page_size_limit(64 << 10)
+            .build();
+        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+        let schema = Schema::new(self.columns.iter().map(Column::numbered_field).collect::<Vec<_>>());
+        let (writer, groups) = ArrowWriter::try_new_with_options(file, Arc::new(schema), options)
+            .and_then(ArrowWriter::into_serialized_writer)
+            .doing("write", &path)?;
+        Ok(Unfinished { writer, groups, name, path: tentative, rows: 0 })
+    }
+
+    fn write_group(&mut self) -> Result<()> {
+        let mut file = self.current.take().map_or_else(|| self.create_file(), Ok)?;
+        encode_group(&mut file, &self.columns, &self.waiting).doing("write", &self.folder.join(&file.name))?;
+        file.rows += self.waiting_rows as u64;
+        (self.waiting, self.waiting_rows, self.waiting_bytes) = (Vec::new(), 0, 0);
+        self.current = Some(file);
+        Ok(())
+    }
+
+    fn close_file(&mut self) -> Result<()> {
+        let Some(Unfinished { mut writer, name, path: tentative, rows, .. }) = self.current.take() else {
+            return Ok(());
+        };
+        let path = self.folder.join(&name);
+        let footer = writer.finish().doing("write", &path)?;
+        let (bytes, footer_bytes) = sync_and_measure(writer.inner()).doing("write", &path)?;
+        let leaves = self.columns.iter().flat_map(|column| column.leaves().map(|leaf| (leaf, leaf.id == column.id)));
+        let describe = |(at, (leaf, is_top_level)): (usize, (&Column, bool))| WrittenColumn {
+            id: leaf.id,
+            bytes: footer.row_groups().iter().map(|group| group.column(at).compressed_size()).sum(),
+            bounds: is_top_level.then(|| bounds::of_footer(&footer, leaf, at)).flatten().unwrap_or_default(),
+        };
+        let origin = Column::origin().id;
+        let columns = leaves.enumerate().map(describe).filter(|column| column.id != origin).collect();
+        self.done.push(Written { name, rows: rows.cast_signed(), bytes, footer_bytes, columns, path: tentative });
+        Ok(())
+    }
+}
+
+fn encode_group(file: &mut Unfinished, columns: &[Column], batches: &[Vec<ArrayRef>]) -> Result<(), ParquetError> {
+    let mut leaves = file.groups.create_column_writers(file.writer.flushed_row_groups().len())?.into_iter();
+    let writers: Vec<Vec<_>> =
+        columns.iter().map(|column| leaves.by_ref().take(column.leaves().count()).collect()).collect();
+    let chunks = writers.into_par_iter().with_max_len(1).enumerate().map(|(at, mut writers)| {
+        let field = columns[at].field();
+        for batch in batches {
+            for (writer, leaf) in writers.iter_mut().zip(compute_leaves(&field, &batch[at])?) {
+                writer.write(&leaf)?;
+            }
+        }
+        writers.into_iter().map(|writer| writer.close()).collect::<Result<Vec<_>, ParquetError>>()
+    });
+    let chunks = chunks.collect::<Result<Vec<_>, ParquetError>>()?;
+    let mut group = file.writer.next_row_group()?;
+    for chunk in chunks.into_iter().flatten() {
+        chunk.append_to_row_group(&mut group)?;
+    }
+    group.close().map(drop)
+}
+
+/// The sizes of the file and of its footer, which a Parquet file gives eight bytes before its end.
+fn sync_and_measure(mut file: &File) -> std::io::Result<(i64, i64)> {
+    file.sync_all()?;
+    let mut footer = [0; 4];
+    let at = file.seek(SeekFrom::End(-8))?;
+    file.read_exact(&mut footer)?;
+    Ok((at.cast_signed() + 8, u32::from_le_bytes(footer).into()))
+}
+
+/// Writes the delete file that lists `positions` of `data`, of which there is at least one.
+pub(crate) fn write_deletes(folder: &Path, data: &OpenFile, positions: &[u64]) -> Result<Written> {
+    // The format takes these ids from Iceberg's position deletes.
+    let columns = vec![
+        Column::new("file_path", &DataType::Utf8, &mut 2_147_483_646),
+        Column::new("pos", &DataType::Int64, &mut 2_147_483_645),
+    ];
+    let mut writer = FileWriter::new(folder, columns, "-delete");
+    let path = std::path::absolute(&data.path).doing("find", &data.path)?;
+    let paths: ArrayRef = Arc::new(StringArray::new_repeated(path.to_string_lossy(), positions.len().min(GROUP_ROWS)));
+    for chunk in positions.chunks(GROUP_ROWS) {
+        let chunk: ArrayRef = Arc::new(Int64Array::from_iter_values(chunk.iter().map(|at| at.cast_signed())));
+        (writer.waiting_rows, writer.waiting) = (chunk.len(), vec![vec![paths.slice(0, chunk.len()), chunk]]);
+        writer.write_group()?;
+    }
+    Ok(writer.finish()?.remove(0))
+}

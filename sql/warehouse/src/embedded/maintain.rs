@@ -1,0 +1,111 @@
+//! Compacting small files, expiring snapshots, and removing the files that nothing needs.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::Duration;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+use super::catalog::columns::Column;
+use super::catalog::tables::{self, DataFile};
+use super::catalog::{commit, expiry};
+use super::files::read;
+use super::files::write::{FILE_BYTES, FILE_ROWS, FileWriter, PREFIX};
+use super::session::Session;
+use crate::error::Doing;
+use crate::{Commit, Maintained, Result, Retention};
+
+pub(super) fn run(session: &mut Session, retention: Retention) -> Result<Maintained> {
+    let mut report = Maintained::default();
+    let data = session.folder.data();
+    // Freeing space comes first, as compacting needs some.
+    if session.edits.is_empty() && data.exists() {
+        remove_orphans(&data, &expiry::known_files(&session.db)?, &mut report)?;
+    }
+    expire(session, retention, &mut report)?;
+    compact(session, &mut report)?;
+    expire(session, retention, &mut report)?;
+    commit::checkpoint(&session.db);
+    Ok(report)
+}
+
+fn ago(duration: Duration) -> DateTime<Utc> {
+    let delta = TimeDelta::from_std(duration).ok();
+    delta.and_then(|delta| Utc::now().checked_sub_signed(delta)).unwrap_or(DateTime::<Utc>::MIN_UTC)
+}
+
+fn expire(session: &mut Session, retention: Retention, report: &mut Maintained) -> Result<()> {
+    report.snapshots_expired += expiry::expire(&mut session.db, ago(retention.snapshots))?;
+    let cutoff = ago(retention.grace);
+    let (due, waiting): (Vec<_>, Vec<_>) =
+        expiry::scheduled(&session.db)?.into_iter().partition(|file| file.since <= cutoff);
+    for file in &due {
+        report.bytes_freed += remove(&session.folder.data().join(&file.path))?;
+    }
+    report.files_removed += due.len() as u64;
+    report.files_waiting = waiting.len() as u64;
+    expiry::forget(&mut session.db, &due)
+}
+
+/// Removes a file, which an earlier attempt may have done already, and returns its size.
+fn remove(path: &Path) -> Result<u64> {
+    match fs::metadata(path).and_then(|metadata| fs::remove_file(path).map(|()| metadata.len())) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(0),
+        outcome => outcome.doing("remove", path),
+    }
+}
+
+/// No reader can know these files, and no writer is at work on them while we hold the lock.
+fn remove_orphans(folder: &Path, known: &HashSet<OsString>, report: &mut Maintained) -> Result<()> {
+    for entry in fs::read_dir(folder).doing("list", folder)? {
+        let entry = entry.doing("list", folder)?;
+        let name = entry.file_name();
+        let is_ours = name.to_str().is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(".parquet"));
+        if entry.file_type().doing("list", folder)?.is_dir() {
+            remove_orphans(&entry.path(), known, report)?;
+        } else if is_ours && !known.contains(&name) {
+            report.bytes_freed += remove(&entry.path())?;
+            report.orphans_removed += 1;
+        }
+    }
+    Ok(())
+}
+
+/// The files worth writing again: small ones, if there are several, and those with a fifth of their rows deleted.
+fn worth_compacting(files: &[DataFile]) -> Vec<&DataFile> {
+    let is_sparse = |file: &DataFile| file.deleted * 5 >= file.rows;
+    let is_small = |file: &DataFile| file.rows < FILE_ROWS / 2 && file.bytes < FILE_BYTES / 2;
+    let chosen: Vec<_> = files.iter().filter(|file| is_small(file) || is_sparse(file)).collect();
+    if matches!(chosen[..], [only] if !is_sparse(only)) { Vec::new() } else { chosen }
+}
+
+/// Rows keep their order, so that files keep their narrow ranges of keys.
+fn compact(session: &mut Session, report: &mut Maintained) -> Result<()> {
+    let snapshot = tables::latest_snapshot(&session.db)?;
+    for listed in tables::list(&session.db, &session.folder, snapshot)? {
+        let table = tables::load(&session.db, listed, snapshot)?;
+        let files = worth_compacting(&table.files);
+        if files.is_empty() {
+            continue;
+        }
+        let columns: Vec<Column> = table.columns.iter().cloned().chain([Column::origin()]).collect();
+        let mut writer = FileWriter::for_data(&table.listed.folder, &table.columns);
+        for file in &files {
+            for part in read::parts(&table, &[file])? {
+                session.stop.check()?;
+                for batch in part.read(&columns, &part.live())? {
+                    writer.write(batch?.columns().to_vec())?;
+                }
+            }
+        }
+        let (dropped, added): (Vec<i64>, _) = (files.iter().map(|file| file.id).collect(), writer.finish()?);
+        report.files_compacted += dropped.len() as u64;
+        report.files_written += added.len() as u64;
+        let edit = session.edit(&table.listed.table_name(), Some(table))?;
+        session.edits.push(commit::Edit { dropped, added, ..edit });
+    }
+    session.commit(&Commit::default())
+}

@@ -1,0 +1,148 @@
+//! The embedded warehouse: a folder in the DuckLake 1.0 format.
+//!
+//! A publish writes new Parquet files and syncs them. Nobody reads a file before the catalog names it, and one
+//! SQLite transaction names all of a night's files and extends the ledger. So a crash leaves at worst some
+//! unnamed files, which `maintain` removes.
+
+mod catalog;
+mod diff;
+mod files;
+mod maintain;
+mod provider;
+mod session;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use datafusion::catalog::CatalogProvider;
+
+use self::catalog::{DEFAULT_SCHEMA, Folder, columns, ledger, tables};
+use self::session::Session;
+use crate::publish::input::Input;
+use crate::{
+    Changes, Commit, Error, Ledger, Maintained, Owed, Publish, Result, Retention, Rows, Run, TableName, Warehouse,
+    Writer,
+};
+
+/// Runs file and catalog work off the runtime's own threads.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::storage)?
+}
+
+pub(crate) struct Embedded {
+    folder: Folder,
+}
+
+impl Embedded {
+    pub(crate) fn at(path: impl Into<PathBuf>) -> Self {
+        Self { folder: Folder(path.into()) }
+    }
+
+    async fn read<T: Default + Send + 'static>(
+        &self,
+        read: impl FnOnce(&rusqlite::Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let folder = self.folder.clone();
+        blocking(move || Ok(folder.read(read)?.unwrap_or_default())).await
+    }
+}
+
+fn snapshot(folder: Folder, as_of: Option<u64>, with_origin: bool) -> Result<Arc<dyn CatalogProvider>> {
+    let found = folder.read(|db| {
+        let id = as_of.map_or_else(|| tables::latest_snapshot(db), |run| ledger::snapshot_of(db, run))?;
+        Ok((id, tables::list(db, &folder, id)?))
+    })?;
+    if let (None, Some(run)) = (&found, as_of) {
+        return Err(ledger::no_such_run(run));
+    }
+    let (id, tables) = found.unwrap_or_default();
+    Ok(Arc::new(provider::Snapshot { folder, id, tables, with_origin }))
+}
+
+#[async_trait]
+impl Warehouse for Embedded {
+    fn location(&self) -> String {
+        self.folder.0.display().to_string()
+    }
+
+    fn default_schema(&self) -> &str {
+        DEFAULT_SCHEMA
+    }
+
+    async fn exists(&self) -> Result<bool> {
+        self.read(|_| Ok(true)).await
+    }
+
+    async fn catalog(&self, as_of: Option<u64>) -> Result<Arc<dyn CatalogProvider>> {
+        let folder = self.folder.clone();
+        blocking(move || snapshot(folder, as_of, false)).await
+    }
+
+    async fn ledger(&self) -> Result<Ledger> {
+        self.read(ledger::read).await
+    }
+
+    async fn owed(&self) -> Result<Vec<Owed>> {
+        self.read(ledger::owed).await
+    }
+
+    async fn details(&self, entries: Vec<u64>) -> Result<Vec<serde_json::Value>> {
+        self.read(move |db| ledger::details(db, &entries)).await
+    }
+
+    async fn runs(&self) -> Result<Vec<Run>> {
+        self.read(ledger::runs).await
+    }
+
+    async fn rehearse(&self, publish: Publish) -> Result<Vec<String>> {
+        let (folder, name) = (self.folder.clone(), publish.to.clone());
+        let table = self.read(move |db| tables::find(db, &folder, &name)).await?;
+        let existing = table.map(|table| columns::fields(&table.columns));
+        Ok(Input::bind(&publish, existing.as_ref())?.shape.notes)
+    }
+
+    async fn lock(&self, stop: Arc<AtomicBool>) -> Result<Box<dyn Writer>> {
+        let folder = self.folder.clone();
+        let session = blocking(move || Session::begin(folder, stop)).await?;
+        Ok(Box::new(EmbeddedWriter(Arc::new(Mutex::new(session)))))
+    }
+}
+
+struct EmbeddedWriter(Arc<Mutex<Session>>);
+
+impl EmbeddedWriter {
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let session = Arc::clone(&self.0);
+        blocking(move || work(&mut *session.lock().map_err(Error::storage)?)).await
+    }
+}
+
+#[async_trait]
+impl Writer for EmbeddedWriter {
+    async fn publish(&mut self, publish: Publish) -> Result<Changes> {
+        self.with(move |session| session.publish(&publish)).await
+    }
+
+    async fn commit(&mut self, commit: Commit) -> Result<()> {
+        self.with(move |session| session.commit(&commit)).await
+    }
+
+    async fn stored_tables(&mut self) -> Result<Arc<dyn CatalogProvider>> {
+        self.with(|session| snapshot(session.folder.clone(), None, true)).await
+    }
+
+    async fn rewrite(&mut self, table: TableName, rows: Arc<dyn Rows>) -> Result<()> {
+        self.with(move |session| session.rewrite(&table, rows.as_ref())).await
+    }
+
+    async fn maintain(&mut self, retention: Retention) -> Result<Maintained> {
+        self.with(move |session| maintain::run(session, retention)).await
+    }
+}

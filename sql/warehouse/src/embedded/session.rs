@@ -1,0 +1,159 @@
+//! The one writer: its lock, and the edits that wait for its commit.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rusqlite::Connection;
+
+use super::catalog::columns::{self, Column};
+use super::catalog::commit::{self, Edit, folder_name};
+use super::catalog::tables::{self, Table};
+use super::catalog::{DEFAULT_SCHEMA, Folder};
+use super::diff;
+use super::files::sync_folder;
+use super::files::write::FileWriter;
+use crate::error::Doing;
+use crate::publish::input::{Input, cast};
+use crate::publish::tombstones;
+use crate::{Changes, Commit, Error, ErrorKind, Publish, Result, Rows, TableName};
+
+/// The caller's way to end long work early.
+#[derive(Clone)]
+pub(super) struct Stop(Arc<AtomicBool>);
+
+impl Stop {
+    pub(super) fn check(&self) -> Result<()> {
+        if self.0.load(Ordering::Relaxed) { Err(Error::new(ErrorKind::Interrupted, "interrupted")) } else { Ok(()) }
+    }
+}
+
+pub(super) struct Session {
+    pub(super) folder: Folder,
+    pub(super) stop: Stop,
+    pub(super) db: Connection,
+    pub(super) edits: Vec<Edit>,
+    /// Last, so that it is held until the rest has been cleared away. The system frees it if the process dies.
+    _lock: File,
+}
+
+impl Session {
+    pub(super) fn begin(folder: Folder, stop: Arc<AtomicBool>) -> Result<Self> {
+        let lock = lock(&folder)?;
+        Ok(Self { db: folder.open_for_writing()?, folder, stop: Stop(stop), edits: Vec::new(), _lock: lock })
+    }
+
+    /// An edit that changes nothing yet.
+    pub(super) fn edit(&self, name: &TableName, before: Option<Table>) -> Result<Edit> {
+        let spelled = |name: &TableName| TableName::new(name.schema().or(Some(DEFAULT_SCHEMA)), name.table());
+        if self.edits.iter().any(|edit| spelled(&edit.name) == spelled(name)) {
+            return Err(Error::request(format!("{name} is written twice in one commit")));
+        }
+        let folder = match &before {
+            Some(table) => table.listed.folder.clone(),
+            None => {
+                let schema = name.schema().unwrap_or(DEFAULT_SCHEMA);
+                let schema = tables::schema(&self.db, schema)?.map_or_else(|| folder_name(schema), |(_, path)| path);
+                self.folder.data().join(schema).join(folder_name(name.table()))
+            }
+        };
+        Ok(Edit {
+            name: name.clone(),
+            folder,
+            columns: before.as_ref().map(|table| table.columns.clone()).unwrap_or_default(),
+            before,
+            added: Vec::new(),
+            dropped: Vec::new(),
+            deletes: Vec::new(),
+            appended: Vec::new(),
+        })
+    }
+
+    pub(super) fn publish(&mut self, publish: &Publish) -> Result<Changes> {
+        let mut edit = self.edit(&publish.to, tables::find(&self.db, &self.folder, &publish.to)?)?;
+        let input = Input::bind(publish, edit.before.as_ref().map(|table| columns::fields(&table.columns)).as_ref())?;
+        let mut next_id =
+            edit.before.as_ref().map_or(Ok(1), |table| tables::next_column_id(&self.db, table.listed.id))?;
+        let column = |(at, field): (usize, &Arc<datafusion::arrow::datatypes::Field>)| match edit.columns.get(at) {
+            Some(old) => old.widened(field.data_type()),
+            None => Column::new(field.name(), field.data_type(), &mut next_id),
+        };
+        edit.columns = input.shape.fields.iter().enumerate().map(column).collect();
+        let tombstones = match tombstones::apply_to(publish) {
+            true => tables::find(&self.db, &self.folder, &tombstones::table_of(&publish.to))?,
+            false => None,
+        };
+        let changes = diff::publish(&self.db, &input, tombstones.as_ref(), &mut edit, &self.stop)?;
+        if let Some(deletes) = tombstones::of(&input)? {
+            self.publish(&deletes)?;
+        }
+        self.edits.push(edit);
+        Ok(Changes { notes: input.shape.notes, ..changes })
+    }
+
+    pub(super) fn rewrite(&mut self, name: &TableName, rows: &dyn Rows) -> Result<()> {
+        let table = tables::find(&self.db, &self.folder, name)?;
+        let table = table.ok_or_else(|| Error::request(format!("there is no table {name}")))?;
+        let (files, live) = (table.files.iter().map(|file| file.id), table.files.iter().map(|file| file.live_rows()));
+        let (dropped, expected) = (files.collect(), live.sum::<u64>());
+        let mut edit = Edit { dropped, ..self.edit(name, Some(table))? };
+        let columns: Vec<Column> = edit.columns.iter().cloned().chain([Column::origin()]).collect();
+        let mut writer = FileWriter::for_data(&edit.folder, &edit.columns);
+        for batch in rows.batches() {
+            self.stop.check()?;
+            let batch = batch?;
+            let values = |column: &Column| match batch.column_by_name(&column.name) {
+                Some(values) => cast(values, &column.data_type),
+                None => Err(Error::request(format!("the new rows of {name} lack the column {}", column.name))),
+            };
+            writer.write(columns.iter().map(values).collect::<Result<_>>()?)?;
+        }
+        edit.added = writer.finish()?;
+        let written = edit.added.iter().map(|file| file.rows.cast_unsigned()).sum::<u64>();
+        if written != expected {
+            return Err(Error::refused(format!("rewriting {name} would leave {written} rows in place of {expected}")));
+        }
+        self.edits.push(edit);
+        Ok(())
+    }
+
+    pub(super) fn commit(&mut self, additions: &Commit) -> Result<()> {
+        let mut edits = std::mem::take(&mut self.edits);
+        let with_files = edits.iter().filter(|edit| !(edit.added.is_empty() && edit.deletes.is_empty()));
+        let folders =
+            with_files.flat_map(|edit| edit.folder.ancestors().take_while(|at| at.starts_with(&self.folder.0)));
+        folders.collect::<BTreeSet<_>>().into_iter().try_for_each(sync_folder)?;
+        if !edits.is_empty() {
+            self.stop.check()?;
+        }
+        let message = additions.run.as_ref().map_or("maintain".into(), |run| format!("run {}", run.id));
+        let outcome = commit::commit(&mut self.db, &edits, additions, &message);
+        if outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::UnknownCommit) {
+            for edit in &mut edits {
+                edit.added.iter_mut().chain(edit.deletes.iter_mut().map(|(_, file)| file)).for_each(|file| file.keep());
+            }
+        }
+        outcome
+    }
+}
+
+fn lock(folder: &Folder) -> Result<File> {
+    fs::create_dir_all(&folder.0).doing("create the warehouse", &folder.0)?;
+    let path = folder.0.join("lock");
+    let mut file = File::options().write(true).create(true).truncate(false).open(&path).doing("open", &path)?;
+    match file.try_lock() {
+        Ok(()) => {
+            // Only for the message below, so a full disk may leave it out.
+            let _ = write!(file, "{:<10}", std::process::id());
+            Ok(file)
+        }
+        Err(TryLockError::WouldBlock) => {
+            let holder = fs::read_to_string(&path).ok().and_then(|text| text.trim().parse::<u32>().ok());
+            let holder = holder.map(|process| format!(" (process {process})")).unwrap_or_default();
+            Err(Error::new(ErrorKind::Locked, format!("another writer{holder} holds {}", path.display())))
+        }
+        Err(TryLockError::Error(error)) => Err(error).doing("lock", &path),
+    }
+}

@@ -1,0 +1,91 @@
+//! What a warehouse remembers beside its tables, and commits together with them.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde_json::Value;
+
+/// Everything that deciding the next run depends on, from one consistent read.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Ledger {
+    /// Every file ever seen, oldest first.
+    pub files: Vec<LedgerEntry>,
+    /// Named values that must change together with the tables, such as which snapshot a table holds.
+    pub marks: BTreeMap<String, String>,
+    /// The id of the latest run, or 0.
+    pub last_run: u64,
+}
+
+/// One file as the ledger knows it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LedgerEntry {
+    /// Counts from 1, in the order of loading. The writer's caller assigns it.
+    pub id: u64,
+    /// The run that loaded it. A file that was only noted has none.
+    pub run: Option<u64>,
+    pub source: String,
+    /// The tables it went to, each as [`TableName::canonical`](crate::TableName::canonical) spells it.
+    pub tables: Vec<String>,
+    pub name: String,
+    /// The hash of the decompressed content.
+    pub hash: String,
+    /// The length of the decompressed content.
+    pub bytes: u64,
+    /// How the file looked on disk, so that it is known again without being read.
+    pub stamp: String,
+    pub sequence: Option<i64>,
+    /// The `V` of a generation.
+    pub revision: u32,
+    /// The fingerprint of the layout that it was read with.
+    pub layout: String,
+    /// The entry whose rejected records this file holds, mended.
+    pub mends: Option<u64>,
+    /// The entry that took its place.
+    pub superseded_by: Option<u64>,
+    pub records: u64,
+    pub rejects: u64,
+}
+
+/// A committed run.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Run {
+    /// One more than [`Ledger::last_run`] when it started.
+    pub id: u64,
+    pub started: DateTime<Utc>,
+    pub finished: DateTime<Utc>,
+    /// What was run, such as `run night.toml`.
+    pub command: String,
+    /// What the run did, as its caller wants it shown again.
+    pub summary: Value,
+}
+
+/// Work that follows a commit and is stored with it, so that a later run can finish it.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Owed {
+    /// Assigned by the commit.
+    pub id: u64,
+    /// Who understands `detail`, such as `archive`.
+    pub kind: String,
+    pub detail: Value,
+}
+
+/// What one commit adds to the ledger.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Commit {
+    pub run: Option<Run>,
+    /// New entries, each with details that only [`Warehouse::details`](crate::Warehouse::details) reads back.
+    pub files: Vec<(LedgerEntry, Value)>,
+    /// Earlier entries, each with the one that takes its place.
+    pub superseded: Vec<(u64, u64)>,
+    /// Entries whose file was seen again, unchanged, with a new stamp.
+    pub restamped: Vec<(u64, String)>,
+    pub marks: BTreeMap<String, String>,
+    pub owed: Vec<Owed>,
+    /// The ids of owed work that is now done.
+    pub settled: Vec<u64>,
+}

@@ -1,0 +1,157 @@
+//! Rows reduced to what deciding about them takes, so that the rows themselves need not stay in memory.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, new_null_array};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::row::{RowConverter, Rows, SortField};
+use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+use super::input::{Input, cast};
+use crate::{Error, Result};
+
+/// 128 bits that stand for some values. Digests are never stored, so each process can seed its own.
+pub(crate) type Digest = u128;
+
+static SEED: LazyLock<u64> = LazyLock::new(|| uuid::Uuid::new_v4().as_u64_pair().1);
+
+/// A version or a time, as bytes that sort as its values do.
+pub(crate) type Moment = Box<[u8]>;
+
+/// Turns rows of these types into bytes that are equal, and sort, as the rows do.
+pub(crate) struct Encoder {
+    converter: RowConverter,
+    types: Vec<DataType>,
+}
+
+impl Encoder {
+    pub(crate) fn new(types: Vec<DataType>) -> Result<Self> {
+        Ok(Self { converter: RowConverter::new(types.iter().cloned().map(SortField::new).collect())?, types })
+    }
+
+    pub(crate) fn rows(&self, columns: &[ArrayRef]) -> Result<Rows> {
+        Ok(self.converter.convert_columns(columns)?)
+    }
+
+    pub(crate) fn digests(&self, columns: &[ArrayRef]) -> Result<Vec<Digest>> {
+        let (rows, seed) = (self.rows(columns)?, *SEED);
+        Ok(rows.iter().map(|row| xxh3_128_with_seed(row.data(), seed)).collect())
+    }
+
+    /// As `digests`, under BIN2: trailing spaces do not count.
+    pub(crate) fn key_digests(&self, columns: &[ArrayRef]) -> Result<Vec<Digest>> {
+        self.digests(&columns.iter().map(without_trailing_spaces).collect::<Vec<_>>())
+    }
+
+    pub(crate) fn moments(&self, column: &ArrayRef) -> Result<Vec<Option<Moment>>> {
+        let rows = self.converter.convert_columns(&[cast(column, &self.types[0])?])?;
+        Ok(rows.iter().enumerate().map(|(at, row)| column.is_valid(at).then(|| row.data().into())).collect())
+    }
+
+    /// Undoes `moments`.
+    pub(crate) fn values<'m>(&self, moments: impl Iterator<Item = Option<&'m Moment>>) -> Result<ArrayRef> {
+        let null = self.converter.convert_columns(&[new_null_array(&self.types[0], 1)])?;
+        let parser = self.converter.parser();
+        let rows = moments.map(|moment| moment.map_or_else(|| null.row(0), |bytes| parser.parse(bytes)));
+        Ok(self.converter.convert_rows(rows)?.remove(0))
+    }
+}
+
+pub(crate) fn without_trailing_spaces(column: &ArrayRef) -> ArrayRef {
+    match column.as_string_opt::<i32>() {
+        Some(text) if text.iter().flatten().any(|value| value.ends_with(' ')) => {
+            Arc::new(text.iter().map(|value| Some(value?.trim_end_matches(' '))).collect::<StringArray>())
+        }
+        _ => Arc::clone(column),
+    }
+}
+
+/// What one offered row says about its key.
+#[derive(Debug, Default)]
+pub(crate) struct Event {
+    pub(crate) key: Digest,
+    pub(crate) values: Digest,
+    pub(crate) file: u32,
+    pub(crate) record: i64,
+    /// Its place among all the offered rows.
+    pub(crate) row: u64,
+    pub(crate) deletes: bool,
+    /// Empty unless the publish has a version column.
+    pub(crate) version: Moment,
+}
+
+/// The encoders of one publish, for its rows and its table's rows alike.
+pub(crate) struct Encoders {
+    pub(crate) key: Encoder,
+    pub(crate) values: Encoder,
+    pub(crate) moment: Encoder,
+}
+
+impl Encoders {
+    pub(crate) fn new(input: &Input) -> Result<Self> {
+        let moment = input.validity.map(|[from, _]| from).or(input.version);
+        Ok(Self {
+            key: Encoder::new(input.data_types(&input.key))?,
+            values: Encoder::new(input.data_types(&input.compared))?,
+            moment: Encoder::new(input.data_types(moment.as_slice()))?,
+        })
+    }
+}
+
+/// The events of one batch, whose first row is `first_row` of all.
+pub(crate) fn of_batch(input: &Input, encoders: &Encoders, batch: &RecordBatch, first_row: u64) -> Result<Vec<Event>> {
+    let (files, records, deletes) = (input.file_ranks(batch)?, input.records(batch)?, input.deletes(batch)?);
+    let required = input.key.iter().map(|place| ("key", *place)).chain(input.version.map(|place| ("version", place)));
+    for (role, place) in required {
+        let nulls = input.column(batch, place)?.logical_nulls();
+        if let Some(at) = nulls.and_then(|nulls| nulls.iter().position(|valid| !valid)) {
+            let row = input.describe_row(files[at], records[at], first_row + at as u64);
+            let (name, to) = (input.shape.fields[place].name(), &input.publish.to);
+            return Err(Error::refused(format!("{row} has a null {role} for {to}: {name} is null"))
+                .with_help("mend the file, or delete or fill such rows in a step"));
+        }
+    }
+    let keys = encoders.key.key_digests(&input.columns(batch, &input.key)?)?;
+    let values = encoders.values.digests(&input.columns(batch, &input.compared)?)?;
+    let mut versions = match input.version {
+        Some(place) => encoders.moment.moments(&input.column(batch, place)?)?.into_iter(),
+        None => Vec::new().into_iter(),
+    };
+    let event = |at: usize| Event {
+        key: keys[at],
+        values: values[at],
+        file: files[at],
+        record: records[at],
+        row: first_row + at as u64,
+        deletes: deletes[at],
+        version: versions.next().flatten().unwrap_or_default(),
+    };
+    Ok((0..batch.num_rows()).map(event).collect())
+}
+
+/// Groups events by key, in the order in which they apply, and refuses a key that comes twice in one file.
+pub(crate) fn arrange(input: &Input, events: &mut [Event]) -> Result<()> {
+    events.par_sort_unstable_by(|a, b| {
+        (a.key, a.file, &a.version, a.record, a.row).cmp(&(b.key, b.file, &b.version, b.record, b.row))
+    });
+    let unordered = |a: &Event, b: &Event| {
+        (&a.version, a.record) == (&b.version, b.record) && (a.values, a.deletes) != (b.values, b.deletes)
+    };
+    let clashes = events
+        .windows(2)
+        .map(|pair| (&pair[0], &pair[1]))
+        .filter(|(a, b)| (a.key, a.file) == (b.key, b.file) && (!input.publish.keep_last_duplicate || unordered(a, b)));
+    let Some((a, b)) = clashes.min_by_key(|(a, b)| a.row.max(b.row)) else { return Ok(()) };
+    let [first, second] = [a, b].map(|event| input.describe_row(event.file, event.record, event.row));
+    let message = format!(
+        "the key {} of {} comes twice: in {first} and in {second}",
+        input.describe_key(a.row)?,
+        input.publish.to
+    );
+    Err(Error::refused(message).with_help(if a.record == b.record {
+        "nothing says which is later: keep _file and _record through the steps, and see that no join doubles a row"
+    } else {
+        "if the later record should win, set duplicates = \"last\"; otherwise the key lacks a column"
+    }))
+}

@@ -1,0 +1,236 @@
+//! What one key's events do to its stored rows.
+//!
+//! Events apply one after another, just as they would in separate runs. That is why catching up several nights
+//! at once gives the same table as loading them one by one.
+
+use super::Changes;
+use super::events::{Digest, Event, Moment};
+
+/// A row that the table holds, at some place `P`.
+#[derive(Debug)]
+pub(crate) struct Stored<P> {
+    pub(crate) place: P,
+    pub(crate) key: Digest,
+    pub(crate) values: Digest,
+    /// Its version, or its `valid_from`. Empty if it has neither.
+    pub(crate) from: Moment,
+    pub(crate) to: Option<Moment>,
+}
+
+/// An offered row that is to be written.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Write<'a, P> {
+    pub(crate) row: u64,
+    /// The stored row whose values stand in the columns that are not supplied.
+    pub(crate) inherits: Option<P>,
+    pub(crate) from: Option<&'a Moment>,
+    pub(crate) to: Option<&'a Moment>,
+}
+
+/// The edits that a publish comes to.
+#[derive(Debug)]
+pub(crate) struct Plan<'a, P> {
+    pub(crate) remove: Vec<P>,
+    pub(crate) write: Vec<Write<'a, P>>,
+    /// Stored versions that get another `valid_to`.
+    pub(crate) redate: Vec<(P, Option<&'a Moment>)>,
+    pub(crate) changes: Changes,
+}
+
+impl<'a, P: Copy> Plan<'a, P> {
+    pub(crate) fn new() -> Self {
+        Self { remove: Vec::new(), write: Vec::new(), redate: Vec::new(), changes: Changes::default() }
+    }
+
+    /// Leaves the key with its last row or highest version, or deletes it. `deleted` is its tombstone's version.
+    pub(crate) fn upsert(&mut self, stored: Option<&Stored<P>>, deleted: Option<&Moment>, events: &[Event]) {
+        let (mut current, mut highest) = (stored.map(|row| row.values), stored.map(|row| &row.from).or(deleted));
+        let (mut winner, mut inherits, mut applied) = (None, stored.map(|row| row.place), false);
+        for event in events {
+            if highest.is_some_and(|version| event.version < *version) {
+                continue;
+            }
+            (applied, highest) = (true, Some(&event.version));
+            if event.deletes {
+                (current, winner, inherits) = (None, None, None);
+            } else if current != Some(event.values) {
+                (current, winner) = (Some(event.values), Some(event));
+            }
+        }
+        self.changes.superseded += events.len() as u64 - u64::from(applied);
+        let differs = stored.map(|row| row.values) != current;
+        let counter = match (stored, current) {
+            _ if !applied => return,
+            _ if !differs => &mut self.changes.unchanged,
+            (None, _) => &mut self.changes.inserted,
+            (_, None) => &mut self.changes.deleted,
+            _ => &mut self.changes.updated,
+        };
+        *counter += 1;
+        if differs {
+            self.remove.extend(stored.map(|row| row.place));
+            self.write.extend(winner.map(|event| Write { row: event.row, inherits, from: None, to: None }));
+        }
+    }
+
+    /// Adds the key's new versions to those in `stored`, which are in order of time.
+    /// Returns the file of an event that is older than what the table already says.
+    pub(crate) fn history(
+        &mut self,
+        stored: &'a [Stored<P>],
+        events: &'a [Event],
+        calendar: &'a Calendar,
+        tally: &mut [Tally],
+    ) -> Result<(), u32> {
+        let mut timeline = Timeline::of(stored);
+        let late = |file| if calendar.by_version { Ok(()) } else { Err(file) };
+        let mut rest = events;
+        let every_file = calendar.snapshots || calendar.corrections.contains(&true);
+        let mut next = if every_file { Some(0) } else { events.first().map(|event| event.file) };
+        while let Some(file) = next {
+            let (own, later) = rest.split_at(rest.partition_point(|event| event.file == file));
+            let (time, is_file) = (&calendar.times[file as usize], (file as usize) < tally.len());
+            if calendar.corrections[file as usize] {
+                timeline.withdraw(time);
+            }
+            let was_open = timeline.is_open();
+            for event in own {
+                let time = if calendar.by_version { &event.version } else { time };
+                let Some(effect) = timeline.apply(time, (!event.deletes).then_some(event)) else {
+                    late(file)?;
+                    self.changes.superseded += 1;
+                    continue;
+                };
+                *effect.counter(&mut self.changes) += 1;
+            }
+            if calendar.snapshots && is_file && was_open {
+                if own.is_empty() {
+                    *timeline.apply(time, None).ok_or(file)?.counter(&mut self.changes) += 1;
+                }
+                tally[file as usize].open += 1;
+                tally[file as usize].closed += u64::from(!timeline.is_open());
+            }
+            rest = later;
+            next = match every_file && is_file {
+                true => Some(file + 1),
+                false => rest.first().map(|event| event.file),
+            };
+        }
+        timeline.into_edits(stored, self);
+        Ok(())
+    }
+}
+
+/// When the events of a history take effect. Each list has an entry for each file, and one for rows without a file.
+pub(crate) struct Calendar {
+    pub(crate) times: Vec<Moment>,
+    /// The file withdraws what was recorded at its time.
+    pub(crate) corrections: Vec<bool>,
+    /// Each row's version is its time.
+    pub(crate) by_version: bool,
+    pub(crate) snapshots: bool,
+}
+
+/// How many keys were open before one snapshot, and how many of them it closed.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
+    pub(crate) open: u64,
+    pub(crate) closed: u64,
+}
+
+enum Effect {
+    Opened,
+    Changed,
+    Closed,
+    Nothing,
+}
+
+impl Effect {
+    fn counter(self, changes: &mut Changes) -> &mut u64 {
+        match self {
+            Self::Opened => &mut changes.inserted,
+            Self::Changed => &mut changes.updated,
+            Self::Closed => &mut changes.deleted,
+            Self::Nothing => &mut changes.unchanged,
+        }
+    }
+}
+
+struct Version<'a, P> {
+    values: Digest,
+    from: &'a Moment,
+    to: Option<&'a Moment>,
+    /// The offered row, for a new version.
+    row: Option<u64>,
+    /// The stored row that it is, or that it inherits from.
+    place: Option<P>,
+}
+
+/// One key's versions: first those that are stored, then new ones.
+struct Timeline<'a, P>(Vec<Version<'a, P>>);
+
+impl<'a, P: Copy> Timeline<'a, P> {
+    fn of(stored: &'a [Stored<P>]) -> Self {
+        let version = |row: &'a Stored<P>| Version {
+            values: row.values,
+            from: &row.from,
+            to: row.to.as_ref(),
+            row: None,
+            place: Some(row.place),
+        };
+        Self(stored.iter().map(version).collect())
+    }
+
+    fn is_open(&self) -> bool {
+        self.0.last().is_some_and(|last| last.to.is_none())
+    }
+
+    /// Goes back to how things were just before `time`.
+    fn withdraw(&mut self, time: &Moment) {
+        self.0.pop_if(|last| last.from == time);
+        if let Some(last) = self.0.last_mut().filter(|last| last.to == Some(time)) {
+            last.to = None;
+        }
+    }
+
+    /// From `time` on the key has this row, or none. Fails if a later time is already recorded.
+    fn apply(&mut self, time: &'a Moment, row: Option<&Event>) -> Option<Effect> {
+        if self.0.last().is_some_and(|last| last.to.unwrap_or(last.from) > time) {
+            return None;
+        }
+        let open = self.0.last().filter(|last| last.to.is_none()).map(|last| (last.values, last.place));
+        if open.map(|(values, _)| values) == row.map(|event| event.values) {
+            return Some(Effect::Nothing);
+        }
+        // A version that would last no time at all is dropped.
+        if open.is_some() && self.0.pop_if(|last| last.from == time).is_none() {
+            self.0.last_mut()?.to = Some(time);
+        }
+        let Some(event) = row else { return Some(Effect::Closed) };
+        match self.0.last_mut() {
+            Some(last) if last.to == Some(time) && last.values == event.values => last.to = None,
+            _ => self.0.push(Version {
+                values: event.values,
+                from: time,
+                to: None,
+                row: Some(event.row),
+                place: open.and_then(|(_, place)| place),
+            }),
+        }
+        Some(if open.is_some() { Effect::Changed } else { Effect::Opened })
+    }
+
+    fn into_edits(self, stored: &[Stored<P>], plan: &mut Plan<'a, P>) {
+        let kept = self.0.iter().take_while(|version| version.row.is_none()).count();
+        plan.remove.extend(stored[kept..].iter().map(|row| row.place));
+        for (at, version) in self.0.into_iter().enumerate() {
+            match version.row {
+                Some(row) => {
+                    plan.write.push(Write { row, inherits: version.place, from: Some(version.from), to: version.to });
+                }
+                None if version.to != stored[at].to.as_ref() => plan.redate.push((stored[at].place, version.to)),
+                None => {}
+            }
+        }
+    }
+}

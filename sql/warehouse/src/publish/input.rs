@@ -1,0 +1,196 @@
+//! A publish's rows bound to its table: which column is which, in the table's types.
+
+use std::collections::HashMap;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, new_null_array};
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::{DataType, Field, Fields, Int64Type};
+use datafusion::arrow::util::display::array_value_to_string;
+
+use super::shape::{Shape, evolve, position};
+use super::{FILE_COLUMN, Mode, Publish, RECORD_COLUMN, SEQUENCE_COLUMN};
+use crate::name::same_name;
+use crate::{Error, Result};
+
+/// Converts without loss, or fails.
+pub(crate) fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
+}
+
+/// Unless a field says otherwise, a column is a place in `shape.fields`.
+pub(crate) struct Input<'a> {
+    pub(crate) publish: &'a Publish,
+    pub(crate) shape: Shape,
+    /// For each of the table's columns, the column of the rows that supplies it.
+    pub(crate) supplier: Vec<Option<usize>>,
+    pub(crate) key: Vec<usize>,
+    /// The columns whose change makes a row differ. Where a row came from is not one of them.
+    pub(crate) compared: Vec<usize>,
+    pub(crate) version: Option<usize>,
+    /// `valid_from` and `valid_to` of a history table.
+    pub(crate) validity: Option<[usize; 2]>,
+    /// These three are columns of the rows.
+    file: Option<usize>,
+    record: Option<usize>,
+    delete_flag: Option<usize>,
+    file_ranks: HashMap<&'a str, u32>,
+}
+
+impl<'a> Input<'a> {
+    pub(crate) fn bind(publish: &'a Publish, existing: Option<&Fields>) -> Result<Self> {
+        let (to, schema) = (&publish.to, publish.rows.schema());
+        let columns = schema.fields();
+        let find = |role: &str, name: &String| {
+            position(columns, name).ok_or_else(|| {
+                let names: Vec<_> = columns.iter().take(30).map(|field| field.name().as_str()).collect();
+                Error::request(format!("the {role} of {to} is {name}, but the rows have no such column"))
+                    .with_help(format!("they have {}", names.join(", ")))
+            })
+        };
+        let key = publish.key.iter().map(|name| find("key", name)).collect::<Result<Vec<_>>>()?;
+        let version = publish.version.as_ref().map(|name| find("version", name)).transpose()?;
+        if key.is_empty() && matches!(publish.mode, Mode::Upsert | Mode::History) {
+            return Err(Error::request(format!("{} to {to} needs a key", publish.mode)));
+        }
+        let omitted = |at: usize| publish.omit.iter().any(|name| same_name(name, columns[at].name()));
+        let stored: Vec<usize> =
+            (0..columns.len()).filter(|at| key.contains(at) || version == Some(*at) || !omitted(*at)).collect();
+        if stored.is_empty() {
+            return Err(Error::request(format!("there is no column to publish to {to}")));
+        }
+
+        let mut offered: Vec<Field> = stored.iter().map(|&at| columns[at].as_ref().clone()).collect();
+        if publish.mode == Mode::History {
+            let moment = version.map_or_else(|| publish.effective.data_type(), |at| columns[at].data_type().clone());
+            offered.extend(["valid_from", "valid_to"].map(|name| Field::new(name, moment.clone(), true)));
+            if existing.is_some_and(|fields| position(fields, "valid_from").is_none()) {
+                return Err(Error::refused(format!("{to} has no valid_from, so it is not a history table"))
+                    .with_help("publish the history to a new table"));
+            }
+        }
+        let shape = evolve(to, existing, &offered)?;
+        let mut supplier = vec![None; shape.fields.len()];
+        for (&column, &place) in stored.iter().zip(&shape.places) {
+            supplier[place] = Some(column);
+        }
+        let place_of = |column: usize| supplier.iter().position(|from| *from == Some(column));
+        let (key, version) = (key.into_iter().filter_map(place_of).collect::<Vec<_>>(), version.and_then(place_of));
+        let provenance = |place: usize| {
+            [FILE_COLUMN, RECORD_COLUMN, SEQUENCE_COLUMN].iter().any(|name| same_name(name, shape.fields[place].name()))
+        };
+        let (supplied, added) = shape.places.split_at(stored.len());
+        if matches!(added, [from, to] if shape.fields[*from].data_type() != shape.fields[*to].data_type()) {
+            return Err(Error::refused(format!("valid_from and valid_to of {to} have different types")));
+        }
+        let mut compared: Vec<usize> = supplied
+            .iter()
+            .copied()
+            .filter(|&at| !provenance(at) || key.contains(&at) || version == Some(at))
+            .collect();
+        if compared.is_empty() {
+            compared = supplied.to_vec();
+        }
+        Ok(Self {
+            publish,
+            validity: added.try_into().ok(),
+            shape,
+            supplier,
+            key,
+            compared,
+            version,
+            file: position(columns, FILE_COLUMN),
+            record: position(columns, RECORD_COLUMN),
+            delete_flag: publish.delete_flag.as_ref().map(|name| find("delete flag", name)).transpose()?,
+            file_ranks: publish.files.iter().map(|file| file.label.as_str()).zip(0..).collect(),
+        })
+    }
+
+    pub(crate) fn data_type(&self, place: usize) -> &DataType {
+        self.shape.fields[place].data_type()
+    }
+
+    pub(crate) fn data_types(&self, places: &[usize]) -> Vec<DataType> {
+        places.iter().map(|&place| self.data_type(place).clone()).collect()
+    }
+
+    /// One of the table's columns for these rows. One that they do not supply is null.
+    pub(crate) fn column(&self, batch: &RecordBatch, place: usize) -> Result<ArrayRef> {
+        match self.supplier[place] {
+            Some(column) => cast(batch.column(column), self.data_type(place)),
+            None => Ok(new_null_array(self.data_type(place), batch.num_rows())),
+        }
+    }
+
+    pub(crate) fn columns(&self, batch: &RecordBatch, places: &[usize]) -> Result<Vec<ArrayRef>> {
+        places.iter().map(|&place| self.column(batch, place)).collect()
+    }
+
+    /// Each row's place in `publish.files`, or the length of that list for a row that names none of them.
+    pub(crate) fn file_ranks(&self, batch: &RecordBatch) -> Result<Vec<u32>> {
+        let none = self.publish.files.len() as u32;
+        // One snapshot may come in several parts.
+        let Some(column) = self.file.filter(|_| !(self.publish.snapshots && none == 1)) else {
+            return Ok(vec![if none == 1 { 0 } else { none }; batch.num_rows()]);
+        };
+        let labels = cast(batch.column(column), &DataType::Utf8)?;
+        let mut previous = (None, none);
+        let rank = |label| {
+            if label != previous.0 {
+                previous = (label, label.and_then(|label: &str| self.file_ranks.get(label)).map_or(none, |rank| *rank));
+            }
+            previous.1
+        };
+        Ok(labels.as_string::<i32>().iter().map(rank).collect())
+    }
+
+    /// Each row's record number, or 0.
+    pub(crate) fn records(&self, batch: &RecordBatch) -> Result<Vec<i64>> {
+        numbers(batch, self.record)
+    }
+
+    pub(crate) fn deletes(&self, batch: &RecordBatch) -> Result<Vec<bool>> {
+        Ok(numbers(batch, self.delete_flag)?.into_iter().map(|flag| flag != 0).collect())
+    }
+
+    /// A row's key, for a message: `sale_id = 7`.
+    pub(crate) fn describe_key(&self, row: u64) -> Result<String> {
+        let mut rest = row as usize;
+        for batch in self.publish.rows.batches() {
+            let batch = batch?;
+            if rest >= batch.num_rows() {
+                rest -= batch.num_rows();
+                continue;
+            }
+            let part = |&place: &usize| {
+                let (name, values) = (self.shape.fields[place].name(), self.column(&batch, place)?);
+                Ok(match values.data_type() {
+                    _ if self.publish.sensitive.iter().any(|hidden| same_name(hidden, name)) => {
+                        format!("{name} = (hidden)")
+                    }
+                    DataType::Utf8 => format!("{name} = '{}'", array_value_to_string(&values, rest)?),
+                    _ => format!("{name} = {}", array_value_to_string(&values, rest)?),
+                })
+            };
+            return Ok(self.key.iter().map(part).collect::<Result<Vec<_>>>()?.join(", "));
+        }
+        Err(self.rows_changed())
+    }
+
+    /// Where a row came from, for a message.
+    pub(crate) fn describe_row(&self, file_rank: u32, record: i64, row: u64) -> String {
+        match self.publish.files.get(file_rank as usize) {
+            Some(file) if record != 0 => format!("record {record} of {}", file.label),
+            _ => format!("row {}", row + 1),
+        }
+    }
+
+    pub(crate) fn rows_changed(&self) -> Error {
+        Error::storage(format!("the rows for {} changed while they were being published", self.publish.to))
+    }
+}
+
+fn numbers(batch: &RecordBatch, column: Option<usize>) -> Result<Vec<i64>> {
+    let Some(column) = column else { return Ok(vec![0; batch.num_rows()]) };
+    let values = cast(batch.column(column), &DataType::Int64)?;
+    Ok(values.as_primitive::<Int64Type>().iter().map(Option::unwrap_or_default).collect())
+}

@@ -1,0 +1,170 @@
+//! Publishing rows to a table: the request, and the rules that are the same on every warehouse.
+
+pub(crate) mod events;
+pub(crate) mod fold;
+pub(crate) mod input;
+pub(crate) mod shape;
+pub(crate) mod tombstones;
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::scalar::ScalarValue;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, TableName};
+
+/// The column that names a row's file.
+pub const FILE_COLUMN: &str = "_file";
+/// The column that numbers a row within its file.
+pub const RECORD_COLUMN: &str = "_record";
+/// The column that holds the sequence of a row's file.
+pub const SEQUENCE_COLUMN: &str = "_sequence";
+
+/// Rows that can be read more than once, always in the same order. They need not fit in memory.
+pub trait Rows: Send + Sync {
+    fn schema(&self) -> SchemaRef;
+    fn batches(&self) -> Box<dyn Iterator<Item = Result<RecordBatch>> + '_>;
+}
+
+impl Rows for RecordBatch {
+    fn schema(&self) -> SchemaRef {
+        RecordBatch::schema(self)
+    }
+
+    fn batches(&self) -> Box<dyn Iterator<Item = Result<RecordBatch>> + '_> {
+        Box::new(std::iter::once(Ok(self.clone())))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Mode {
+    /// Adds every row.
+    Append,
+    /// Makes the table hold exactly these rows.
+    Replace,
+    /// Inserts or updates the last row of each key.
+    Upsert,
+    /// Keeps every version of each key, with `valid_from` and `valid_to`.
+    History,
+}
+
+impl std::fmt::Display for Mode {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// How much of a table one whole-truth file may take away.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum MaxDelete {
+    Percent(f64),
+    Rows(u64),
+}
+
+/// One file that the rows came from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SourceFile {
+    /// Its value in the `_file` column.
+    pub label: String,
+    /// The ledger entry under which its appended rows can be taken out again.
+    pub origin: u64,
+    /// When its rows took effect, in a history table.
+    pub effective: ScalarValue,
+    /// It withdraws whatever a history table recorded at `effective`.
+    pub corrects: bool,
+}
+
+impl SourceFile {
+    pub fn new(label: impl Into<String>, origin: u64, effective: ScalarValue) -> Self {
+        Self { label: label.into(), origin, effective, corrects: false }
+    }
+}
+
+/// Rows for one table. Column names match ignoring case.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Publish {
+    pub to: TableName,
+    pub mode: Mode,
+    pub rows: Arc<dyn Rows>,
+    /// Columns of `rows` that are not stored.
+    pub omit: Vec<String>,
+    /// Required by `Upsert` and `History`. With it, `Replace` tells an update from a delete and an insert.
+    pub key: Vec<String>,
+    /// The files behind the rows, earliest first. Rows that name none of them come after all of them.
+    pub files: Vec<SourceFile>,
+    /// What `valid_from` is for rows that name no file. Its type is that of every file's `effective`.
+    pub effective: ScalarValue,
+    /// A row loses to one with a higher value here. In a history table it is the row's `valid_from`.
+    pub version: Option<String>,
+    /// A column that is true, or not zero, where the row deletes its key.
+    pub delete_flag: Option<String>,
+    /// A key may come twice in one file, and its last record counts.
+    pub keep_last_duplicate: bool,
+    /// Each file is the whole truth of its time, so a history table closes the keys that it lacks.
+    pub snapshots: bool,
+    pub max_delete: MaxDelete,
+    /// Earlier files whose appended rows are taken out.
+    pub supersede: Vec<SourceFile>,
+    /// Columns whose values no error may show.
+    pub sensitive: Vec<String>,
+}
+
+impl Publish {
+    pub fn new(to: TableName, mode: Mode, rows: Arc<dyn Rows>) -> Self {
+        Self {
+            to,
+            mode,
+            rows,
+            omit: Vec::new(),
+            key: Vec::new(),
+            files: Vec::new(),
+            effective: ScalarValue::TimestampMicrosecond(Some(chrono::Utc::now().timestamp_micros()), None),
+            version: None,
+            delete_flag: None,
+            keep_last_duplicate: false,
+            snapshots: false,
+            max_delete: MaxDelete::Percent(50.0),
+            supersede: Vec::new(),
+            sensitive: Vec::new(),
+        }
+    }
+
+    /// Refuses to take `deleted` of `before` rows away if that is more than allowed.
+    pub(crate) fn check_deletes(&self, what: &str, deleted: u64, before: u64) -> Result<()> {
+        let (too_many, limit) = match self.max_delete {
+            MaxDelete::Percent(percent) => (deleted as f64 * 100.0 > before as f64 * percent, format!("{percent}%")),
+            MaxDelete::Rows(rows) => (deleted > rows, rows.to_string()),
+        };
+        if !too_many {
+            return Ok(());
+        }
+        let message =
+            format!("{what} would delete {deleted} of the {before} rows in {}, and max_delete is {limit}", self.to);
+        Err(Error::refused(message).with_help(
+            "check that the file is complete; if it is, run once with --max-delete 100%, or raise `max_delete`",
+        ))
+    }
+}
+
+/// What a publish does to its table.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Changes {
+    /// Rows offered.
+    pub rows: u64,
+    pub inserted: u64,
+    pub updated: u64,
+    pub deleted: u64,
+    pub unchanged: u64,
+    /// Rows that lost to a later row or a higher version of their key.
+    pub superseded: u64,
+    /// How the table was created or altered.
+    pub notes: Vec<String>,
+}

@@ -1,0 +1,103 @@
+//! What every warehouse can do.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use datafusion::catalog::CatalogProvider;
+use serde::Serialize;
+
+use crate::{Changes, Commit, Error, Ledger, Owed, Publish, Result, Rows, Run, TableName};
+
+/// A warehouse as its readers see it. Reading takes no lock, and never sees part of a commit.
+#[async_trait]
+pub trait Warehouse: Send + Sync {
+    /// Where it is, for messages. Never holds a password.
+    fn location(&self) -> String;
+
+    /// The schema that `dbo`, or no schema, stands for.
+    fn default_schema(&self) -> &str;
+
+    /// Whether a writer has ever set it up. One that does not exist reads as empty.
+    async fn exists(&self) -> Result<bool>;
+
+    /// The tables as they are now, or as the run `as_of` left them. Names match ignoring case.
+    async fn catalog(&self, as_of: Option<u64>) -> Result<Arc<dyn CatalogProvider>>;
+
+    /// A writer must read this only once it holds the lock.
+    async fn ledger(&self) -> Result<Ledger>;
+
+    /// Work that committed runs have not finished, oldest first.
+    async fn owed(&self) -> Result<Vec<Owed>>;
+
+    /// The details committed with each of these ledger entries.
+    async fn details(&self, entries: Vec<u64>) -> Result<Vec<serde_json::Value>>;
+
+    /// Every committed run, oldest first.
+    async fn runs(&self) -> Result<Vec<Run>>;
+
+    /// Checks a publish against its table without reading a row, and says how it would create or alter it.
+    async fn rehearse(&self, publish: Publish) -> Result<Vec<String>>;
+
+    /// Becomes the one writer, setting the warehouse up if need be, or fails at once with
+    /// [`ErrorKind::Locked`](crate::ErrorKind::Locked). The writer's long operations end early once `stop` is set.
+    async fn lock(&self, stop: Arc<AtomicBool>) -> Result<Box<dyn Writer>>;
+}
+
+/// The holder of a warehouse's lock. Dropping it discards what was not committed and frees the lock.
+#[async_trait]
+pub trait Writer: Send {
+    /// Adds one table's changes to the next commit. A commit takes one publish for each table.
+    async fn publish(&mut self, publish: Publish) -> Result<Changes>;
+
+    /// Makes the publishes so far and the ledger's additions durable, all or none. The lock stays held.
+    async fn commit(&mut self, commit: Commit) -> Result<()>;
+
+    /// The tables with any bookkeeping columns that [`rewrite`](Self::rewrite) must be given back.
+    async fn stored_tables(&mut self) -> Result<Arc<dyn CatalogProvider>> {
+        Err(Error::request("this warehouse cannot rewrite its tables"))
+    }
+
+    /// Adds to the next commit that `table` holds `rows`: its [stored](Self::stored_tables) rows with other values.
+    async fn rewrite(&mut self, table: TableName, _rows: Arc<dyn Rows>) -> Result<()> {
+        Err(Error::request(format!("this warehouse cannot rewrite {table}")))
+    }
+
+    /// Compacts and expires, in commits of its own. A server looks after its own storage, and does nothing.
+    async fn maintain(&mut self, _retention: Retention) -> Result<Maintained> {
+        Ok(Maintained::default())
+    }
+}
+
+/// How long [`Writer::maintain`] keeps what the present no longer needs.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Retention {
+    /// Every state that the tables were in during this time stays readable.
+    pub snapshots: Duration,
+    /// An expired file stays on disk this long, for queries that are still reading it.
+    pub grace: Duration,
+}
+
+impl Retention {
+    pub fn new(snapshots: Duration, grace: Duration) -> Self {
+        Self { snapshots, grace }
+    }
+}
+
+/// What [`Writer::maintain`] did.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Maintained {
+    pub files_compacted: u64,
+    pub files_written: u64,
+    pub snapshots_expired: u64,
+    /// Expired files that were past their grace period.
+    pub files_removed: u64,
+    /// Expired files that are still within it.
+    pub files_waiting: u64,
+    /// Files that crashed runs left.
+    pub orphans_removed: u64,
+    pub bytes_freed: u64,
+}
