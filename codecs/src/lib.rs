@@ -1,1 +1,57 @@
+//! Mainframe files to Arrow and back: copybooks, EBCDIC, COMP-3 and record framing, with every digit validated.
+//!
+//! ```
+//! use arrow_array::{cast::AsArray, types::Decimal128Type};
+//! use nybble_codecs::{Copybook, Decoder, Event, Input, ReadOptions};
+//!
+//! let options = ReadOptions::default();
+//! let copybook = Copybook::parse(
+//!     "01 SALE.
+//!         05 STORE  PIC X(2).
+//!         05 AMOUNT PIC S9(3)V99 COMP-3.",
+//!     &options,
+//! )?;
+//! let file = Input::from_bytes("sales", vec![0xD5, 0xE8, 0x01, 0x25, 0x0D]);
+//! for event in Decoder::new(&copybook, &options)?.read([file]) {
+//!     if let Event::Batch(batch) = event? {
+//!         assert_eq!(batch.rows["store"].as_string::<i32>().value(0), "NY");
+//!         assert_eq!(batch.rows["amount"].as_primitive::<Decimal128Type>().value_as_string(0), "-12.50");
+//!     }
+//! }
+//! # Ok::<(), nybble_codecs::Error>(())
+//! ```
+//!
+//! A [`Copybook`] and [`ReadOptions`] compile once into a [`Decoder`]. One thread cuts each [`Input`] into runs of
+//! whole records, rayon decodes each run into a batch, and the [`Reader`] yields them in file order. [`Writer`] writes
+//! batches out, [`Encoder`] makes records, and [`inspect`] works out how a file should be read.
 
+#![warn(missing_docs)]
+
+mod copybook;
+mod decode;
+mod encode;
+mod error;
+mod framing;
+mod input;
+mod inspect;
+mod kernel;
+mod limits;
+mod options;
+#[cfg(any(feature = "arrow-ipc", feature = "csv", feature = "jsonl", feature = "parquet"))]
+mod output;
+mod plan;
+mod text;
+mod value;
+
+pub use copybook::{Copybook, Entry};
+pub use decode::{Batch, ColumnOrigin, Decoder, Event, FileSummary, Reader, Reject, Table, Total};
+pub use encode::{Encoder, RowFormat};
+pub use error::{Error, ErrorKind, Result};
+pub use input::{Content, Input};
+pub use kernel::Simd;
+pub use options::{
+    ByteOrder, ChildTable, Compression, ControlTotals, Float, Format, NullDate, Occurs, Odo, OnError, PicN, ReadOptions,
+    RecordType, Varchar, When,
+};
+#[cfg(any(feature = "arrow-ipc", feature = "csv", feature = "jsonl", feature = "parquet"))]
+pub use output::{OutputFormat, Writer};

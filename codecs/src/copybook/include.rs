@@ -1,0 +1,184 @@
+//! Expands COPY, REPLACE and SQL INCLUDE, and drops the statements that describe no data.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::cursor::{Cursor, Parsed};
+use super::diagnostics::{Diagnostics, Position, SourceFile};
+use super::lexer::{self, Kind, Token};
+use super::margins;
+use super::replace::Replacements;
+use crate::limits;
+
+const EXTENSIONS: [&str; 8] = ["", "cpy", "cbl", "cob", "copy", "cpb", "dcl", "txt"];
+
+/// A copybook file's text, or an error if it is past the limit.
+pub(super) fn read_text(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limits::COPYBOOK_SIZE as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > limits::COPYBOOK_SIZE {
+        return Err(io::Error::other(format!("a copybook may be at most {} MiB", limits::COPYBOOK_SIZE >> 20)));
+    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+pub(super) struct Expander<'a> {
+    folders: Vec<PathBuf>,
+    diagnostics: &'a mut Diagnostics,
+    /// The members being expanded, outermost first.
+    open: Vec<PathBuf>,
+    /// Members already read, by library and name.
+    members: HashMap<(String, String), (PathBuf, Vec<Token>)>,
+    /// What is left of [`limits::COPYBOOK_SIZE`].
+    budget: usize,
+}
+
+impl<'a> Expander<'a> {
+    pub(super) fn new(folders: Vec<PathBuf>, diagnostics: &'a mut Diagnostics) -> Self {
+        Self { folders, diagnostics, open: Vec::new(), members: HashMap::new(), budget: limits::COPYBOOK_SIZE }
+    }
+
+    pub(super) fn tokenize(&mut self, name: String, text: &str) -> Vec<Token> {
+        self.diagnostics.files.push(SourceFile { name, lines: margins::split_lines(text) });
+        lexer::tokenize(self.diagnostics.files.len() - 1, self.diagnostics)
+    }
+
+    /// Stops at the first mistake: what follows a failed COPY would only add false errors.
+    pub(super) fn expand(&mut self, tokens: &[Token], replacements: &Replacements) -> Parsed<Vec<Token>> {
+        let mut cursor = Cursor::new(tokens);
+        let (mut done, mut pending) = (Vec::new(), Vec::new());
+        let mut replace_statement = Replacements::default();
+        while let Some(token) = cursor.advance() {
+            // Published copybooks use these words as names too.
+            let is_name = pending.last().is_some_and(|last: &Token| {
+                let starts_entry = pending.len() < 2 || pending[pending.len() - 2].kind == Kind::Period;
+                starts_entry && margins::is_level(&last.text)
+            });
+            match token.text.as_str() {
+                _ if is_name || token.kind != Kind::Word => pending.push(token.clone()),
+                "COPY" | "++INCLUDE" | "-INC" => {
+                    let member = self.copy(&mut cursor, token.at)?;
+                    append_member(&mut pending, member);
+                }
+                "EXEC" => pending.extend(self.exec(&mut cursor, token.at)?),
+                "REPLACE" => {
+                    done.extend(replace_statement.apply(std::mem::take(&mut pending), &mut self.budget)?);
+                    replace_statement =
+                        if cursor.eat(&["OFF"]) { Replacements::default() } else { Replacements::parse(&mut cursor)? };
+                    cursor.eat_kind(Kind::Period);
+                }
+                "EJECT" | "SKIP1" | "SKIP2" | "SKIP3" => {
+                    cursor.advance_if(|next| next.kind == Kind::Period && next.at.line == token.at.line);
+                }
+                "TITLE" if cursor.eat_kind(Kind::Literal) => {}
+                _ => pending.push(token.clone()),
+            }
+        }
+        done.extend(replace_statement.apply(pending, &mut self.budget)?);
+        replacements.apply(done, &mut self.budget)
+    }
+
+    fn copy(&mut self, cursor: &mut Cursor<'_>, at: Position) -> Parsed<Vec<Token>> {
+        let name = |cursor: &mut Cursor<'_>| {
+            let token = cursor.advance_if(|token| matches!(token.kind, Kind::Word | Kind::Literal));
+            token.map(|token| token.text.clone()).ok_or_else(|| cursor.expected("a name"))
+        };
+        let member = name(cursor)?;
+        let library = if cursor.eat(&["OF", "IN"]) { name(cursor)? } else { String::new() };
+        cursor.eat(&["SUPPRESS"]);
+        let replacements =
+            if cursor.eat(&["REPLACING"]) { Replacements::parse(cursor)? } else { Replacements::default() };
+        cursor.eat_kind(Kind::Period);
+        self.member(library, member, at, &replacements)
+    }
+
+    /// DCLGEN puts a table's declaration above its record.
+    fn exec(&mut self, cursor: &mut Cursor<'_>, at: Position) -> Parsed<Vec<Token>> {
+        let statement = cursor.rest();
+        while !cursor.advance().ok_or((at, "this EXEC has no END-EXEC".to_owned()))?.is("END-EXEC") {}
+        cursor.eat_kind(Kind::Period);
+        match statement {
+            [_, include, member, ..] if include.is("INCLUDE") && !member.is("SQLCA") && !member.is("SQLDA") => {
+                self.member(String::new(), member.text.clone(), at, &Replacements::default())
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    fn member(&mut self, library: String, name: String, at: Position, with: &Replacements) -> Parsed<Vec<Token>> {
+        let key = (library, name);
+        if !self.members.contains_key(&key) {
+            let path = self.find(&key.0, &key.1).ok_or_else(|| {
+                let name = &key.1;
+                (at, format!("cannot find the member {name}: put it beside the copybook, or add --copy-path FOLDER"))
+            })?;
+            let text = read_text(&path).map_err(|error| (at, format!("cannot read {}: {error}", path.display())))?;
+            spend(&mut self.budget, text.len(), at)?;
+            let tokens = self.tokenize(path.display().to_string(), &text);
+            self.members.insert(key.clone(), (path, tokens));
+        }
+        let (path, tokens) = self.members[&key].clone();
+        if let Some(first) = self.open.iter().position(|open| *open == path) {
+            let cycle: Vec<_> = self.open[first..].iter().chain([&path]).map(|path| path.to_string_lossy()).collect();
+            return Err((at, format!("COPY goes round in a cycle: {}", cycle.join(" -> "))));
+        }
+        if self.open.len() == limits::COPY_DEPTH {
+            return Err((at, format!("COPY statements may be nested at most {} deep", limits::COPY_DEPTH)));
+        }
+        spend(&mut self.budget, size(&tokens) + 1, at)?;
+        self.open.push(path);
+        let expanded = self.expand(&tokens, with);
+        self.open.pop();
+        expanded
+    }
+
+    /// Members have no letter case or extension on z/OS, but get both on their way off it.
+    fn find(&self, library: &str, name: &str) -> Option<PathBuf> {
+        let in_folder = |folder: &Path| {
+            if folder.join(name).is_file() {
+                return Some(folder.join(name));
+            }
+            let files = entries(folder);
+            EXTENSIONS.iter().find_map(|extension| {
+                let wanted = if extension.is_empty() { name.to_owned() } else { format!("{name}.{extension}") };
+                files.iter().find(|path| is_named(path, &wanted) && path.is_file()).cloned()
+            })
+        };
+        self.folders.iter().find_map(|folder| {
+            let library = (!library.is_empty()).then(|| entries(folder).into_iter().find(|p| is_named(p, library)));
+            library.flatten().and_then(|library| in_folder(&library)).or_else(|| in_folder(folder))
+        })
+    }
+}
+
+/// In `01 REC COPY MEMBER.` from before 1985, the member's own 01 gives way to the one in front of COPY.
+fn append_member(tokens: &mut Vec<Token>, member: Vec<Token>) {
+    let is_01 = |token: &Token| token.is("01") || token.is("1");
+    let renamed = matches!(tokens.as_slice(), [.., level, name] if is_01(level) && name.kind == Kind::Word);
+    let skipped = if renamed && member.first().is_some_and(is_01) { 2 } else { 0 };
+    tokens.extend(member.into_iter().skip(skipped));
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let listed = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+    let mut paths: Vec<_> = fs::read_dir(listed).into_iter().flatten().flatten().map(|e| folder.join(e.file_name())).collect();
+    paths.sort();
+    paths
+}
+
+fn is_named(path: &Path, name: &str) -> bool {
+    path.file_name().is_some_and(|actual| actual.eq_ignore_ascii_case(name))
+}
+
+/// About as many bytes as the tokens would take in a file.
+pub(super) fn size(tokens: &[Token]) -> usize {
+    tokens.iter().map(|token| token.text.len() + 8).sum()
+}
+
+pub(super) fn spend(budget: &mut usize, amount: usize, at: Position) -> Parsed<()> {
+    let too_big = || (at, format!("the copybook grows past {} MiB here", limits::COPYBOOK_SIZE >> 20));
+    *budget = budget.checked_sub(amount).ok_or_else(too_big)?;
+    Ok(())
+}

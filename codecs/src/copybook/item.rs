@@ -1,0 +1,139 @@
+//! A data description entry, with its place in the record.
+
+use std::ops::Range;
+
+use super::diagnostics::Position;
+use super::picture::Picture;
+
+/// An index into a copybook's items, which are in source order.
+pub(crate) type ItemId = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Usage {
+    Display,
+    Dbcs,
+    National,
+    Utf8,
+    Packed,
+    /// COMP-6: packed digits with no sign.
+    UnsignedPacked,
+    Binary,
+    /// COMP-5: binary in the machine's own byte order.
+    Native,
+    /// COMP-9, which Cobrix defines.
+    LittleEndian,
+    /// COMP-X: binary in the fewest bytes.
+    Compact,
+    Float,
+    Double,
+    Index,
+    Pointer,
+    ProcedurePointer,
+}
+
+impl Usage {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Display => "DISPLAY",
+            Self::Dbcs => "DISPLAY-1",
+            Self::National => "NATIONAL",
+            Self::Utf8 => "UTF-8",
+            Self::Packed => "COMP-3",
+            Self::UnsignedPacked => "COMP-6",
+            Self::Binary => "COMP",
+            Self::Native => "COMP-5",
+            Self::LittleEndian => "COMP-9",
+            Self::Compact => "COMP-X",
+            Self::Float => "COMP-1",
+            Self::Double => "COMP-2",
+            Self::Index => "INDEX",
+            Self::Pointer => "POINTER",
+            Self::ProcedurePointer => "PROCEDURE-POINTER",
+        }
+    }
+
+    pub(crate) fn is_binary(self) -> bool {
+        matches!(self, Self::Binary | Self::Native | Self::LittleEndian | Self::Compact)
+    }
+
+    /// The size of a usage that takes no picture.
+    pub(super) fn fixed_size(self) -> Option<usize> {
+        match self {
+            Self::Float | Self::Index | Self::Pointer => Some(4),
+            Self::Double | Self::ProcedurePointer => Some(8),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct SignClause {
+    pub(crate) leading: bool,
+    pub(crate) separate: bool,
+}
+
+/// A name and the groups that qualify it, innermost first.
+#[derive(Clone, Debug)]
+pub(crate) struct Reference {
+    pub(crate) names: Vec<String>,
+    pub(crate) at: Position,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct OccursClause {
+    pub(crate) min: usize,
+    pub(crate) max: usize,
+    pub(crate) depending_on: Option<Reference>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Item {
+    pub(crate) level: u8,
+    /// `None` for FILLER.
+    pub(crate) name: Option<String>,
+    pub(crate) at: Position,
+    pub(crate) picture: Option<Picture>,
+    /// Its own or its group's.
+    pub(crate) usage: Option<Usage>,
+    /// Its own or its group's.
+    pub(crate) sign: Option<SignClause>,
+    pub(crate) synchronized: bool,
+    pub(crate) justified: bool,
+    pub(crate) blank_when_zero: bool,
+    pub(crate) byte_length: Option<usize>,
+    pub(crate) occurs: Option<OccursClause>,
+    pub(crate) redefines: Option<Reference>,
+    /// The first and last item that a level 66 covers.
+    pub(crate) renames: Vec<Reference>,
+    /// The plain values that its level 88s list.
+    pub(crate) known_values: Vec<String>,
+    /// Bytes before and after it that the copybook omits.
+    pub(crate) unlisted: (usize, usize),
+
+    pub(crate) parent: Option<ItemId>,
+    pub(crate) children: Vec<ItemId>,
+    /// Of its first occurrence, with every table at its most.
+    pub(crate) offset: usize,
+    /// Of one occurrence.
+    pub(crate) length: usize,
+}
+
+impl Item {
+    pub(crate) fn label(&self) -> &str {
+        self.name.as_deref().unwrap_or("FILLER")
+    }
+
+    pub(crate) fn is_group(&self) -> bool {
+        !self.children.is_empty()
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        self.usage.unwrap_or(Usage::Display)
+    }
+
+    /// The bytes of all its occurrences.
+    pub(crate) fn span(&self) -> Range<usize> {
+        let count = self.occurs.as_ref().map_or(1, |occurs| occurs.max);
+        self.offset..self.offset.saturating_add(self.length.saturating_mul(count))
+    }
+}

@@ -1,0 +1,192 @@
+//! COBOL copybooks: text to a tree of items with offsets and lengths.
+
+mod cursor;
+mod describe;
+mod diagnostics;
+mod include;
+mod item;
+mod keywords;
+mod lexer;
+mod margins;
+mod parser;
+mod picture;
+mod replace;
+mod storage;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+pub use describe::Entry;
+pub(crate) use item::{Item, ItemId, Reference, Usage};
+pub(crate) use picture::{Class, Edit, Picture, is_currency};
+pub(crate) use tree::ROOT;
+
+use self::diagnostics::{Diagnostics, Position};
+use self::include::Expander;
+use self::replace::Replacements;
+use crate::error::{Error, Result};
+use crate::options::ReadOptions;
+
+/// A parsed copybook.
+#[derive(Clone, Debug)]
+pub struct Copybook {
+    pub(crate) items: Vec<Item>,
+    /// Items by their names as columns spell them.
+    by_name: HashMap<String, Vec<ItemId>>,
+    sources: Diagnostics,
+}
+
+impl Copybook {
+    /// Reads a copybook file. Of `options`, it uses `copy_path`, `replacing`, `decimal_comma` and `null_indicators`.
+    pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
+        let path = path.as_ref();
+        let text = include::read_text(path).map_err(|error| Error::reading(path.display(), &error))?;
+        Self::build(path.display().to_string(), &text, path.parent().map(Path::to_owned), options)
+    }
+
+    /// Parses a copybook's text. COPY members come from `options.copy_path` alone.
+    pub fn parse(text: &str, options: &ReadOptions) -> Result<Self> {
+        Self::build("copybook".into(), text, None, options)
+    }
+
+    /// The length of the longest record, with every table at its most.
+    pub fn record_length(&self) -> usize {
+        self.items[ROOT].length
+    }
+
+    fn build(name: String, text: &str, folder: Option<PathBuf>, options: &ReadOptions) -> Result<Self> {
+        if text.chars().filter(|&c| c == '\u{FFFD}' || c == '\0').count() > text.len() / 16 {
+            return Err(Error::copybook(format!("{name} is not text"))
+                .with_help("transfer the copybook in text mode and the data in binary mode"));
+        }
+        let mut sources = Diagnostics::default();
+        let mut expander = Expander::new(folder.into_iter().chain(options.copy_path.clone()).collect(), &mut sources);
+        let tokens = expander.tokenize(name, text);
+        let tokens = expander.expand(&tokens, &Replacements::from_option(&options.replacing)).unwrap_or_else(|(at, why)| {
+            sources.report(at, why);
+            Vec::new()
+        });
+        let entries = parser::parse(&tokens, options.decimal_comma, &mut sources);
+        sources.check()?;
+        let items = tree::nest(entries, &mut sources);
+        if !items[ROOT].is_group() {
+            return Err(Error::copybook(format!("{} describes no fields", sources.files[0].name)));
+        }
+        let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
+        for (id, item) in items.iter().enumerate().filter(|(_, item)| item.level != 66 && item.parent.is_some()) {
+            item.name.iter().for_each(|name| by_name.entry(column_name(name)).or_default().push(id));
+        }
+        let mut copybook = Self { items, by_name, sources };
+        copybook.add_indicator_bytes(options)?;
+        storage::allocate(&mut copybook.items, &mut copybook.sources);
+        copybook.place_renames();
+        copybook.sources.check()?;
+        Ok(copybook)
+    }
+
+    /// DCLGEN describes a table's columns, but not the indicator bytes that an unload puts beside them.
+    fn add_indicator_bytes(&mut self, options: &ReadOptions) -> Result<()> {
+        for (field, indicator) in &options.null_indicators {
+            let Some(unlisted) = unlisted_indicator(indicator) else { continue };
+            for id in self.find(field, "null_indicators")? {
+                if self.items[id].occurs.is_some() {
+                    return Err(Error::options(format!("null_indicators: {field} has OCCURS; list its indicator")));
+                }
+                self.items[id].unlisted = unlisted;
+            }
+        }
+        Ok(())
+    }
+
+    fn place_renames(&mut self) {
+        for id in 0..self.items.len() {
+            let mut spans = Vec::new();
+            for reference in self.items[id].renames.clone() {
+                match self.resolve(&reference, id) {
+                    Some(target) => spans.push(self.items[target].span()),
+                    None => self.sources.report(reference.at, format!("no item is named {}", reference.names[0])),
+                }
+            }
+            if let (Some(first), Some(last)) = (spans.first(), spans.last()) {
+                (self.items[id].offset, self.items[id].length) = (first.start, last.end.saturating_sub(first.start));
+            }
+        }
+    }
+
+    /// An item, then the groups above it.
+    pub(crate) fn lineage(&self, id: ItemId) -> impl Iterator<Item = ItemId> + '_ {
+        std::iter::successors(Some(id), |&id| self.items[id].parent)
+    }
+
+    pub(crate) fn is_within(&self, id: ItemId, group: ItemId) -> bool {
+        self.lineage(id).any(|above| above == group)
+    }
+
+    /// The item that a clause of `from` refers to.
+    pub(crate) fn resolve(&self, reference: &Reference, from: ItemId) -> Option<ItemId> {
+        let qualifies = |&id: &ItemId| {
+            let mut above = self.lineage(id).skip(1).filter_map(|id| self.items[id].name.as_ref());
+            reference.names[1..].iter().all(|qualifier| above.any(|name| name == qualifier))
+        };
+        self.nearest(self.by_name.get(&column_name(&reference.names[0]))?.iter().copied().filter(qualifies), from)
+    }
+
+    /// Of items with one name, the one that shares the innermost group with `from`.
+    pub(crate) fn nearest(&self, candidates: impl Iterator<Item = ItemId> + Clone, from: ItemId) -> Option<ItemId> {
+        self.lineage(from).find_map(|group| candidates.clone().find(|&id| self.is_within(id, group)))
+    }
+
+    /// The items that a user means by `name`, which may have its groups' names in front.
+    pub(crate) fn named(&self, name: &str) -> Vec<ItemId> {
+        let name = column_name(name.trim());
+        if let Some(exact) = self.by_name.get(&name) {
+            return exact.clone();
+        }
+        let qualifies = |id: ItemId, mut groups: &str| {
+            for group in self.lineage(id).skip(1).filter_map(|id| self.items[id].name.as_deref()) {
+                let Some(rest) = groups.strip_suffix(&column_name(group)) else { continue };
+                match rest.strip_suffix('_') {
+                    Some(rest) => groups = rest,
+                    None if rest.is_empty() => return true,
+                    None => {}
+                }
+            }
+            false
+        };
+        let splits = name.match_indices('_').filter_map(|(at, _)| Some((&name[..at], self.by_name.get(&name[at + 1..])?)));
+        splits.flat_map(|(groups, ids)| ids.iter().copied().filter(move |&id| qualifies(id, groups))).collect()
+    }
+
+    /// Like [`Self::named`], but a name that `option` gives in vain is an error.
+    pub(crate) fn find(&self, name: &str, option: &str) -> Result<Vec<ItemId>> {
+        let found = self.named(name);
+        if found.is_empty() {
+            let error = Error::options(format!("{option}: {} has no field named {name}", self.sources.files[0].name));
+            return Err(error.suggest(&column_name(name), self.by_name.keys().map(String::as_str)));
+        }
+        Ok(found)
+    }
+
+    /// An error that shows the copybook's line.
+    pub(crate) fn error_at(&self, at: Position, message: impl Display) -> Error {
+        Error::copybook(self.sources.show(at, message))
+    }
+}
+
+/// The bytes before and after a field that `before` or `after` stands for.
+pub(crate) fn unlisted_indicator(indicator: &str) -> Option<(usize, usize)> {
+    match indicator.to_ascii_lowercase().as_str() {
+        "before" => Some((1, 0)),
+        "after" => Some((0, 1)),
+        _ => None,
+    }
+}
+
+/// A COBOL name as a column spells it.
+pub(crate) fn column_name(name: &str) -> String {
+    name.to_lowercase().replace(['-', '.'], "_")
+}

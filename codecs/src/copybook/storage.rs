@@ -1,0 +1,135 @@
+//! Gives each item its offset and length, by IBM's rules.
+
+use super::diagnostics::Diagnostics;
+use super::item::{Item, ItemId, Usage};
+use super::picture::Class;
+use super::tree::ROOT;
+use crate::limits;
+
+pub(super) fn allocate(items: &mut [Item], diagnostics: &mut Diagnostics) {
+    let mut allocator = Allocator { items, diagnostics, too_long: false };
+    let mut longest = 0;
+    for record in allocator.items[ROOT].children.clone() {
+        allocator.place(record, 0);
+        longest = longest.max(allocator.items[record].span().end);
+    }
+    items[ROOT].length = longest;
+    for item in items.iter_mut().filter(|item| item.level == 77) {
+        item.length = elementary_length(item);
+    }
+}
+
+struct Allocator<'a> {
+    items: &'a mut [Item],
+    diagnostics: &'a mut Diagnostics,
+    /// Only the innermost item that passes the limit is reported.
+    too_long: bool,
+}
+
+impl Allocator<'_> {
+    /// Places an item at `offset` or just after it, and returns the widest alignment inside it.
+    fn place(&mut self, id: ItemId, offset: usize) -> usize {
+        let item = &mut self.items[id];
+        let alignment = if item.is_group() {
+            item.offset = offset + item.unlisted.0;
+            self.place_children(id)
+        } else {
+            item.length = elementary_length(item);
+            let alignment = alignment(item);
+            item.offset = (offset + item.unlisted.0).next_multiple_of(alignment);
+            alignment
+        };
+        let item = &mut self.items[id];
+        if item.span().end > limits::RECORD_LENGTH {
+            if !std::mem::replace(&mut self.too_long, true) {
+                let message = format!("{} makes the record longer than the limit of {} bytes", item.label(), limits::RECORD_LENGTH);
+                self.diagnostics.report(item.at, message);
+            }
+            (item.offset, item.length) = (0, 0);
+        }
+        alignment
+    }
+
+    fn place_children(&mut self, id: ItemId) -> usize {
+        let start = self.items[id].offset;
+        let (mut end, mut alignment) = (start, 1);
+        // The items that share the latest storage, and where it starts.
+        let (mut sharing, mut shared_at): (Vec<ItemId>, usize) = (Vec::new(), start);
+        for child in self.items[id].children.clone() {
+            if !self.shares_storage(child, &sharing) {
+                sharing.clear();
+                shared_at = end;
+            }
+            alignment = alignment.max(self.place(child, shared_at));
+            let item = &self.items[child];
+            if sharing.is_empty() {
+                shared_at = item.offset;
+            }
+            sharing.push(child);
+            end = end.max(item.span().end + item.unlisted.1);
+        }
+        let group = &mut self.items[id];
+        // Slack after each occurrence keeps the next one's fields aligned.
+        group.length = (end - start).next_multiple_of(if group.occurs.is_some() { alignment } else { 1 });
+        alignment
+    }
+
+    fn shares_storage(&mut self, id: ItemId, sharing: &[ItemId]) -> bool {
+        let Some(target) = &self.items[id].redefines else { return false };
+        let Some(&previous) = sharing.first() else {
+            // It redefines something in the program that copies it in.
+            self.items[id].redefines = None;
+            return false;
+        };
+        let name = &target.names[0];
+        if !sharing.iter().any(|&other| self.items[other].label() == name) {
+            let previous = self.items[previous].label();
+            self.diagnostics.report(target.at, format!("REDEFINES must name the item before it, {previous}, not {name}"));
+        }
+        true
+    }
+}
+
+fn elementary_length(item: &Item) -> usize {
+    let usage = item.usage();
+    let Some(picture) = item.picture.as_ref().filter(|_| usage.fixed_size().is_none()) else {
+        return usage.fixed_size().unwrap_or(0);
+    };
+    let digits = picture.digits;
+    match picture.class {
+        Class::National | Class::Dbcs => 2 * picture.positions,
+        Class::Utf8 => item.byte_length.unwrap_or(4 * picture.positions),
+        Class::Text => picture.positions,
+        _ => match usage {
+            Usage::Packed => digits / 2 + 1,
+            Usage::UnsignedPacked => digits.div_ceil(2),
+            Usage::Compact => fewest_bytes(digits, picture.signed),
+            _ if usage.is_binary() => match digits {
+                ..=4 => 2,
+                5..=9 => 4,
+                10..=18 => 8,
+                _ => fewest_bytes(digits, true),
+            },
+            _ => {
+                let characters = picture.positions + usize::from(item.sign.is_some_and(|sign| sign.separate));
+                if usage == Usage::National { 2 * characters } else { characters }
+            }
+        },
+    }
+}
+
+fn fewest_bytes(digits: usize, signed: bool) -> usize {
+    let largest = 10u128.pow(digits as u32) - 1;
+    (largest.ilog2() as usize + 1 + usize::from(signed)).div_ceil(8)
+}
+
+/// Only COMP-2 aligns on eight bytes: IBM puts eight-byte binaries on a multiple of four.
+fn alignment(item: &Item) -> usize {
+    match item.usage() {
+        _ if !item.synchronized => 1,
+        Usage::Double => 8,
+        Usage::Compact => 1,
+        usage if usage.is_binary() || usage.fixed_size().is_some() => item.length.clamp(1, 4),
+        _ => 1,
+    }
+}

@@ -1,0 +1,217 @@
+//! Decodes one run of records, apart from all others.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, ListArray, StructArray};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_schema::Field as ArrowField;
+
+use super::assemble::Rows;
+use super::part::{PartReader, Spot};
+use super::{Decoder, FileSummary, Layout, Reject};
+use crate::error::{Error, Hex, Result};
+use crate::framing::{Cut, Record};
+use crate::kernel::Invalid;
+use crate::options::OnError;
+use crate::plan::{Extent, Field, Plan, RECORD, Source, Stop, Visitor, Walk};
+
+pub(super) struct Decoded {
+    /// By output.
+    pub(super) rows: Vec<Rows>,
+    pub(super) rejects: Vec<Reject>,
+    /// The numbers of rejected records that matched no record type.
+    pub(super) untyped: Vec<i64>,
+    pub(super) counts: FileSummary,
+}
+
+/// The rows of one frame.
+#[derive(Clone, Default)]
+pub(super) struct FrameRows {
+    /// Each row's index in the chunk's records.
+    pub(super) records: Vec<u32>,
+    parents: Vec<u32>,
+    /// For each of the parent's rows, it has this list.
+    present: Vec<bool>,
+}
+
+/// Where one plan's parts are in a chunk.
+pub(super) struct Placement<'a> {
+    pub(super) plan: &'a Plan,
+    pub(super) frames: Vec<FrameRows>,
+    /// For each part, its place in each row of its frame.
+    pub(super) spots: Vec<Vec<Spot>>,
+    current: (u32, Record),
+}
+
+impl Visitor for Placement<'_> {
+    #[inline]
+    fn part(&mut self, part: usize, position: usize, _: usize) {
+        let record = self.current.1;
+        let spots = &mut self.spots[part];
+        spots.resize(self.frames[self.plan.parts[part].frame].records.len() - 1, Spot::ABSENT);
+        let position = (position as u32).min(record.length);
+        spots.push(Spot { start: record.start + position, available: record.length - position });
+    }
+
+    fn list(&mut self, frame: usize) {
+        let row = self.parent_row(frame);
+        self.frames[frame].present.resize(row, false);
+        self.frames[frame].present.push(true);
+    }
+
+    fn row(&mut self, frame: usize) {
+        let row = self.parent_row(frame);
+        self.frames[frame].parents.push(row as u32);
+        self.frames[frame].records.push(self.current.0);
+    }
+}
+
+impl Placement<'_> {
+    fn parent_row(&self, frame: usize) -> usize {
+        self.frames[self.plan.frames[frame].parent.unwrap_or(RECORD)].records.len() - 1
+    }
+
+    fn columns(&self, frame: usize, fields: &[Option<ArrayRef>]) -> Result<Vec<ArrayRef>> {
+        let column = |source| match source {
+            Source::Field(field) => Ok(fields[field].clone().expect("each column's field is decoded")),
+            Source::List(list) => self.list_array(list, self.frames[frame].records.len(), fields),
+        };
+        self.plan.frames[frame].columns.iter().map(|own| column(own.source)).collect()
+    }
+
+    fn list_array(&self, frame: usize, lists: usize, fields: &[Option<ArrayRef>]) -> Result<ArrayRef> {
+        let (shape, rows) = (&self.plan.frames[frame], &self.frames[frame]);
+        let mut columns = self.columns(frame, fields)?;
+        let elements: ArrayRef = if shape.is_elementary {
+            columns.swap_remove(0)
+        } else {
+            let members = shape.columns.iter().map(|column| self.plan.arrow_field(column)).collect();
+            Arc::new(StructArray::try_new(members, columns, None)?)
+        };
+        let mut lengths = vec![0; lists];
+        rows.parents.iter().for_each(|&parent| lengths[parent as usize] += 1);
+        let nulls = NullBuffer::from_iter((0..lists).map(|row| rows.present.get(row) == Some(&true)));
+        let element = Arc::new(ArrowField::new_list_field(elements.data_type().clone(), true));
+        Ok(Arc::new(ListArray::try_new(element, OffsetBuffer::from_lengths(lengths), elements, Some(nulls))?))
+    }
+}
+
+/// What is wrong in a chunk.
+pub(super) struct Faults {
+    on_error: OnError,
+    /// The first fault of each record, by the record's index: a position in the chunk, and what is wrong there.
+    first: BTreeMap<u32, (usize, String)>,
+    counts: FileSummary,
+}
+
+impl Faults {
+    /// A field whose `bytes`, at `position` in the chunk, are not a value.
+    pub(super) fn field(&mut self, record: u32, field: &Field, (position, bytes): (usize, &[u8]), why: Invalid) {
+        if field.lenient {
+            self.counts.invalid_in_alternatives += 1;
+        } else if self.on_error == OnError::Null {
+            self.counts.nulled += 1;
+        } else if field.sensitive {
+            self.record(record, position, || format!("field {} (sensitive): {why}", field.label));
+        } else {
+            self.record(record, position, || format!("field {}, bytes {}: {why}", field.label, Hex(bytes)));
+        }
+    }
+
+    /// Keeps a fault unless an earlier one makes it moot.
+    fn record(&mut self, record: u32, position: usize, message: impl FnOnce() -> String) {
+        let rival = match self.on_error {
+            OnError::Reject => self.first.get_key_value(&record),
+            _ => self.first.first_key_value(),
+        };
+        if rival.is_none_or(|(&other, &(at, _))| (record, position) < (other, at)) {
+            self.first.insert(record, (position, message()));
+        }
+    }
+}
+
+pub(super) fn decode(decoder: &Decoder, file: usize, cut: &Cut, input: &[u8]) -> Result<Decoded> {
+    let layout = &*decoder.layout;
+    let bytes = cut.bytes(input);
+    let counts = FileSummary { records: cut.records.len() as u64, blank_lines: cut.blank_lines, ..FileSummary::default() };
+    let mut faults = Faults { on_error: layout.options.on_error, first: BTreeMap::new(), counts };
+    let (placements, untyped) = place(layout, &cut.records, bytes, &mut faults);
+
+    let mut rows = Vec::new();
+    for (index, placement) in placements.iter().enumerate() {
+        let mut fields = vec![None; placement.plan.fields.len()];
+        for part in 0..placement.plan.parts.len() {
+            PartReader { kernel: decoder.kernel, layout, placement, part, bytes }.read(&mut fields, &mut faults);
+        }
+        for output in decoder.outputs.iter().filter(|output| output.plan == index) {
+            let frame = &placement.frames[output.frame];
+            let numbers = frame.records.iter().map(|&record| cut.number(cut.records[record as usize]) as i64);
+            let (columns, parents) = (placement.columns(output.frame, &fields)?, frame.parents.clone());
+            rows.push(Rows { columns, records: numbers.collect::<Vec<_>>().into(), parents });
+        }
+    }
+
+    let mut rejects = Vec::new();
+    for (index, (position, why)) in faults.first {
+        let record = cut.records[index as usize];
+        let reason = format!("record {}, offset {}: {why}", cut.number(record), cut.file_offset(position));
+        if layout.options.on_error != OnError::Reject {
+            return Err(Error::data(reason));
+        }
+        let mut framed = Vec::new();
+        layout.framing.write(&bytes[record.range()], &mut framed, &mut None).map_err(|_| Error::data(&reason))?;
+        rejects.push(Reject { file, record: cut.number(record), bytes: framed, reason });
+    }
+    let untyped = untyped.into_iter().map(|record| cut.number(record) as i64).collect();
+    Ok(Decoded { rows, rejects, untyped, counts: faults.counts })
+}
+
+/// Finds each record's parts, by plan. Also returns the records that have no plan.
+fn place<'a>(layout: &'a Layout, records: &[Record], bytes: &[u8], faults: &mut Faults) -> (Vec<Placement<'a>>, Vec<Record>) {
+    let empty = |plan: &'a Plan| Placement {
+        plan,
+        frames: vec![FrameRows::default(); plan.frames.len()],
+        spots: vec![Vec::new(); plan.parts.len()],
+        current: (0, Record { start: 0, length: 0, number: 0 }),
+    };
+    let mut placements: Vec<_> = layout.plans.iter().map(empty).collect();
+    let check_length = |faults: &mut Faults, index: u32, record: Record, extent: Extent| {
+        if let Err(why) = layout.check_length(record.length as usize, extent) {
+            faults.record(index, record.start as usize, || why);
+        }
+    };
+    if let ([only], []) = (placements.as_mut_slice(), layout.record_types.as_slice())
+        && only.plan.is_flat()
+    {
+        let extent = Extent { needed: only.plan.parts[0].width, full: only.plan.length, is_guess: false };
+        (0..).zip(records).for_each(|(index, &record)| check_length(faults, index, record, extent));
+        only.frames[RECORD].records = (0..records.len() as u32).collect();
+        only.spots[0] = records.iter().map(|record| Spot { start: record.start, available: record.length }).collect();
+        return (placements, Vec::new());
+    }
+
+    let (mut walk, mut untyped) = (Walk::default(), Vec::new());
+    for (index, &record) in (0..).zip(records) {
+        let content = &bytes[record.range()];
+        let walked = layout.classify(content).inspect_err(|_| untyped.push(record)).and_then(|plan| {
+            let placement = &mut placements[plan];
+            placement.current = (index, record);
+            placement.frames[RECORD].records.push(index);
+            walk.run(&layout.plans[plan], content, placement)
+        });
+        match walked {
+            Ok(extent) => check_length(faults, index, record, extent),
+            Err(Stop::BadCount(..)) if faults.on_error == OnError::Null => faults.counts.nulled += 1,
+            Err(Stop::BadCount(at, why) | Stop::NoRule(at, why)) => {
+                faults.record(index, record.start as usize + at.min(content.len()), || why);
+            }
+        }
+    }
+    for Placement { plan, frames, spots, .. } in &mut placements {
+        for (part, spots) in plan.parts.iter().zip(spots) {
+            spots.resize(frames[part.frame].records.len(), Spot::ABSENT);
+        }
+    }
+    (placements, untyped)
+}

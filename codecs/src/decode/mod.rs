@@ -1,0 +1,145 @@
+//! Records to Arrow batches.
+
+mod assemble;
+mod chunk;
+mod column;
+mod events;
+mod feed;
+mod layout;
+mod part;
+mod reader;
+mod tables;
+mod totals;
+
+use std::sync::Arc;
+
+use arrow_schema::SchemaRef;
+use serde::Serialize;
+
+pub use self::events::{Batch, Event, FileSummary, Reject, Total};
+pub(crate) use self::layout::Layout;
+pub use self::reader::Reader;
+use self::tables::Output;
+use crate::copybook::Copybook;
+use crate::error::{Error, Result};
+use crate::input::Input;
+use crate::kernel::{Kernel, Simd};
+use crate::options::ReadOptions;
+use crate::plan::{RECORD, Source};
+
+/// A copybook and reading options, compiled. Cloning is cheap.
+#[derive(Clone)]
+pub struct Decoder {
+    pub(crate) layout: Arc<Layout>,
+    outputs: Arc<[Output]>,
+    kernel: Kernel,
+}
+
+/// A table that a [`Decoder`] fills.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Table {
+    /// From the `record` or `child` option. The one table of a file without record types has none.
+    pub name: Option<String>,
+    /// Its columns.
+    pub schema: SchemaRef,
+}
+
+/// Where a column comes from.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ColumnOrigin {
+    /// The column's name.
+    pub name: String,
+    /// The field as COBOL would refer to it, such as `AMOUNT(2)`.
+    pub field: String,
+    /// From 0, with every table at its most.
+    pub offset: usize,
+    /// In bytes.
+    pub length: usize,
+    /// The Arrow type.
+    #[serde(rename = "type")]
+    pub data_type: String,
+    /// As in [`Entry::storage`](crate::Entry::storage).
+    pub storage: String,
+    /// The field's index in [`Copybook::entries`].
+    #[serde(skip)]
+    pub entry: usize,
+}
+
+impl Decoder {
+    /// Compiles a copybook. The kernels are [`Simd::from_environment`]'s.
+    pub fn new(copybook: &Copybook, options: &ReadOptions) -> Result<Self> {
+        let kernel = Kernel::new(Simd::from_environment()?)?;
+        let layout = Layout::new(&Arc::new(copybook.clone()), options)?;
+        Ok(Self { outputs: tables::outputs(&layout)?.into(), layout: Arc::new(layout), kernel })
+    }
+
+    /// Uses another level's kernels. Fails if the CPU lacks it.
+    pub fn with_simd(self, level: Simd) -> Result<Self> {
+        Ok(Self { kernel: Kernel::new(level)?, ..self })
+    }
+
+    /// The level in use.
+    pub fn simd(&self) -> Simd {
+        self.kernel.level()
+    }
+
+    /// Reads only these columns of its one table, by index. The others are not validated.
+    pub fn with_projection(self, columns: &[usize]) -> Result<Self> {
+        let mut layout = Layout::clone(&self.layout);
+        let all = &mut layout.plans[0].frames[RECORD].columns;
+        let chosen = columns.iter().map(|&index| all.get(index).cloned()).collect::<Option<_>>();
+        *all = chosen.filter(|_| self.outputs.len() == 1).ok_or_else(|| {
+            Error::options("a projection needs a decoder with one table, and the indexes of its columns")
+        })?;
+        layout.plans[0].list_needed_fields();
+        Ok(Self { outputs: tables::outputs(&layout)?.into(), layout: Arc::new(layout), ..self })
+    }
+
+    /// The tables, which [`Batch::table`] indexes: record types in order, each followed by its child tables.
+    pub fn tables(&self) -> Vec<Table> {
+        let table = |output: &Output| Table { name: output.name.clone(), schema: Arc::clone(&output.schema) };
+        self.outputs.iter().filter(|output| output.table.is_some()).map(table).collect()
+    }
+
+    /// The columns of the first table.
+    pub fn schema(&self) -> SchemaRef {
+        let first = self.outputs.iter().find(|output| output.table.is_some());
+        Arc::clone(&first.unwrap_or(&self.outputs[0]).schema)
+    }
+
+    /// Where the first record type's columns come from.
+    pub fn origins(&self) -> Vec<ColumnOrigin> {
+        let (plan, copybook) = (&self.layout.plans[0], &self.layout.copybook);
+        let entries: Vec<usize> = (0..copybook.items.len()).filter(|&id| copybook.items[id].level > 0).collect();
+        let origin = |column: &crate::plan::Column| {
+            let item = &copybook.items[column.item];
+            let (field, offset, length) = match column.source {
+                Source::Field(field) => {
+                    let field = &plan.fields[field];
+                    (field.label.clone(), plan.nominal_offset(field), field.width)
+                }
+                Source::List(frame) => {
+                    let span = copybook.items[plan.frames[frame].item].span();
+                    (item.label().to_owned(), span.start, span.len())
+                }
+            };
+            ColumnOrigin {
+                name: column.name.clone(),
+                field,
+                offset,
+                length,
+                data_type: plan.arrow_field(column).data_type().to_string(),
+                storage: item.storage(),
+                entry: entries.partition_point(|&id| id < column.item),
+            }
+        };
+        plan.frames[RECORD].columns.iter().map(origin).collect()
+    }
+
+    /// Starts reading the inputs in order, on rayon's global pool. Do not iterate from one of that pool's threads.
+    pub fn read(&self, inputs: impl IntoIterator<Item = Input>) -> Reader {
+        Reader::start(self.clone(), inputs.into_iter().collect())
+    }
+}

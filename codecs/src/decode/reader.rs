@@ -1,0 +1,113 @@
+//! The consumer's end of decoding.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
+
+use super::assemble::Assembler;
+use super::feed::{Message, feed};
+use super::{Decoder, Event};
+use crate::error::{Error, ErrorKind, Result};
+use crate::input::Input;
+use crate::inspect;
+
+const DEFAULT_MAX_REJECTS: u64 = 1000;
+
+/// Yields [`Event`]s in file order, and nothing after an error.
+///
+/// Decoding runs only a few batches ahead of the consumer, and stops when this is dropped. A file's rows are known to
+/// be whole only once its [`Event::FileDone`] has come.
+pub struct Reader {
+    decoder: Decoder,
+    inputs: Arc<[Input]>,
+    messages: Receiver<Message>,
+    ready: VecDeque<Event>,
+    /// Of the current file. `None` once reading is over.
+    assembler: Option<Assembler>,
+    rejected: u64,
+    progress: Arc<AtomicU64>,
+    stop: Option<Arc<AtomicBool>>,
+}
+
+impl Reader {
+    pub(super) fn start(decoder: Decoder, inputs: Arc<[Input]>) -> Self {
+        let (sender, messages) = bounded(2 * rayon::current_num_threads() + 1);
+        let progress = Arc::default();
+        let shared = (decoder.clone(), Arc::clone(&inputs), Arc::clone(&progress));
+        // If the thread cannot start, the dropped sender reports it.
+        let _ = std::thread::Builder::new().name("nybble-feed".into()).spawn(move || feed(&shared.0, &shared.1, &shared.2, &sender));
+        let assembler = (!inputs.is_empty()).then(|| Assembler::new(&decoder.outputs, 0));
+        Self { decoder, inputs, messages, ready: VecDeque::new(), assembler, rejected: 0, progress, stop: None }
+    }
+
+    /// Ends with [`ErrorKind::Interrupted`] soon after `flag` is set, even while it waits for a pipe.
+    pub fn with_stop_flag(self, flag: Arc<AtomicBool>) -> Self {
+        Self { stop: Some(flag), ..self }
+    }
+
+    /// Stored bytes of all inputs taken so far, for a progress bar.
+    pub fn bytes_read(&self) -> u64 {
+        self.progress.load(Ordering::Relaxed)
+    }
+
+    fn receive<T>(&self, from: &Receiver<T>) -> Result<T> {
+        loop {
+            if self.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed)) {
+                return Err(Error::new(ErrorKind::Interrupted, "interrupted"));
+            }
+            match from.recv_timeout(Duration::from_millis(50)) {
+                Ok(message) => return Ok(message),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Err(Error::new(ErrorKind::Io, "a decoding thread stopped")),
+            }
+        }
+    }
+
+    fn step(&mut self, mut assembler: Assembler) -> Result<()> {
+        let file = assembler.summary.file;
+        let name = self.inputs[file].name();
+        match self.receive(&self.messages)? {
+            Message::Chunk(chunk) => {
+                let decoded = self.receive(&chunk)??;
+                let most = self.decoder.layout.options.max_rejects.unwrap_or(DEFAULT_MAX_REJECTS);
+                if let Some(excess) = decoded.rejects.get(usize::try_from(most - self.rejected).unwrap_or(usize::MAX)) {
+                    return Err(Error::data(format!("{name}: {}; that is more rejects than max_rejects, {most}", excess.reason)));
+                }
+                self.rejected += decoded.rejects.len() as u64;
+                assembler.chunk(decoded, &mut self.ready).map_err(|error| error.within(name))?;
+                self.assembler = Some(assembler);
+            }
+            Message::End(outcome) => {
+                outcome?;
+                self.inputs[file].check_unchanged(None)?;
+                if self.inputs[file].range.as_ref().is_none_or(|range| range.start == 0) || assembler.summary.records > 0 {
+                    self.ready.push_back(Event::FileDone(assembler.finish().map_err(|error| error.within(name))?));
+                }
+                self.assembler = (file + 1 < self.inputs.len()).then(|| Assembler::new(&self.decoder.outputs, file + 1));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<Event>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.ready.is_empty() {
+            let assembler = self.assembler.take()?;
+            let file = assembler.summary.file;
+            if let Err(mut error) = self.step(assembler) {
+                self.ready.clear();
+                if error.kind() == ErrorKind::Data && error.help().is_none() {
+                    error = error.with_help(inspect::hint(&self.decoder.layout, &self.inputs[file]));
+                }
+                return Some(Err(error));
+            }
+        }
+        self.ready.pop_front().map(Ok)
+    }
+}

@@ -1,0 +1,149 @@
+//! Record and block descriptor words: RECFM=V, VB and VBS.
+
+use super::{Cut, Framer, Misframed, cut_off};
+use crate::error::Hex;
+use crate::limits;
+use crate::options::{ByteOrder, ReadOptions};
+
+pub(super) const WORD: usize = 4;
+/// In a block descriptor, says that the other 31 bits are the length.
+const LARGE_BLOCK: u32 = 1 << 31;
+
+/// Which piece of a record a descriptor stands before.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Segment {
+    Whole = 0,
+    First = 1,
+    Last = 2,
+    Middle = 3,
+}
+
+/// How a descriptor word holds a length.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Descriptor {
+    little_endian: bool,
+    excludes_itself: bool,
+}
+
+impl Descriptor {
+    pub(crate) fn new(options: &ReadOptions) -> Self {
+        Self { little_endian: options.rdw_order == ByteOrder::Little, excludes_itself: options.rdw_excludes_header }
+    }
+
+    /// What to add to the length of what follows a word, to get the number in it.
+    fn own_size(self) -> usize {
+        if self.excludes_itself { 0 } else { WORD }
+    }
+
+    /// The length of what follows, and which piece it is.
+    fn read(self, word: [u8; WORD]) -> Option<(usize, Segment)> {
+        let (length, segment) = match (word, self.little_endian) {
+            ([high, low, code @ 0..=3, 0], false) => {
+                ([high, low], [Segment::Whole, Segment::First, Segment::Last, Segment::Middle][usize::from(code)])
+            }
+            ([0, 0, low, high], true) => ([high, low], Segment::Whole),
+            _ => return None,
+        };
+        Some((usize::from(u16::from_be_bytes(length)).checked_sub(self.own_size())?, segment))
+    }
+
+    fn read_block(self, word: [u8; WORD]) -> Option<usize> {
+        let large = u32::from_be_bytes(word);
+        let length = match self.read(word) {
+            _ if !self.little_endian && large & LARGE_BLOCK != 0 => {
+                ((large & !LARGE_BLOCK) as usize).checked_sub(self.own_size())?
+            }
+            Some((length, Segment::Whole)) => length,
+            _ => return None,
+        };
+        (WORD..=limits::RECORD_LENGTH).contains(&length).then_some(length)
+    }
+
+    pub(super) fn write(self, length: usize, segment: Segment) -> Option<[u8; WORD]> {
+        let [high, low] = u16::try_from(length + self.own_size()).ok()?.to_be_bytes();
+        match self.little_endian {
+            false => Some([high, low, segment as u8, 0]),
+            true => (segment == Segment::Whole).then_some([0, 0, low, high]),
+        }
+    }
+
+    /// `bytes` is nothing but described records, as a block's content is.
+    pub(crate) fn tiles(self, mut bytes: &[u8]) -> bool {
+        while let Some((word, rest)) = bytes.split_first_chunk() {
+            match self.read(*word).filter(|record| record.0 > 0).and_then(|(length, _)| rest.get(length..)) {
+                Some([]) => return true,
+                Some(rest) => bytes = rest,
+                None => break,
+            }
+        }
+        false
+    }
+}
+
+impl Framer {
+    pub(super) fn described(
+        &mut self,
+        input: &[u8],
+        at_end: bool,
+        descriptor: Descriptor,
+        blocked: bool,
+        cut: &mut Cut,
+    ) -> Result<(), Misframed> {
+        // These run ahead of the cut, which moves only past whole records.
+        let (mut at, mut in_block) = (0, self.in_block);
+        // Where in `joined` the unfinished spanned record starts.
+        let mut open: Option<usize> = None;
+        while open.is_some() || self.has_room(cut) {
+            let rest = &input[at..];
+            let Some((&word, rest)) = rest.split_first_chunk() else {
+                return match (at_end, rest.len(), open) {
+                    (false, ..) => Ok(()),
+                    (true, 0, None) if in_block == 0 => Ok(()),
+                    (true, 0, None) => Err((at, format!("the file ends {in_block} bytes before its last block does"))),
+                    (true, 0, Some(_)) => Err((at, "the file ends inside a spanned record".into())),
+                    (true, left, _) => Err((at, cut_off("descriptor word", WORD, left))),
+                };
+            };
+            let invalid = |what: &str| (at, format!("{} is not a {what} descriptor word", Hex(&word)));
+            if blocked && in_block == 0 {
+                in_block = descriptor.read_block(word).ok_or_else(|| invalid("block"))?;
+                at += WORD;
+                continue;
+            }
+            let (length, segment) = descriptor.read(word).ok_or_else(|| invalid("record"))?;
+            if blocked {
+                let overrun = || (at, format!("the record takes {} bytes, but its block has {in_block} left", length + WORD));
+                in_block = in_block.checked_sub(length + WORD).ok_or_else(overrun)?;
+            }
+            let Some(bytes) = rest.get(..length) else {
+                return if at_end { Err((at, cut_off("record", length, rest.len()))) } else { Ok(()) };
+            };
+            if open.is_some() != matches!(segment, Segment::Middle | Segment::Last) {
+                return Err((at, "a spanned record's segments are out of order".into()));
+            }
+            if segment == Segment::First && !std::mem::replace(&mut self.joining, true) && !cut.records.is_empty() {
+                return Ok(());
+            }
+            at += WORD;
+            if self.joining {
+                let start = *open.get_or_insert(cut.joined.len());
+                if at - cut.consumed + length > 2 * limits::RECORD_LENGTH {
+                    return Err((cut.consumed, format!("the spanned record is longer than {} bytes", limits::RECORD_LENGTH)));
+                }
+                cut.seams.push((cut.joined.len(), at));
+                cut.joined.extend_from_slice(bytes);
+                if matches!(segment, Segment::Whole | Segment::Last) {
+                    cut.push(start, cut.joined.len() - start);
+                    open = None;
+                }
+            } else {
+                cut.push(at, length);
+            }
+            at += length;
+            if open.is_none() {
+                (cut.consumed, self.in_block) = (at, in_block);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! Putting records into their framing.
+
+use super::descriptor::{Descriptor, Segment, WORD};
+use super::{Framing, line_ends};
+
+/// Half a 3390 track, the block size that z/OS picks by default.
+const BLOCK: usize = 27_998;
+
+impl Framing {
+    /// Appends a record to `out`. `block` is where in `out` the last block starts, if it can take more.
+    pub(crate) fn write(self, record: &[u8], out: &mut Vec<u8>, block: &mut Option<usize>) -> Result<(), String> {
+        let too_long = || format!("the record has {} bytes, too many for a descriptor word", record.len());
+        match self {
+            Self::Fixed(_) | Self::Measured => out.extend_from_slice(record),
+            Self::Lines { ebcdic } => {
+                let ends = line_ends(ebcdic);
+                if record.is_empty() || record.ends_with(b"\r") || record.iter().any(|byte| ends.contains(byte)) {
+                    return Err("the record holds a line end, so it cannot be a line of text".into());
+                }
+                out.extend_from_slice(record);
+                out.push(ends[0]);
+            }
+            Self::Described { descriptor, blocked: false } => {
+                out.extend(descriptor.write(record.len(), Segment::Whole).ok_or_else(too_long)?);
+                out.extend_from_slice(record);
+            }
+            Self::Described { descriptor, blocked: true } if record.len() + 2 * WORD <= BLOCK => {
+                write_in_block(descriptor, record, Segment::Whole, out, block).ok_or_else(too_long)?;
+            }
+            Self::Described { descriptor, blocked: true } => {
+                let pieces = record.chunks(BLOCK - 2 * WORD);
+                let last = pieces.len() - 1;
+                for (index, piece) in pieces.enumerate() {
+                    let segment = match index {
+                        0 => Segment::First,
+                        _ if index == last => Segment::Last,
+                        _ => Segment::Middle,
+                    };
+                    write_in_block(descriptor, piece, segment, out, block).ok_or_else(too_long)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn write_in_block(
+    descriptor: Descriptor,
+    bytes: &[u8],
+    segment: Segment,
+    out: &mut Vec<u8>,
+    block: &mut Option<usize>,
+) -> Option<()> {
+    let start = block.filter(|start| out.len() - start + WORD + bytes.len() <= BLOCK).unwrap_or_else(|| {
+        out.extend([0; WORD]);
+        out.len() - WORD
+    });
+    *block = Some(start);
+    out.extend(descriptor.write(bytes.len(), segment)?);
+    out.extend_from_slice(bytes);
+    let word = descriptor.write(out.len() - start - WORD, Segment::Whole)?;
+    out[start..start + WORD].copy_from_slice(&word);
+    Some(())
+}

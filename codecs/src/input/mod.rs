@@ -1,0 +1,253 @@
+//! Files, pipes and memory as sources of bytes.
+
+mod mapping;
+mod window;
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use flate2::read::MultiGzDecoder;
+
+use self::mapping::Mapping;
+pub(crate) use self::window::{Bytes, Window};
+use crate::error::{Error, ErrorKind, Result};
+use crate::options::Compression;
+
+/// Below this, reading a file is cheaper than mapping it.
+const SMALLEST_MAPPED: u64 = 256 << 10;
+/// The magic number and the deflate method.
+const GZIP: [u8; 3] = [0x1F, 0x8B, 0x08];
+/// How much of a file explains an error.
+const SAMPLE: usize = 256 << 10;
+
+/// Something to read records from.
+///
+/// It holds no file open. It remembers a file's size, times and identity, and reading fails if any has changed.
+#[derive(Clone)]
+pub struct Input {
+    name: Arc<str>,
+    source: Source,
+    pub(crate) range: Option<Range<u64>>,
+}
+
+#[derive(Clone)]
+enum Source {
+    File(PathBuf, Stamp),
+    /// Readable once: a named pipe, or standard input. It keeps its first bytes.
+    Pipe(Option<PathBuf>, Arc<OnceLock<Vec<u8>>>),
+    /// A pipe's content, in a file with no name.
+    Spool(Arc<File>, u64),
+    Memory(Arc<Bytes>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Stamp {
+    identity: (u64, u64),
+    size: u64,
+    times: [i64; 4],
+}
+
+impl Stamp {
+    fn of(file: &Metadata) -> Self {
+        let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
+        Self { identity: (file.dev(), file.ino()), size: file.len(), times }
+    }
+}
+
+/// What [`Input::hash`] finds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Content {
+    /// BLAKE3, in lower-case hex.
+    pub hash: String,
+    /// Bytes hashed.
+    pub length: u64,
+}
+
+impl Input {
+    /// A file or a named pipe. `-` is standard input.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        if path == Path::new("-") {
+            return Ok(Self { name: "standard input".into(), source: Source::Pipe(None, Arc::default()), range: None });
+        }
+        let name = path.display().to_string();
+        let source = match fs::metadata(path).map_err(|error| Error::reading(&name, &error))? {
+            folder if folder.is_dir() => {
+                let error = Error::new(ErrorKind::Io, format!("cannot read {name}: it is a folder"));
+                return Err(error.with_help(format!("name the files in it, as in {}", path.join("*").display())));
+            }
+            file if file.is_file() => Source::File(path.to_owned(), Stamp::of(&file)),
+            _ => Source::Pipe(Some(path.to_owned()), Arc::default()),
+        };
+        Ok(Self { name: name.into(), source, range: None })
+    }
+
+    /// Bytes in memory, with a name for messages.
+    pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Self {
+        Self { name: name.into(), source: Source::Memory(Arc::new(Bytes::Owned(bytes))), range: None }
+    }
+
+    /// Reads only the records that start in `bytes`, so that ranges which cover a file read it once between them.
+    /// Only plain fixed-length records can be found from the middle: otherwise the range that starts at 0 reads all.
+    pub fn with_range(self, bytes: Range<u64>) -> Self {
+        Self { range: Some(bytes), ..self }
+    }
+
+    /// The path as given, or `standard input`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its size as stored. A pipe has none.
+    pub fn size(&self) -> Option<u64> {
+        match &self.source {
+            Source::File(_, stamp) => Some(stamp.size),
+            Source::Pipe(..) => None,
+            Source::Spool(_, size) => Some(*size),
+            Source::Memory(bytes) => Some(bytes.len() as u64),
+        }
+    }
+
+    /// Drains a pipe into a private temporary file, so that it can be both hashed and read. A file is left as it is.
+    pub fn spooled(self) -> Result<Self> {
+        if !matches!(self.source, Source::Pipe(..)) {
+            return Ok(self);
+        }
+        let copy = || {
+            let mut file = tempfile::tempfile()?;
+            let size = io::copy(&mut self.stored()?, &mut file)?;
+            Ok(Source::Spool(Arc::new(file), size))
+        };
+        let source = copy().map_err(|error| Error::reading(format_args!("{} into a temporary file", self.name), &error))?;
+        Ok(Self { source, ..self })
+    }
+
+    /// Hashes the content after decompression, or only its first `limit` bytes.
+    pub fn hash(&self, compression: Compression, limit: Option<u64>) -> Result<Content> {
+        /// Enough for threads to share, yet little to keep resident.
+        const STEP: u64 = 16 << 20;
+        let mut hasher = blake3::Hasher::new();
+        let mut window = self.window(compression, &Arc::default())?;
+        loop {
+            let wanted = limit.map_or(STEP, |limit| STEP.min(limit - hasher.count()));
+            let (bytes, start) = window.share();
+            let length = window.unread().len().min(wanted as usize);
+            bytes.with_range(start..start + length, |bytes| match length {
+                ..0x20000 => hasher.update(&bytes[..length]),
+                _ => hasher.update_rayon(&bytes[..length]),
+            });
+            window.advance(length);
+            if length == 0 && (wanted == 0 || !window.refill().map_err(|error| self.explain(&error))?) {
+                self.check_unchanged(Some(&bytes))?;
+                return Ok(Content { hash: hasher.finalize().to_hex().to_string(), length: hasher.count() });
+            }
+        }
+    }
+
+    /// Fails if the file is not as it was when opened, or if some of `read` was lost.
+    pub(crate) fn check_unchanged(&self, read: Option<&Bytes>) -> Result<()> {
+        let Source::File(path, then) = &self.source else { return Ok(()) };
+        let how = match fs::metadata(path).map(|file| Stamp::of(&file)) {
+            Err(_) => "it was removed".to_owned(),
+            Ok(now) if now.identity != then.identity => "it was replaced".to_owned(),
+            Ok(now) if now.size > then.size => format!("it grew from {} to {} bytes", then.size, now.size),
+            Ok(now) if now.size < then.size => format!("it shrank from {} to {} bytes", then.size, now.size),
+            Ok(now) if now != *then => "it was written to".to_owned(),
+            Ok(_) if read.is_some_and(Bytes::has_faulted) => "part of it could not be read".to_owned(),
+            Ok(_) => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::Io, format!("{} changed while it was read: {how}", self.name))
+            .with_help("wait until the transfer has finished, then run again"))
+    }
+
+    pub(crate) fn explain(&self, error: &io::Error) -> Error {
+        match (self.check_unchanged(None), error.kind()) {
+            (Err(changed), _) => changed,
+            (_, io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput | io::ErrorKind::InvalidData) => {
+                Error::data(format!("{}: its gzip data is damaged or cut off: {error}", self.name))
+                    .with_help("transfer it again in binary mode; if it is not gzip, add --compression none")
+            }
+            _ => Error::reading(&self.name, error),
+        }
+    }
+
+    /// The bytes as stored.
+    fn stored(&self) -> io::Result<Box<dyn Read + Send>> {
+        Ok(match &self.source {
+            Source::File(path, stamp) => Box::new(File::open(path)?.take(stamp.size)),
+            Source::Pipe(Some(path), _) => Box::new(File::open(path)?),
+            Source::Pipe(None, _) => Box::new(io::stdin()),
+            Source::Spool(file, _) => Box::new(SharedFile(Arc::clone(file), 0)),
+            Source::Memory(bytes) => Box::new(io::Cursor::new(bytes.to_vec())),
+        })
+    }
+
+    /// The content after decompression. `progress` counts stored bytes as they are used.
+    pub(crate) fn window(&self, compression: Compression, progress: &Arc<AtomicU64>) -> Result<Window> {
+        let is_gzip = |start: &[u8]| compression == Compression::Gzip || (compression == Compression::Auto && start.starts_with(&GZIP));
+        let open = || {
+            let whole = match &self.source {
+                Source::Memory(bytes) => Some(Arc::clone(bytes)),
+                Source::File(path, stamp) if stamp.size >= SMALLEST_MAPPED => {
+                    Mapping::new(&File::open(path)?).map(|mapping| Arc::new(Bytes::Mapped(mapping)))
+                }
+                Source::File(_, stamp) => {
+                    let mut bytes = Vec::with_capacity(stamp.size as usize + 1);
+                    self.stored()?.read_to_end(&mut bytes)?;
+                    Some(Arc::new(Bytes::Owned(bytes)))
+                }
+                Source::Spool(file, _) => Mapping::new(file).map(|mapping| Arc::new(Bytes::Mapped(mapping))),
+                Source::Pipe(..) => None,
+            };
+            if let Some(whole) = whole.filter(|bytes| !is_gzip(bytes)) {
+                return Ok(Window::whole(whole, Arc::clone(progress)));
+            }
+            let mut stored = Counted(self.stored()?, Arc::clone(progress));
+            let mut start = Vec::new();
+            (&mut stored).take(GZIP.len() as u64).read_to_end(&mut start)?;
+            let unzip = is_gzip(&start);
+            let stored = io::Cursor::new(start).chain(stored);
+            Window::stream(if unzip { Box::new(MultiGzDecoder::new(stored)) } else { Box::new(stored) })
+        };
+        let window = open().map_err(|error| self.explain(&error))?;
+        if let Source::Pipe(_, head) = &self.source {
+            head.get_or_init(|| window.unread()[..window.unread().len().min(SAMPLE)].to_vec());
+        }
+        Ok(window)
+    }
+
+    /// The start of the content, and its whole length if that is known without reading on.
+    pub(crate) fn sample(&self, compression: Compression) -> Result<(Vec<u8>, Option<u64>)> {
+        if let Source::Pipe(_, head) = &self.source
+            && let Some(head) = head.get()
+        {
+            return Ok((head.clone(), (head.len() < SAMPLE).then_some(head.len() as u64)));
+        }
+        let window = self.window(compression, &Arc::default())?;
+        let content = window.unread();
+        Ok((content[..content.len().min(SAMPLE)].to_vec(), window.is_last().then_some(content.len() as u64)))
+    }
+}
+
+/// Reads a file that others read too, from a position of its own.
+struct SharedFile(Arc<File>, u64);
+
+impl Read for SharedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read_at(buffer, self.1).inspect(|&count| self.1 += count as u64)
+    }
+}
+
+struct Counted(Box<dyn Read + Send>, Arc<AtomicU64>);
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| _ = self.1.fetch_add(count as u64, Ordering::Relaxed))
+    }
+}

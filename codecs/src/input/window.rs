@@ -1,0 +1,97 @@
+//! The part of an input that is in memory: all of a mapped file, or the next stretch of a stream.
+
+use std::io::{self, Read};
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::mapping::Mapping;
+
+/// How much of a stream is read at a time.
+const STRETCH: usize = 2 << 20;
+
+pub(crate) enum Bytes {
+    Mapped(Mapping),
+    Owned(Vec<u8>),
+}
+
+impl Bytes {
+    pub(super) fn has_faulted(&self) -> bool {
+        matches!(self, Self::Mapped(mapping) if mapping.has_faulted())
+    }
+
+    /// Runs `work` on the bytes from the start of `range` onwards, with that range resident only meanwhile.
+    pub(crate) fn with_range<T>(&self, range: Range<usize>, work: impl FnOnce(&[u8]) -> T) -> T {
+        let Self::Mapped(mapping) = self else { return work(&self[range.start..]) };
+        mapping.load(range.clone());
+        let result = work(&mapping[range.start..]);
+        mapping.release(range);
+        result
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(mapping) => mapping,
+            Self::Owned(bytes) => bytes,
+        }
+    }
+}
+
+pub(crate) struct Window {
+    bytes: Arc<Bytes>,
+    start: usize,
+    /// What comes after `bytes`.
+    stream: Option<Box<dyn Read + Send>>,
+    /// A stream counts its own bytes, before decompression.
+    progress: Option<Arc<AtomicU64>>,
+}
+
+impl Window {
+    pub(super) fn whole(bytes: Arc<Bytes>, progress: Arc<AtomicU64>) -> Self {
+        Self { bytes, start: 0, stream: None, progress: Some(progress) }
+    }
+
+    pub(super) fn stream(stream: Box<dyn Read + Send>) -> io::Result<Self> {
+        let mut window = Self { bytes: Arc::new(Bytes::Owned(Vec::new())), start: 0, stream: Some(stream), progress: None };
+        window.refill()?;
+        Ok(window)
+    }
+
+    pub(crate) fn unread(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+
+    /// Nothing comes after the unread bytes.
+    pub(crate) fn is_last(&self) -> bool {
+        self.stream.is_none()
+    }
+
+    /// The bytes, and where the unread ones start.
+    pub(crate) fn share(&self) -> (Arc<Bytes>, usize) {
+        (Arc::clone(&self.bytes), self.start)
+    }
+
+    pub(crate) fn advance(&mut self, count: usize) {
+        self.start += count;
+        self.progress.iter().for_each(|progress| _ = progress.fetch_add(count as u64, Ordering::Relaxed));
+    }
+
+    /// Adds to the unread bytes, or learns that they are the last. False if that was known already.
+    pub(crate) fn refill(&mut self) -> io::Result<bool> {
+        let Some(stream) = &mut self.stream else { return Ok(false) };
+        let kept = &self.bytes[self.start..];
+        // Doubling keeps the time linear when one record outgrows many stretches.
+        let wanted = STRETCH.max(kept.len());
+        let mut bytes = Vec::with_capacity(kept.len() + wanted);
+        bytes.extend_from_slice(kept);
+        if stream.take(wanted as u64).read_to_end(&mut bytes)? < wanted {
+            self.stream = None;
+        }
+        (self.bytes, self.start) = (Arc::new(Bytes::Owned(bytes)), 0);
+        Ok(true)
+    }
+}

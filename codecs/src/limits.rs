@@ -1,0 +1,14 @@
+//! Sizes past which input is refused. `docs/reading-files.md` lists them for users.
+
+/// Bytes in a record. z/OS allows 32,760 unless records are spanned.
+pub(crate) const RECORD_LENGTH: usize = 16 << 20;
+/// Columns in a table once OCCURS are expanded.
+pub(crate) const COLUMNS: usize = 100_000;
+/// Bytes that one record decodes to, which REDEFINES can multiply.
+pub(crate) const DECODED_LENGTH: usize = 256 << 20;
+/// Digits in a number: what Decimal128 holds.
+pub(crate) const DIGITS: usize = 38;
+/// COPY statements inside one another.
+pub(crate) const COPY_DEPTH: usize = 32;
+/// Bytes of copybook text, all COPY members and replacements included.
+pub(crate) const COPYBOOK_SIZE: usize = 8 << 20;

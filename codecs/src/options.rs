@@ -1,0 +1,431 @@
+//! How to read a file. The same names serve as flags and as keys of a pipeline's `[[source]]`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer};
+
+use crate::error::Error;
+
+/// An enum that users choose by name, in any letter case. The first variant is the default.
+macro_rules! choice {
+    ($(#[$doc:meta])* $name:ident {
+        $(#[$first_doc:meta])* $first:ident = $first_text:literal,
+        $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)*
+    }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum $name {
+            $(#[$first_doc])*
+            #[default]
+            $first,
+            $($(#[$variant_doc])* $variant,)*
+        }
+
+        impl $name {
+            /// The names that parse, the default first.
+            pub const NAMES: &[&str] = &[$first_text, $($text),*];
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::Error;
+
+            fn from_str(text: &str) -> $crate::Result<Self> {
+                match text.to_ascii_lowercase().replace('_', "-").as_str() {
+                    $first_text => Ok(Self::$first),
+                    $($text => Ok(Self::$variant),)*
+                    _ => Err($crate::Error::options(format!("{text:?} is not one of {}", Self::NAMES.join(", ")))),
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(Self::NAMES[*self as usize])
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                <String as serde::Deserialize>::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+pub(crate) use choice;
+
+choice! {
+    /// How one record is told from the next.
+    Format {
+        /// All of one length (RECFM=F, FB).
+        Fixed = "fixed",
+        /// Each after a record descriptor word (RECFM=V).
+        Rdw = "rdw",
+        /// In blocks with descriptor words (RECFM=VB, VBS).
+        Bdw = "bdw",
+        /// Lines.
+        Text = "text",
+        /// No prefix: the record's counters or type give its length.
+        Odo = "odo",
+        /// A field holds the length of the whole record.
+        LengthField = "length-field",
+    }
+}
+
+choice! {
+    /// Byte order.
+    ByteOrder {
+        /// High byte first, as on z/OS.
+        Big = "big",
+        /// Low byte first, as on x86.
+        Little = "little",
+    }
+}
+
+choice! {
+    /// The format of COMP-1 and COMP-2.
+    Float {
+        /// IBM hexadecimal floating point.
+        Hex = "hex",
+        /// IEEE 754.
+        Ieee = "ieee",
+    }
+}
+
+choice! {
+    /// Where the fields after a table of varying length are.
+    Odo {
+        /// Right after the last occurrence, as on z/OS.
+        Slide = "slide",
+        /// After room for the most occurrences.
+        Padded = "padded",
+    }
+}
+
+choice! {
+    /// Where the fields after a Db2 VARCHAR are.
+    Varchar {
+        /// After room for the longest text.
+        Padded = "padded",
+        /// Right after the text, as UNLOAD with NOPAD writes them.
+        Slide = "slide",
+    }
+}
+
+choice! {
+    /// What OCCURS becomes.
+    Occurs {
+        /// A column for each occurrence.
+        Columns = "columns",
+        /// An Arrow list.
+        List = "list",
+    }
+}
+
+choice! {
+    /// What `PIC N` without a USAGE holds: the compiler's NSYMBOL option.
+    PicN {
+        /// UTF-16.
+        National = "national",
+        /// The code page's double-byte characters.
+        Dbcs = "dbcs",
+    }
+}
+
+choice! {
+    /// What becomes of a record with an invalid field.
+    OnError {
+        /// Reading stops.
+        Fail = "fail",
+        /// The record is set aside.
+        Reject = "reject",
+        /// The field is null.
+        Null = "null",
+    }
+}
+
+choice! {
+    /// Whether input is compressed.
+    Compression {
+        /// Gzip if it starts as gzip does.
+        Auto = "auto",
+        /// Not compressed.
+        None = "none",
+        /// Gzip.
+        Gzip = "gzip",
+    }
+}
+
+choice! {
+    /// A date that stands for no date.
+    NullDate {
+        /// Every digit is 0.
+        Zeros = "zeros",
+        /// Every digit is 9.
+        Nines = "nines",
+    }
+}
+
+/// How to read a file. Start from [`Default`] and set fields.
+///
+/// Fields are named as in the copybook or as their columns are, in any letter case.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The code page; cp037 if unset.
+    #[serde(deserialize_with = "optional_literal")]
+    pub encoding: Option<String>,
+    /// The framing.
+    pub format: Format,
+    /// The length of a fixed record that is padded past the copybook.
+    pub record_length: Option<usize>,
+    /// The field that holds a record's length, for [`Format::LengthField`].
+    pub length_field: Option<String>,
+    /// Big: a descriptor word's first two bytes hold the length. Little: its last two, low byte first.
+    pub rdw_order: ByteOrder,
+    /// A descriptor word's length leaves out its own four bytes.
+    pub rdw_excludes_header: bool,
+    /// Bytes before the first record.
+    pub skip_head: usize,
+    /// Bytes after the last record.
+    pub skip_tail: usize,
+    /// Whether input is compressed.
+    pub compression: Compression,
+    /// The format of COMP-1 and COMP-2.
+    pub float: Float,
+    /// The byte order of COMP-5 and IEEE floats.
+    pub native_order: ByteOrder,
+    /// Where the fields after an OCCURS DEPENDING ON are.
+    pub odo: Odo,
+    /// Where the fields after a VARCHAR are.
+    pub varchar: Varchar,
+    /// What OCCURS becomes.
+    pub occurs: Occurs,
+    /// What `PIC N` holds.
+    pub pic_n: PicN,
+    /// DECIMAL-POINT IS COMMA.
+    pub decimal_comma: bool,
+    /// Which alternative a record holds. The first rule that matches wins.
+    pub when: Vec<When>,
+    /// What becomes of a record with an invalid field.
+    pub on_error: OnError,
+    /// The most records that one read may reject; 1,000 if unset.
+    pub max_rejects: Option<u64>,
+    /// Folders in which to look for COPY members, after the copybook's own.
+    pub copy_path: Vec<PathBuf>,
+    /// Text to replace in the copybook, as `COPY ... REPLACING` would.
+    pub replacing: BTreeMap<String, String>,
+    /// A date or time format for each field that holds one.
+    pub dates: BTreeMap<String, String>,
+    /// The dates that stand for no date.
+    pub null_dates: Vec<NullDate>,
+    /// For each nullable Db2 field: its indicator field, or `before` or `after` for a byte that the copybook omits.
+    pub null_indicators: BTreeMap<String, String>,
+    /// A code page for each field that has its own.
+    #[serde(deserialize_with = "literal_values")]
+    pub field_encodings: BTreeMap<String, String>,
+    /// Fields and groups to keep as bytes.
+    pub raw: Vec<String>,
+    /// The columns to read, in order; all if empty.
+    pub columns: Vec<String>,
+    /// New names for columns.
+    pub rename: BTreeMap<String, String>,
+    /// Fields whose bytes and values no message may show.
+    pub sensitive: Vec<String>,
+    /// A table for each record type, in place of one table for all.
+    pub record: Vec<RecordType>,
+    /// Tables made from OCCURS.
+    pub child: Vec<ChildTable>,
+}
+
+impl ReadOptions {
+    /// The keys that deserializing accepts.
+    pub const KEYS: &[&str] = &[
+        "encoding",
+        "format",
+        "record_length",
+        "length_field",
+        "rdw_order",
+        "rdw_excludes_header",
+        "skip_head",
+        "skip_tail",
+        "compression",
+        "float",
+        "native_order",
+        "odo",
+        "varchar",
+        "occurs",
+        "pic_n",
+        "decimal_comma",
+        "when",
+        "on_error",
+        "max_rejects",
+        "copy_path",
+        "replacing",
+        "dates",
+        "null_dates",
+        "null_indicators",
+        "field_encodings",
+        "raw",
+        "columns",
+        "rename",
+        "sensitive",
+        "record",
+        "child",
+    ];
+}
+
+/// A rule that chooses a REDEFINES alternative or 01 level: `GROUP:FIELD=V[,FIELD=V]`, or `GROUP:*` for any record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct When {
+    pub(crate) group: String,
+    pub(crate) conditions: Vec<(String, String)>,
+}
+
+impl FromStr for When {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let malformed = || Error::options(format!("{text:?} is not of the form GROUP:FIELD=VALUE[,FIELD=VALUE]"));
+        let (group, tests) = text.split_once(':').ok_or_else(malformed)?;
+        let condition = |test: &str| test.split_once('=').map(|(field, value)| (field.trim().into(), value.into()));
+        let conditions = match tests.trim() {
+            "*" => Vec::new(),
+            _ => tests.split(',').map(condition).collect::<Option<_>>().ok_or_else(malformed)?,
+        };
+        Ok(Self { group: group.trim().to_owned(), conditions })
+    }
+}
+
+impl<'de> Deserialize<'de> for When {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
+/// One of a file's record types.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RecordType {
+    /// The table that takes these records. Without one they are checked and dropped.
+    pub table: Option<String>,
+    /// The REDEFINES alternative or 01 level that describes them.
+    pub group: String,
+    /// For each field, the values that mark this type. Empty matches any record.
+    #[serde(default, deserialize_with = "literal_lists")]
+    pub when: BTreeMap<String, Vec<String>>,
+    /// The record type, by table or group, whose latest record each of these belongs to.
+    pub parent: Option<String>,
+    /// Columns to copy from the parent.
+    #[serde(default)]
+    pub carry: Vec<String>,
+    /// Makes this type a trailer.
+    pub totals: Option<ControlTotals>,
+}
+
+/// What a trailer says about the records since the last trailer.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ControlTotals {
+    /// The record types that are counted and summed, by table or group.
+    #[serde(deserialize_with = "literal_list")]
+    pub of: Vec<String>,
+    /// The trailer's field that counts them.
+    pub count: Option<String>,
+    /// For each of the trailer's totals, the column that it sums.
+    #[serde(default)]
+    pub sums: BTreeMap<String, String>,
+}
+
+/// A table with a row for each occurrence of an OCCURS item.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ChildTable {
+    /// The table's name.
+    pub table: String,
+    /// The item that has the OCCURS clause.
+    pub occurs: String,
+    /// Columns to copy from the parent's row.
+    #[serde(default)]
+    pub key: Vec<String>,
+}
+
+/// Text, a whole number that people type without quotes, or a list of either.
+struct Literals(Vec<String>);
+
+impl<'de> Deserialize<'de> for Literals {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+        impl<'de> serde::de::Visitor<'de> for Visitor {
+            type Value = Literals;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("text or a whole number")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<Literals, E> {
+                Ok(Literals(vec![text.to_owned()]))
+            }
+
+            fn visit_i64<E>(self, number: i64) -> Result<Literals, E> {
+                Ok(Literals(vec![number.to_string()]))
+            }
+
+            fn visit_u64<E>(self, number: u64) -> Result<Literals, E> {
+                Ok(Literals(vec![number.to_string()]))
+            }
+
+            fn visit_seq<A: serde::de::SeqAccess<'de>>(self, mut items: A) -> Result<Literals, A::Error> {
+                let mut all = Vec::new();
+                while let Some(Literals(more)) = items.next_element()? {
+                    all.extend(more);
+                }
+                Ok(Literals(all))
+            }
+        }
+        deserializer.deserialize_any(Visitor)
+    }
+}
+
+impl Literals {
+    fn one<E: serde::de::Error>(mut self) -> Result<String, E> {
+        self.0.pop().filter(|_| self.0.is_empty()).ok_or_else(|| E::custom("expected one value, not a list"))
+    }
+}
+
+fn optional_literal<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Literals::deserialize(deserializer)?.one().map(Some)
+}
+
+fn literal_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Ok(Literals::deserialize(deserializer)?.0)
+}
+
+fn literal_values<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let map = BTreeMap::<String, Literals>::deserialize(deserializer)?;
+    map.into_iter().map(|(key, value)| Ok((key, value.one()?))).collect()
+}
+
+fn literal_lists<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, Vec<String>>, D::Error> {
+    let map = BTreeMap::<String, Literals>::deserialize(deserializer)?;
+    Ok(map.into_iter().map(|(key, values)| (key, values.0)).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_the_ones_that_deserialize() {
+        let message = serde_json::from_str::<ReadOptions>(r#"{"?": 1}"#).unwrap_err().to_string();
+        let accepted: Vec<&str> = message.split('`').skip(3).step_by(2).collect();
+        assert_eq!(accepted, ReadOptions::KEYS);
+    }
+}

@@ -1,0 +1,88 @@
+//! CSV and JSON Lines: batches are formatted in parallel and written in order.
+
+use std::collections::VecDeque;
+use std::io::{self, Write};
+
+use arrow_array::RecordBatch;
+use arrow_schema::{ArrowError, SchemaRef};
+use crossbeam_channel::{Receiver, bounded};
+
+use super::cell::{self, Cells, Style};
+use super::{Sink, from_arrow};
+
+pub(super) struct Lines<W> {
+    style: Style,
+    out: W,
+    /// Held back until there is a row or an end, so that a failed read writes nothing.
+    header: Vec<u8>,
+    pending: VecDeque<Receiver<Result<Vec<u8>, ArrowError>>>,
+}
+
+impl<W: Write> Lines<W> {
+    pub(super) fn start(style: Style, schema: &SchemaRef, out: W) -> io::Result<Self> {
+        let mut header = Vec::new();
+        if style != Style::Json {
+            for field in schema.fields() {
+                style.text(field.name(), &mut header);
+                header.push(b',');
+            }
+            header.pop();
+            header.push(b'\n');
+        }
+        Ok(Self { style, out, header, pending: VecDeque::new() })
+    }
+
+    fn drain_to(&mut self, most: usize) -> io::Result<()> {
+        self.out.write_all(&std::mem::take(&mut self.header))?;
+        while let Some(next) = self.pending.len().checked_sub(most + 1).and_then(|_| self.pending.pop_front()) {
+            self.out.write_all(&next.recv().map_err(io::Error::other)?.map_err(from_arrow)?)?;
+        }
+        Ok(())
+    }
+}
+
+impl<W: Write + Send> Sink for Lines<W> {
+    fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
+        let (style, batch, (sender, receiver)) = (self.style, batch.clone(), bounded(1));
+        rayon::spawn(move || _ = sender.send(format(style, &batch)));
+        self.pending.push_back(receiver);
+        self.drain_to(2 * rayon::current_num_threads())
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.drain_to(0)?;
+        self.out.flush()
+    }
+}
+
+fn format(style: Style, batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
+    let mut out = Vec::new();
+    let members = cell::members(batch.schema_ref().fields(), batch.columns())?;
+    for row in 0..batch.num_rows() {
+        let start = out.len();
+        if style == Style::Json {
+            cell::object(&members, row, &mut out)?;
+        } else {
+            csv_row(members.iter().map(|member| &member.1), style, row, &mut out)?;
+            // Readers skip blank lines, so a lone null must show.
+            if out.len() == start {
+                out.extend_from_slice(b"\"\"");
+            }
+        }
+        out.push(b'\n');
+        if row == 0 {
+            out.reserve(out.len() * batch.num_rows() * 5 / 4);
+        }
+    }
+    Ok(out)
+}
+
+fn csv_row<'a>(columns: impl Iterator<Item = &'a Cells<'a>>, style: Style, row: usize, out: &mut Vec<u8>) -> Result<(), ArrowError> {
+    for (index, cells) in columns.enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
+        cells.write(style, row, out)?;
+    }
+    Ok(())
+}

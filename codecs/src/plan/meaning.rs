@@ -1,0 +1,220 @@
+//! What the options say about each of a copybook's items.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::copybook::{Class, Copybook, Item, ItemId, ROOT, Usage, unlisted_indicator};
+use crate::error::{Error, Result};
+use crate::options::{Occurs, Odo, PicN, ReadOptions, Varchar, When};
+use crate::text::CodePage;
+use crate::value::{Codec, Date, DateFormat, Float, Number, Text, Width};
+
+pub(crate) struct Meaning<'a> {
+    pub(crate) copybook: &'a Copybook,
+    pub(crate) options: &'a ReadOptions,
+    pub(crate) page: Arc<CodePage>,
+    pages: HashMap<ItemId, Arc<CodePage>>,
+    dates: HashMap<ItemId, DateFormat>,
+    raw: HashSet<ItemId>,
+    sensitive: Vec<Range<usize>>,
+    /// Each nullable item's indicator, where the copybook lists it.
+    pub(super) indicators: HashMap<ItemId, ItemId>,
+    /// Indexes into the `child` option.
+    pub(super) child_tables: HashMap<ItemId, usize>,
+    /// In order, each with the alternative that it chooses.
+    pub(super) rules: Vec<(ItemId, &'a When)>,
+}
+
+impl<'a> Meaning<'a> {
+    pub(crate) fn new(copybook: &'a Copybook, options: &'a ReadOptions) -> Result<Self> {
+        let mut meaning = Self {
+            copybook,
+            options,
+            page: CodePage::named(options.encoding.as_deref().unwrap_or("cp037"))?,
+            pages: HashMap::new(),
+            dates: HashMap::new(),
+            raw: HashSet::new(),
+            sensitive: Vec::new(),
+            indicators: HashMap::new(),
+            child_tables: HashMap::new(),
+            rules: Vec::new(),
+        };
+        for (name, page) in &options.field_encodings {
+            let page = CodePage::named(page)?;
+            meaning.pages.extend(copybook.find(name, "field_encodings")?.into_iter().map(|id| (id, Arc::clone(&page))));
+        }
+        for (name, format) in &options.dates {
+            let format = DateFormat::parse(format).map_err(|error| error.within(format_args!("dates: {name}")))?;
+            meaning.dates.extend(copybook.find(name, "dates")?.into_iter().map(|id| (id, format.clone())));
+        }
+        for name in &options.raw {
+            meaning.raw.extend(copybook.find(name, "raw")?);
+        }
+        for name in &options.sensitive {
+            for id in copybook.find(name, "sensitive")? {
+                let outermost_table = copybook.lineage(id).filter(|&id| copybook.items[id].occurs.is_some()).last();
+                meaning.sensitive.push(copybook.items[outermost_table.unwrap_or(id)].span());
+            }
+        }
+        for (name, indicator) in &options.null_indicators {
+            meaning.add_indicator(name, indicator)?;
+        }
+        for (index, child) in options.child.iter().enumerate() {
+            let id = meaning.only(&child.occurs, "child")?;
+            if copybook.items[id].occurs.is_none() || meaning.child_tables.insert(id, index).is_some() {
+                return Err(Error::options(format!("child: {} must have OCCURS, and be named once", child.occurs)));
+            }
+        }
+        for when in &options.when {
+            meaning.rules.push((meaning.alternative(&when.group, "when")?, when));
+        }
+        Ok(meaning)
+    }
+
+    fn add_indicator(&mut self, name: &str, indicator: &str) -> Result<()> {
+        let wrong = |why: &str| Err(Error::options(format!("null_indicators: {name} {why}")));
+        for id in self.copybook.find(name, "null_indicators")? {
+            if !self.is_leaf(id) {
+                return wrong("is a group; name each of its fields");
+            }
+            if unlisted_indicator(indicator).is_none() {
+                let indicator = self.near(indicator, id, "null_indicators")?;
+                let item = self.item(indicator);
+                if indicator == id || !(item.length == 1 || (item.length == 2 && item.usage().is_binary())) {
+                    return wrong("needs an indicator of one byte, or an S9(4) COMP");
+                }
+                self.indicators.insert(id, indicator);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn item(&self, id: ItemId) -> &'a Item {
+        &self.copybook.items[id]
+    }
+
+    /// The one item that `option` names.
+    pub(crate) fn only(&self, name: &str, option: &str) -> Result<ItemId> {
+        match self.copybook.find(name, option)?[..] {
+            [id] => Ok(id),
+            _ => Err(Error::options(format!("{option}: several items are named {name}"))
+                .with_help(format!("put its group's name in front, as in GROUP.{name}"))),
+        }
+    }
+
+    /// Of the items that `option` names, the one nearest to `from`.
+    pub(crate) fn near(&self, name: &str, from: ItemId, option: &str) -> Result<ItemId> {
+        let found = self.copybook.find(name, option)?;
+        Ok(self.copybook.nearest(found.iter().copied(), from).unwrap_or(found[0]))
+    }
+
+    /// The innermost REDEFINES alternative or 01 level that is, or holds, the named item.
+    pub(crate) fn alternative(&self, name: &str, option: &str) -> Result<ItemId> {
+        let id = self.only(name, option)?;
+        let is_alternative = |&id: &ItemId| {
+            let parent = self.item(id).parent.unwrap_or(ROOT);
+            parent == ROOT || self.sets(parent).any(|set| set.len() > 1 && set.contains(&id))
+        };
+        Ok(self.copybook.lineage(id).find(is_alternative).unwrap_or(id))
+    }
+
+    /// A group's children, with those that share storage together.
+    pub(super) fn sets(&self, group: ItemId) -> impl Iterator<Item = &'a [ItemId]> + use<'a> {
+        let items = &self.copybook.items;
+        items[group].children.chunk_by(move |_, &next| group == ROOT || items[next].redefines.is_some())
+    }
+
+    /// It is read as one value, even if it is a group.
+    pub(super) fn is_leaf(&self, id: ItemId) -> bool {
+        !self.item(id).is_group() || self.raw.contains(&id) || self.dates.contains_key(&id) || self.varchar(id).is_some()
+    }
+
+    /// The text of a Db2 VARCHAR: a group of a length and text, both at level 49.
+    fn varchar(&self, id: ItemId) -> Option<&'a Item> {
+        let [length, text] = self.item(id).children[..] else { return None };
+        let (length, text) = (self.item(length), self.item(text));
+        let is_plain = |item: &Item| item.level == 49 && item.occurs.is_none() && item.redefines.is_none();
+        let is_text = text.picture.as_ref().is_some_and(|p| p.digits == 0) && !text.usage().is_binary();
+        let is_length = length.length == 2 && length.usage().is_binary();
+        (is_plain(length) && is_plain(text) && is_length && is_text && !self.raw.contains(&id)).then_some(text)
+    }
+
+    /// What follows it moves with its length.
+    pub(super) fn slides(&self, id: ItemId) -> bool {
+        self.table_slides(id) || self.varchar_slides(id)
+    }
+
+    pub(super) fn table_slides(&self, id: ItemId) -> bool {
+        self.options.odo == Odo::Slide && self.item(id).occurs.as_ref().is_some_and(|occurs| occurs.depending_on.is_some())
+    }
+
+    pub(super) fn varchar_slides(&self, id: ItemId) -> bool {
+        self.options.varchar == Varchar::Slide && self.varchar(id).is_some()
+    }
+
+    /// Its occurrences are rows rather than columns.
+    pub(super) fn has_rows(&self, id: ItemId) -> bool {
+        self.item(id).occurs.is_some() && (self.options.occurs == Occurs::List || self.child_tables.contains_key(&id))
+    }
+
+    /// Something in it, or it itself, can be placed only by looking at a record.
+    pub(super) fn varies(&self, id: ItemId) -> bool {
+        let item = self.item(id);
+        item.occurs.as_ref().is_some_and(|occurs| occurs.depending_on.is_some())
+            || self.has_rows(id)
+            || self.varchar_slides(id)
+            || self.rules.iter().any(|rule| rule.0 == id)
+            || item.children.iter().any(|&child| self.varies(child))
+    }
+
+    /// It overlaps a sensitive field, if only in another alternative.
+    pub(super) fn is_sensitive(&self, id: ItemId) -> bool {
+        let span = self.item(id).span();
+        self.sensitive.iter().any(|secret| secret.start < span.end && span.start < secret.end)
+    }
+
+    /// How a leaf is stored. A group is text.
+    pub(super) fn stored(&self, id: ItemId) -> Result<Codec> {
+        if self.raw.contains(&id) {
+            return Ok(Codec::Raw);
+        }
+        let page = self.copybook.lineage(id).find_map(|id| self.pages.get(&id)).unwrap_or(&self.page);
+        let counted = self.varchar(id);
+        let item = counted.unwrap_or(self.item(id));
+        let text = |page, width| {
+            Codec::Text(Text { counted: counted.is_some(), justified: item.justified, ..Text::new(page, width) })
+        };
+        Ok(match (item.picture.as_ref().map(|picture| picture.class), item.usage()) {
+            _ if item.is_group() => text(page, Width::Mixed),
+            (Some(Class::ExternalFloat), _) | (_, Usage::Float | Usage::Double) => {
+                Codec::Float(Float::new(item, page, self.options))
+            }
+            (Some(Class::Text), Usage::Display) => text(page, Width::Mixed),
+            (Some(Class::Utf8), _) => text(&CodePage::named("utf-8")?, Width::Mixed),
+            (Some(Class::Dbcs), _) | (_, Usage::Dbcs) => text(page, Width::Double),
+            (Some(Class::National), Usage::Display) if self.options.pic_n == PicN::Dbcs => text(page, Width::Double),
+            (Some(Class::National), _) => text(page, Width::Utf16),
+            _ => Codec::Number(Number::new(item, page, self.options)),
+        })
+    }
+
+    /// How a leaf becomes a column.
+    pub(super) fn codec(&self, id: ItemId) -> Result<Codec> {
+        let stored = self.stored(id)?;
+        let Some(format) = self.dates.get(&id) else { return Ok(stored) };
+        let item = self.item(id);
+        let date = Date::new(stored, item.length, format.clone(), &self.options.null_dates);
+        Ok(Codec::Date(Box::new(date.map_err(|why| Error::options(format!("dates: {}: {why}", item.label())))?)))
+    }
+
+    /// A leaf that counts something, which may be digits in a text field.
+    pub(crate) fn whole_number(&self, id: ItemId) -> Result<Option<Number>> {
+        let item = self.item(id);
+        Ok(match self.stored(id)? {
+            Codec::Number(number) if number.scale == 0 => Some(number),
+            Codec::Text(text) if text.is_plain() && item.length <= 18 => Some(Number::from_text(item.length, &text.page)),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,205 @@
+//! A copybook and options, compiled so that nothing is looked up while records are read.
+//!
+//! Fields whose distances from each other never vary form a [`Part`]. Most layouts are one part. Where counts or
+//! rules decide what a record holds, a [`Walk`] of the plan's nodes finds where each part starts, if it is there at
+//! all. The kernels then read a part's fields across many records, wherever those lie.
+//!
+//! Offsets here are nominal: as if every table had its most occurrences.
+
+mod build;
+mod meaning;
+mod naming;
+mod rules;
+mod walk;
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field as ArrowField};
+
+pub(crate) use self::meaning::Meaning;
+pub(crate) use self::rules::{Condition, Expected, Place, Rule, no_match};
+pub(crate) use self::walk::{Extent, Stop, Visitor, Walk, clipped};
+use crate::copybook::ItemId;
+use crate::kernel::Program;
+use crate::value::{Codec, Number};
+
+/// The frame of the record itself.
+pub(crate) const RECORD: usize = 0;
+
+#[derive(Clone, Default)]
+pub(crate) struct Plan {
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) parts: Vec<Part>,
+    pub(crate) fields: Vec<Field>,
+    /// Parents before their children.
+    pub(crate) frames: Vec<Frame>,
+    /// Of the longest record.
+    pub(crate) length: usize,
+}
+
+/// Something that has rows: the record, or an OCCURS that becomes a list or a child table.
+#[derive(Clone, Default)]
+pub(crate) struct Frame {
+    pub(crate) item: ItemId,
+    pub(crate) parent: Option<usize>,
+    pub(crate) columns: Vec<Column>,
+    /// Its index in the `child` option.
+    pub(crate) child_table: Option<usize>,
+    /// Its list holds plain values rather than structs.
+    pub(crate) is_elementary: bool,
+    pub(crate) stride: usize,
+    /// The most rows for each of its parent's.
+    pub(crate) most: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct Column {
+    pub(crate) name: String,
+    /// Before `rename`.
+    pub(crate) original_name: String,
+    pub(crate) item: ItemId,
+    pub(crate) source: Source,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Source {
+    Field(usize),
+    /// A list of this frame's rows.
+    List(usize),
+}
+
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub(crate) frame: usize,
+    pub(crate) start: usize,
+    /// The bytes that its fields can reach.
+    pub(crate) width: usize,
+    /// The bytes that it always takes, which is less if it ends in a VARCHAR that slides.
+    pub(crate) least_width: usize,
+    /// The fields that columns need.
+    pub(crate) fields: Vec<usize>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Field {
+    pub(crate) item: ItemId,
+    /// As COBOL would refer to it: `AMOUNT(2)`.
+    pub(crate) label: String,
+    pub(crate) part: usize,
+    /// From the start of its part.
+    pub(crate) offset: usize,
+    pub(crate) width: usize,
+    pub(crate) codec: Codec,
+    pub(crate) program: Option<Arc<Program>>,
+    /// It is in an alternative that no rule chose, so invalid bytes are just null.
+    pub(crate) lenient: bool,
+    pub(crate) sensitive: bool,
+    /// The field that says whether it is null.
+    pub(crate) indicator: Option<usize>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Node {
+    Part(usize),
+    Table(Box<Table>),
+    Choice(Box<Choice>),
+    /// A VARCHAR field with nothing after its text.
+    Slide(usize),
+}
+
+#[derive(Clone)]
+pub(crate) struct Table {
+    pub(crate) label: String,
+    pub(crate) start: usize,
+    pub(crate) stride: usize,
+    pub(crate) min: usize,
+    pub(crate) max: usize,
+    pub(crate) counter: Option<(Place, Number)>,
+    /// What follows comes right after the last occurrence.
+    pub(crate) slides: bool,
+    pub(crate) body: Body,
+}
+
+#[derive(Clone)]
+pub(crate) enum Body {
+    /// The nodes of each occurrence, which has columns of its own.
+    Columns(Vec<Vec<Node>>),
+    /// The nodes of the first occurrence. Each is a row of the frame.
+    Rows(usize, Vec<Node>),
+}
+
+/// Alternatives over the same bytes. With no rules, all are read.
+#[derive(Clone)]
+pub(crate) struct Choice {
+    /// The nodes of each, and where it ends.
+    pub(crate) alternatives: Vec<(Vec<Node>, usize)>,
+    pub(crate) rules: Vec<Rule>,
+    /// They are 01 levels, so the record ends with the chosen one.
+    pub(crate) is_record: bool,
+}
+
+impl Plan {
+    /// Every record is one part at its start.
+    pub(crate) fn is_flat(&self) -> bool {
+        matches!(self.nodes[..], [Node::Part(part)] if self.parts[part].start == 0)
+    }
+
+    pub(crate) fn nominal_offset(&self, field: &Field) -> usize {
+        self.parts[field.part].start + field.offset
+    }
+
+    pub(crate) fn arrow_field(&self, column: &Column) -> ArrowField {
+        let data_type = match column.source {
+            Source::Field(field) => self.fields[field].codec.data_type(),
+            Source::List(frame) => DataType::new_list(self.element_type(frame), true),
+        };
+        ArrowField::new(&column.name, data_type, true)
+    }
+
+    pub(crate) fn element_type(&self, frame: usize) -> DataType {
+        let frame = &self.frames[frame];
+        match frame.columns.as_slice() {
+            [only] if frame.is_elementary => self.arrow_field(only).data_type().clone(),
+            columns => DataType::Struct(columns.iter().map(|column| self.arrow_field(column)).collect()),
+        }
+    }
+
+    /// About the most memory that decoding one record takes.
+    pub(crate) fn weight(&self) -> usize {
+        let rows = |frame| {
+            let frames = std::iter::successors(Some(&self.frames[frame]), |frame: &&Frame| Some(&self.frames[frame.parent?]));
+            frames.fold(1usize, |rows, frame| rows.saturating_mul(frame.most))
+        };
+        let row = |part: &Part| 8 + part.fields.iter().map(|&field| self.fields[field].width + 8).sum::<usize>();
+        self.parts.iter().fold(0, |sum, part| row(part).saturating_mul(rows(part.frame)).saturating_add(sum))
+    }
+
+    /// Tells each part which of its fields the columns need.
+    pub(crate) fn list_needed_fields(&mut self) {
+        self.parts.iter_mut().for_each(|part| part.fields.clear());
+        let has_table = |frame: &Frame| frame.parent.is_none() || frame.child_table.is_some();
+        let mut pending: Vec<&Frame> = self.frames.iter().filter(|frame| has_table(frame)).collect();
+        while let Some(frame) = pending.pop() {
+            for column in &frame.columns {
+                match column.source {
+                    Source::Field(field) => self.parts[self.fields[field].part].fields.push(field),
+                    Source::List(frame) => pending.push(&self.frames[frame]),
+                }
+            }
+        }
+        for part in &mut self.parts {
+            part.fields.sort_unstable();
+            part.fields.dedup();
+        }
+    }
+}
+
+/// What a Db2 null indicator says: true for null.
+pub(crate) fn read_indicator(bytes: &[u8], ebcdic: bool) -> Result<bool, crate::kernel::Invalid> {
+    match (bytes, ebcdic) {
+        ([high, _], _) => Ok(*high >= 0x80),
+        ([0xFF], _) | ([0x6F], true) | ([b'?'], false) => Ok(true),
+        ([0x00], _) | ([0x40], true) | ([b' '], false) => Ok(false),
+        _ => Err("a null indicator is 00 or a space for a value, and FF or ? for null"),
+    }
+}

@@ -1,0 +1,87 @@
+//! Dates and times stored as numbers or text.
+
+use arrow_schema::DataType;
+
+use super::number::digits_from_right;
+use super::{Codec, DateFormat, Number, Value};
+use crate::kernel::Invalid;
+use crate::options::NullDate;
+
+#[derive(Clone)]
+pub(crate) struct Date {
+    /// A number or text.
+    pub(crate) stored: Codec,
+    pub(crate) format: DateFormat,
+    zeros_are_null: bool,
+    nines_are_null: bool,
+}
+
+impl Date {
+    /// Fails with the reason if a field of `width` bytes cannot hold the format.
+    pub(crate) fn new(stored: Codec, width: usize, format: DateFormat, nulls: &[NullDate]) -> Result<Self, String> {
+        let (stored, format) = match stored {
+            Codec::Text(text) if format.counts_days() && text.is_plain() && width <= 18 => {
+                (Codec::Number(Number::from_text(width, &text.page)), format)
+            }
+            Codec::Text(text) if !format.counts_days() && text.capacity(width) >= format.characters() => {
+                (Codec::Text(text), format)
+            }
+            Codec::Number(number) if number.scale == 0 => (Codec::Number(number), format.digits_only()),
+            _ => return Err("it is neither a whole number nor text with room for the format".into()),
+        };
+        // Midnight is a time, so only a format with a day in it can be all zeros for no value.
+        let has_day = !matches!(format.data_type(), DataType::Time64(_));
+        let zeros_are_null = has_day && nulls.contains(&NullDate::Zeros);
+        Ok(Self { stored, format, zeros_are_null, nines_are_null: nulls.contains(&NullDate::Nines) })
+    }
+
+    pub(super) fn read(&self, bytes: &[u8]) -> Result<Option<i64>, Invalid> {
+        match self.stored.read(bytes)? {
+            Value::Number(number) => self.read_number(number),
+            Value::Text(text) => self.read_text(text.as_bytes()),
+            _ => Ok(None),
+        }
+    }
+
+    pub(crate) fn read_number(&self, number: i128) -> Result<Option<i64>, Invalid> {
+        let all_nines = |digits: usize| 10i128.checked_pow(digits as u32) == Some(number + 1);
+        let field_of_nines = || matches!(&self.stored, Codec::Number(stored) if all_nines(stored.digits));
+        if (self.zeros_are_null && number == 0) || (self.nines_are_null && field_of_nines()) {
+            return Ok(None);
+        }
+        if self.format.counts_days() {
+            return self.format.day_from_count(number).map(Some);
+        }
+        let mut text = [0; 40];
+        let text = &mut text[..self.format.characters()];
+        let mut digits = digits_from_right(number.unsigned_abs());
+        text.iter_mut().rev().for_each(|digit| *digit = b'0' + digits());
+        if number < 0 || number.checked_ilog10().is_some_and(|log| log as usize >= text.len()) {
+            return Err("it does not match its date format");
+        }
+        self.read_text(text)
+    }
+
+    pub(crate) fn read_text(&self, text: &[u8]) -> Result<Option<i64>, Invalid> {
+        let all = |digit: u8| text.contains(&digit) && text.iter().all(|&c| c == digit || !c.is_ascii_alphanumeric());
+        match self.format.read(text) {
+            _ if text.is_empty() => Ok(None),
+            Ok(moment) => Ok(Some(moment)),
+            Err(_) if (self.zeros_are_null && all(b'0')) || (self.nines_are_null && all(b'9')) => Ok(None),
+            Err(_) if all(b'0') => Err("it is all zeros, which --null-dates zeros reads as null"),
+            Err(_) if all(b'9') => Err("it is all nines, which --null-dates nines reads as null"),
+            Err(why) => Err(why),
+        }
+    }
+
+    pub(super) fn write(&self, moment: Option<i64>, out: &mut [u8]) -> Result<(), String> {
+        let stored = match (moment, &self.stored) {
+            (None, Codec::Text(_)) => Value::Text(String::new()),
+            (None, _) if self.zeros_are_null => Value::Number(0),
+            (None, _) => Value::Null,
+            (Some(day), _) if self.format.counts_days() => Value::Number(self.format.count_from_day(day)),
+            (Some(moment), stored) => stored.parse(&self.format.write(moment)?)?,
+        };
+        self.stored.write(&stored, out)
+    }
+}
