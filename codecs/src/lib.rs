@@ -29,7 +29,6 @@
 
 mod copybook;
 mod decode;
-mod encode;
 mod error;
 mod framing;
 mod input;
@@ -45,7 +44,6 @@ mod value;
 
 pub use copybook::{Copybook, Entry};
 pub use decode::{Batch, ColumnOrigin, Decoder, Event, FileSummary, Reader, Reject, Table, Total};
-pub use encode::{Encoder, RowFormat};
 pub use error::{Error, ErrorKind, Result};
 pub use input::{Content, Input};
 pub use kernel::Simd;

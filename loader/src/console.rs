@@ -67,3 +67,9 @@ pub(crate) fn progress(label: &str, total: Option<u64>) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("both templates are valid");
     bar.with_style(style).with_message(label.to_owned()).with_finish(ProgressFinish::AndClear)
 }
+
+/// Text from a file, with the characters that a terminal would act on spelled out.
+pub(crate) fn printable(text: &str) -> String {
+    let show = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    if text.contains(char::is_control) { text.chars().map(show).collect() } else { text.to_owned() }
+}

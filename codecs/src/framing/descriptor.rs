@@ -78,6 +78,18 @@ impl Descriptor {
         }
         false
     }
+
+    /// `bytes` starts with `count` described records, or is nothing but fewer.
+    pub(crate) fn leads(self, mut bytes: &[u8], count: usize) -> bool {
+        (0..count).all(|index| {
+            let record = bytes.split_first_chunk().and_then(|(word, rest)| Some((self.read(*word)?.0, rest)));
+            match record.filter(|record| record.0 > 0).and_then(|(length, rest)| rest.get(length..)) {
+                Some(rest) => bytes = rest,
+                None => return index > 0 && bytes.is_empty(),
+            }
+            true
+        })
+    }
 }
 
 impl Framer {

@@ -1,12 +1,41 @@
 //! Commands that read or write mainframe files without a warehouse.
 
-use crate::failure::Result;
+mod decode;
+mod destination;
+mod flags;
+mod layout;
+mod output;
+mod rejects;
+
+use nybble_codecs::ErrorKind;
+
+pub(crate) use self::flags::ReadingFlags;
+pub(crate) use self::output::{Output, OutputFlags};
+pub(crate) use self::rejects::RejectsFile;
+use crate::failure::{Exit, Failure, Result};
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    Layout(layout::Layout),
+    Decode(decode::Decode),
+}
 
 impl Command {
     pub(crate) fn run(self) -> Result<()> {
-        match self {}
+        match self {
+            Self::Layout(command) => command.run(),
+            Self::Decode(command) => command.run(),
+        }
+    }
+}
+
+impl From<nybble_codecs::Error> for Failure {
+    fn from(error: nybble_codecs::Error) -> Self {
+        let exit = match error.kind() {
+            ErrorKind::Options => Exit::Usage,
+            ErrorKind::ClosedPipe => Exit::ClosedPipe,
+            _ => Exit::Failed,
+        };
+        error.help().into_iter().fold(Self::new(exit, &error), Self::help)
     }
 }

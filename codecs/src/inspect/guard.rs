@@ -1,0 +1,46 @@
+//! Stops a read whose framing is plainly wrong, even if every field would pass as valid.
+//!
+//! Text fields accept any bytes, so a file whose size happens to divide evenly could load shifted, in silence.
+
+use crate::decode::Layout;
+use crate::framing::{Cut, Descriptor, Framing};
+use crate::options::ReadOptions;
+
+/// More than chance can imitate.
+const RECORDS_CHECKED: usize = 16;
+
+/// Why the file that starts with `bytes`, and with the records of `cut`, is not framed as `layout` says.
+pub(crate) fn other_framing(layout: &Layout, cut: &Cut, bytes: &[u8]) -> Option<String> {
+    match layout.framing {
+        Framing::Described { descriptor, blocked: false } if !starts_with_binary(layout) => {
+            let mut records = cut.records.iter().take(RECORDS_CHECKED).map(|record| &cut.bytes(bytes)[record.range()]);
+            (!cut.records.is_empty() && records.all(|record| descriptor.tiles(record)))
+                .then(|| "each of its records is a block of records, so its format is bdw, not rdw".into())
+        }
+        // Stating the length is how users say that they know better.
+        Framing::Fixed(length) if layout.options.record_length.is_none() => {
+            if let Some(end) = added_line_end(bytes, length) {
+                return Some(format!("each {length}-byte record is followed by a line end of {} bytes", end.len()));
+            }
+            let described = Descriptor::new(&ReadOptions::default()).leads(bytes, RECORDS_CHECKED);
+            (described && !starts_with_binary(layout))
+                .then(|| "its records start with descriptor words, so its format is rdw or bdw, not fixed".into())
+        }
+        _ => None,
+    }
+}
+
+/// The line end that comes after every `length` bytes.
+pub(super) fn added_line_end(bytes: &[u8], length: usize) -> Option<&'static [u8]> {
+    const ENDS: [&[u8]; 6] = [b"\r\n", b"\r\x25", b"\r\x15", b"\n", b"\x25", b"\x15"];
+    let ends_each = |period: usize, end: &[u8]| {
+        bytes.len() >= 2 * period && bytes.chunks_exact(period).take(4 * RECORDS_CHECKED).all(|line| line.ends_with(end))
+    };
+    ENDS.into_iter().find(|end| ends_each(length + end.len(), end) && !ends_each(length, end))
+}
+
+/// The copybook may describe a length prefix itself, as IMS layouts do.
+fn starts_with_binary(layout: &Layout) -> bool {
+    let at_start = layout.copybook.items.iter().filter(|item| item.offset == 0 && item.length > 0 && !item.is_group());
+    at_start.into_iter().any(|item| item.usage().is_binary() || (item.name.is_none() && matches!(item.length, 2 | 4)))
+}
