@@ -29,6 +29,7 @@
 
 mod copybook;
 mod decode;
+mod encode;
 mod error;
 mod framing;
 mod input;
@@ -44,6 +45,7 @@ mod value;
 
 pub use copybook::{Copybook, Entry};
 pub use decode::{Batch, ColumnOrigin, Decoder, Event, FileSummary, Reader, Reject, Table, Total};
+pub use encode::Encoder;
 pub use error::{Error, ErrorKind, Result};
 pub use input::{Content, Input};
 pub use kernel::Simd;

@@ -12,11 +12,9 @@ use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow_schema::DataType;
 
 use crate::kernel::{Integer, Invalid, Kernel, LANES, TextColumn, Tile, lanes};
-use crate::plan::Field;
+use crate::plan::{ENDS_INSIDE, Field};
 use crate::text::NOT_IN_PAGE;
 use crate::value::{Codec, Date, Float, Number, Text};
-
-pub(crate) const ENDS_INSIDE: Invalid = "the record ends partway through it";
 
 /// The state of one field in each of a tile's rows.
 #[derive(Clone, Copy)]

@@ -95,3 +95,10 @@ impl Window {
         Ok(true)
     }
 }
+
+impl Read for Window {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.unread().is_empty() && self.refill()? {}
+        self.unread().read(buffer).inspect(|&count| self.advance(count))
+    }
+}

@@ -71,7 +71,7 @@ fn json_text(text: &[u8], out: &mut Vec<u8>) {
 }
 
 /// One column, ready to be written a row at a time.
-pub(super) struct Cells<'a> {
+pub(crate) struct Cells<'a> {
     nulls: Option<NullBuffer>,
     values: Values<'a>,
 }
@@ -88,9 +88,9 @@ enum Values<'a> {
 }
 
 /// A column, after its JSON key.
-pub(super) type Member<'a> = (Vec<u8>, Cells<'a>);
+pub(crate) type Member<'a> = (Vec<u8>, Cells<'a>);
 
-pub(super) fn members<'a>(fields: &Fields, columns: &'a [ArrayRef]) -> Result<Vec<Member<'a>>, ArrowError> {
+pub(crate) fn members<'a>(fields: &Fields, columns: &'a [ArrayRef]) -> Result<Vec<Member<'a>>, ArrowError> {
     let member = |(index, column): (usize, &'a ArrayRef)| {
         let mut key = if index == 0 { Vec::new() } else { vec![b','] };
         json_text(fields[index].name().as_bytes(), &mut key);
@@ -100,7 +100,7 @@ pub(super) fn members<'a>(fields: &Fields, columns: &'a [ArrayRef]) -> Result<Ve
     columns.iter().enumerate().map(member).collect()
 }
 
-pub(super) fn object(members: &[Member<'_>], row: usize, out: &mut Vec<u8>) -> Result<(), ArrowError> {
+pub(crate) fn object(members: &[Member<'_>], row: usize, out: &mut Vec<u8>) -> Result<(), ArrowError> {
     out.push(b'{');
     for (key, cells) in members {
         out.extend_from_slice(key);

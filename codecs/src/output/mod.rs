@@ -1,7 +1,7 @@
 //! Arrow batches to files.
 
-#[cfg(any(feature = "csv", feature = "jsonl"))]
-mod cell;
+#[cfg(any(feature = "csv", feature = "jsonl", feature = "parquet"))]
+pub(crate) mod cell;
 #[cfg(feature = "parquet")]
 mod columnar;
 #[cfg(any(feature = "csv", feature = "jsonl"))]

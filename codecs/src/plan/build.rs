@@ -300,6 +300,7 @@ impl Builder<'_> {
             lenient: self.lenient,
             sensitive: self.meaning.is_sensitive(item),
             indicator: None,
+            is_indicator: false,
         });
         self.plan.fields.len() - 1
     }
@@ -314,6 +315,9 @@ impl Builder<'_> {
                 Error::options(format!("null_indicators: {name} and its indicator must occur together"))
             })?;
             self.plan.fields[field].indicator = Some(found);
+        }
+        for indicator in self.plan.fields.iter().filter_map(|field| field.indicator).collect::<Vec<_>>() {
+            self.plan.fields[indicator].is_indicator = true;
         }
         Ok(())
     }

@@ -9,14 +9,17 @@
 mod build;
 mod meaning;
 mod naming;
+mod placed;
 mod rules;
 mod walk;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field as ArrowField};
 
 pub(crate) use self::meaning::Meaning;
+pub(crate) use self::placed::{ENDS_INSIDE, Placed, Slot};
 pub(crate) use self::rules::{Condition, Expected, Place, Rule, no_match};
 pub(crate) use self::walk::{Extent, Stop, Visitor, Walk, clipped};
 use crate::copybook::ItemId;
@@ -96,6 +99,8 @@ pub(crate) struct Field {
     pub(crate) sensitive: bool,
     /// The field that says whether it is null.
     pub(crate) indicator: Option<usize>,
+    /// It says whether another field is null.
+    pub(crate) is_indicator: bool,
 }
 
 #[derive(Clone)]
@@ -142,6 +147,17 @@ impl Plan {
     /// Every record is one part at its start.
     pub(crate) fn is_flat(&self) -> bool {
         matches!(self.nodes[..], [Node::Part(part)] if self.parts[part].start == 0)
+    }
+
+    /// All of a part's fields, needed or not.
+    pub(crate) fn fields_of(&self, part: usize) -> Range<usize> {
+        self.fields.partition_point(|field| field.part < part)..self.fields.partition_point(|field| field.part <= part)
+    }
+
+    /// The name of the column that holds a frame's rows.
+    pub(crate) fn list_name(&self, frame: usize) -> &str {
+        let mut siblings = self.frames[self.frames[frame].parent.unwrap_or(RECORD)].columns.iter();
+        siblings.find(|column| matches!(column.source, Source::List(list) if list == frame)).map_or("", |column| &column.name)
     }
 
     pub(crate) fn nominal_offset(&self, field: &Field) -> usize {

@@ -4,7 +4,6 @@ mod shifted;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use encoding_rs::Encoding;
@@ -26,7 +25,8 @@ pub(crate) struct CodePage {
     pub(crate) chars: [char; 256],
     pub(crate) translation: Translation,
     multi_byte: MultiByte,
-    bytes: OnceLock<HashMap<char, u8>>,
+    /// The byte of each character, by its number.
+    bytes: OnceLock<Vec<Option<u8>>>,
 }
 
 enum MultiByte {
@@ -92,8 +92,13 @@ impl CodePage {
 
     /// The byte that stands alone for `c`.
     pub(crate) fn byte(&self, c: char) -> Option<u8> {
-        let reversed = || (0..=255).rev().map(|byte| (self.chars[usize::from(byte)], byte)).collect();
-        self.bytes.get_or_init(reversed).get(&c).copied().filter(|_| c != UNMAPPED)
+        let reversed = || {
+            let mapped = || (0..=255).zip(self.chars).filter(|&(_, c)| c != UNMAPPED);
+            let mut bytes = vec![None; mapped().map(|(_, c)| c as usize + 1).max().unwrap_or(0)];
+            mapped().for_each(|(byte, c)| _ = bytes[c as usize].get_or_insert(byte));
+            bytes
+        };
+        *self.bytes.get_or_init(reversed).get(c as usize)?
     }
 
     /// Appends the characters of `bytes`.

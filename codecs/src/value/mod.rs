@@ -89,6 +89,17 @@ impl Codec {
         }
     }
 
+    /// What COBOL's INITIALIZE leaves in a field of `width` bytes: spaces or zero.
+    pub(crate) fn initial(&self, width: usize) -> Value {
+        match self {
+            Self::Number(_) => Value::Number(0),
+            Self::Float(_) => Value::Float(0.0),
+            Self::Text(_) => Value::Text(String::new()),
+            Self::Raw => Value::Bytes(vec![0; width]),
+            Self::Date(_) => Value::Null,
+        }
+    }
+
     /// A value from its text in a CSV or JSON file, or in an option.
     pub(crate) fn parse(&self, text: &str) -> Result<Value, String> {
         let plain = text.trim();

@@ -2,6 +2,7 @@
 
 mod decode;
 mod destination;
+mod encode;
 mod flags;
 mod layout;
 mod output;
@@ -18,6 +19,8 @@ use crate::failure::{Exit, Failure, Result};
 pub(crate) enum Command {
     Layout(layout::Layout),
     Decode(decode::Decode),
+    Generate(encode::Generate),
+    Encode(encode::Encode),
 }
 
 impl Command {
@@ -25,6 +28,8 @@ impl Command {
         match self {
             Self::Layout(command) => command.run(),
             Self::Decode(command) => command.run(),
+            Self::Generate(command) => command.run(),
+            Self::Encode(command) => command.run(),
         }
     }
 }

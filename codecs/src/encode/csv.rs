@@ -1,0 +1,88 @@
+//! Rows from CSV, as spreadsheets and databases save it.
+
+use std::io::{BufRead, Cursor, Read};
+use std::sync::Arc;
+
+use csv_core::{ReadFieldResult, ReaderBuilder};
+
+use super::Rows;
+use super::rows::{Columns, Content, LONGEST_ROW, Row, RowPlace};
+use crate::error::{Error, Result};
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+
+pub(super) fn rows<'a>(mut text: impl BufRead + 'a, columns: &Columns<'_>) -> Result<Rows<'a>> {
+    let (mut header, mut skipped) = (Vec::new(), 0);
+    // Excel reads a first line such as `sep=;`, and some programs write one for it.
+    while (&mut text).take(LONGEST_ROW as u64).read_until(b'\n', &mut header).map_err(Error::data)? > 0
+        && matches!(header.trim_ascii(), [] | [b's', b'e', b'p', b'='] | [b's', b'e', b'p', b'=', _])
+    {
+        header.clear();
+        skipped += 1;
+    }
+    // Column names hold none of these, so the first one in the header is the delimiter.
+    let first_line = header.iter().take_while(|&&byte| byte != b'\r');
+    let delimiter = first_line.copied().find(|byte| DELIMITERS.contains(byte)).unwrap_or(b',');
+    let parser = ReaderBuilder::new().delimiter(delimiter).build();
+    let mut reader = Reader { parser, text: Cursor::new(header).chain(text), skipped };
+    let Some((_, names)) = reader.row()? else { return Ok(Box::new(std::iter::empty())) };
+    let order = columns.header(names.iter().map(|name| name.as_deref().unwrap_or_default()))?;
+    let mut next = move || {
+        loop {
+            let Some((place, cells)) = reader.row()? else { return Ok(None) };
+            return match cells.as_slice() {
+                _ if cells.len() == order.len() => Ok(Some(Row { place, content: Content::Cells(Arc::clone(&order), cells) })),
+                [Some(only)] if only.trim().is_empty() => continue,
+                _ => Err(Error::data(format!("{place} has {} cells, and the header has {}", cells.len(), order.len()))
+                    .with_help(format!("put quotes around text that holds {:?}", char::from(delimiter)))),
+            };
+        }
+    };
+    Ok(Box::new(std::iter::from_fn(move || next().transpose())))
+}
+
+/// The `csv` crate's own reader does not tell `""` from nothing, which is how a null differs from empty text.
+struct Reader<R> {
+    parser: csv_core::Reader,
+    text: R,
+    /// Lines before the header.
+    skipped: u64,
+}
+
+impl<R: BufRead> Reader<R> {
+    fn row(&mut self) -> Result<Option<(RowPlace, Vec<Option<String>>)>> {
+        let (mut cells, mut cell, mut output) = (Vec::new(), Vec::new(), [0; 256]);
+        let (mut place, mut size, mut quotes, mut is_quoted) = (None, 0, 0, false);
+        loop {
+            let input = self.text.fill_buf().map_err(Error::data)?;
+            let line = self.skipped + self.parser.line();
+            let (outcome, read, written) = self.parser.read_field(input, &mut output);
+            let (taken, at_end) = (&input[..read], input.is_empty());
+            if let Some(start) = taken.iter().position(|byte| !b"\r\n".contains(byte)).filter(|_| quotes == 0 && cell.is_empty()) {
+                place.get_or_insert_with(|| RowPlace("line", line + taken[..start].iter().filter(|&&b| b == b'\n').count() as u64));
+                is_quoted = taken[start] == b'"';
+            }
+            quotes += taken.iter().filter(|&&byte| byte == b'"').count();
+            size += read;
+            cell.extend_from_slice(&output[..written]);
+            self.text.consume(read);
+            let place = place.unwrap_or(RowPlace("line", line));
+            if size > LONGEST_ROW || (at_end && is_quoted && quotes % 2 == 1) {
+                return Err(Error::data(format!("{place} has a quote that is never closed")));
+            }
+            let record_end = match outcome {
+                ReadFieldResult::InputEmpty | ReadFieldResult::OutputFull => continue,
+                ReadFieldResult::End => return Ok(None),
+                ReadFieldResult::Field { record_end } => record_end,
+            };
+            let text = String::from_utf8(std::mem::take(&mut cell)).map_err(|_| {
+                Error::data(format!("{place}, cell {}: it is not UTF-8", cells.len() + 1)).with_help("save the file as CSV UTF-8")
+            })?;
+            cells.push((is_quoted || !text.is_empty()).then_some(text));
+            (quotes, is_quoted) = (0, false);
+            if record_end {
+                return Ok(Some((place, cells)));
+            }
+        }
+    }
+}

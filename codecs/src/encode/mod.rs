@@ -1,0 +1,155 @@
+//! Values back to records.
+
+#[cfg(feature = "csv")]
+mod csv;
+mod generate;
+mod json;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod realistic;
+mod record;
+mod rows;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::write::GzEncoder;
+use rayon::prelude::*;
+
+use self::record::RecordWriter;
+use self::rows::{Columns, Row};
+use crate::copybook::Copybook;
+use crate::decode::Layout;
+use crate::error::{Error, ErrorKind, Result};
+use crate::input::Input;
+use crate::options::{Compression, ReadOptions};
+
+/// Writes files that a [`Decoder`](crate::Decoder) with the same copybook and options reads.
+///
+/// ```
+/// use nybble_codecs::{Copybook, Encoder, Input, ReadOptions};
+///
+/// let options = ReadOptions::default();
+/// let copybook = Copybook::parse("01 SALE. 05 STORE PIC X(2). 05 AMOUNT PIC S9(3)V99 COMP-3.", &options)?;
+/// let rows = Input::from_bytes("rows", br#"{"store": "NY", "amount": -12.50}"#.to_vec());
+/// let mut file = Vec::new();
+/// Encoder::new(&copybook, &options)?.encode(rows, &mut file, "sales")?;
+/// assert_eq!(file, [0xD5, 0xE8, 0x01, 0x25, 0x0D]);
+/// # Ok::<(), nybble_codecs::Error>(())
+/// ```
+pub struct Encoder {
+    layout: Layout,
+    stop: Option<Arc<AtomicBool>>,
+}
+
+/// Records in their framing, and how many.
+type Framed = (Vec<u8>, u64);
+
+impl Encoder {
+    /// Compiles a copybook. Record types are chosen by `when`; `record` and `child` give several tables, and are refused.
+    pub fn new(copybook: &Copybook, options: &ReadOptions) -> Result<Self> {
+        if !options.record.is_empty() || !options.child.is_empty() {
+            return Err(Error::options("records are written from one table, so `record` and `child` do not apply"));
+        }
+        Ok(Self { layout: Layout::new(&Arc::new(copybook.clone()), options)?, stop: None })
+    }
+
+    /// Ends with [`ErrorKind::Interrupted`] soon after `flag` is set.
+    pub fn with_stop_flag(self, flag: Arc<AtomicBool>) -> Self {
+        Self { stop: Some(flag), ..self }
+    }
+
+    /// Writes a record to `out`, which messages call `name`, for each row of `input`, and returns their number.
+    ///
+    /// The input's first bytes tell Parquet and JSON Lines from CSV. A value that does not fit its field is an error.
+    pub fn encode(&self, input: Input, out: impl Write, name: &str) -> Result<u64> {
+        let columns = Columns::new(&self.layout.plans[0]);
+        let input = input.spooled()?;
+        let mut rows = open_rows(&input, &columns).map_err(|error| error.within(input.name()))?;
+        let mut wave = || {
+            let chunk = |_| rows.by_ref().take(self.chunk_rows()).collect::<Vec<_>>();
+            let chunks: Vec<_> = (0..rayon::current_num_threads()).map(chunk).take_while(|rows| !rows.is_empty()).collect();
+            let frame = |rows: Vec<Result<Row>>| {
+                let (mut writer, count) = (RecordWriter::new(&self.layout), rows.len() as u64);
+                for row in rows {
+                    let row = row?;
+                    let written = columns.cells(&row).and_then(|cells| writer.write_row(cells));
+                    written.map_err(|why| Error::data(format!("{}: {why}", row.place)))?;
+                }
+                Ok((writer.finish(), count))
+            };
+            chunks.into_par_iter().map(|rows| frame(rows).map_err(|error: Error| error.within(input.name()))).collect()
+        };
+        let count = self.write(&mut wave, out, name)?;
+        input.check_unchanged(None).map(|()| count)
+    }
+
+    /// Writes `rows` made-up records whose values suit their fields' names. One seed always gives the same file.
+    pub fn generate(&self, rows: u64, seed: u64, out: impl Write, name: &str) -> Result<()> {
+        let generator = generate::Generator::new(&self.layout, seed);
+        let mut starts = (0..rows).step_by(self.chunk_rows());
+        let mut wave = || {
+            let starts: Vec<u64> = starts.by_ref().take(4 * rayon::current_num_threads()).collect();
+            starts.into_par_iter().map(|start| generator.chunk(start..rows.min(start + self.chunk_rows() as u64))).collect()
+        };
+        self.write(&mut wave, out, name).map(drop)
+    }
+
+    fn chunk_rows(&self) -> usize {
+        let longest = if let crate::framing::Framing::Fixed(length) = self.layout.framing { length } else { 1 };
+        self.layout.batch_rows().min((4 << 20) / longest).max(1)
+    }
+
+    /// Writes the chunks of each wave in order, until a wave is empty.
+    fn write(&self, wave: &mut dyn FnMut() -> Vec<Result<Framed>>, mut out: impl Write, name: &str) -> Result<u64> {
+        let options = &self.layout.options;
+        let failed = |error: io::Error| Error::writing(name, &error);
+        let mut write_all = |out: &mut dyn Write| {
+            let zeros = |count: usize, out: &mut dyn Write| io::copy(&mut io::repeat(0).take(count as u64), out);
+            zeros(options.skip_head, out).map_err(failed)?;
+            let mut records = 0;
+            for chunks in std::iter::repeat_with(&mut *wave).take_while(|chunks| !chunks.is_empty()) {
+                if self.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed)) {
+                    return Err(Error::new(ErrorKind::Interrupted, "interrupted"));
+                }
+                for chunk in chunks {
+                    let (bytes, count) = chunk?;
+                    out.write_all(&bytes).map_err(failed)?;
+                    records += count;
+                }
+            }
+            zeros(options.skip_tail, out).map_err(failed).map(|_| records)
+        };
+        let records = if options.compression == Compression::Gzip {
+            let mut zipped = GzEncoder::new(&mut out, flate2::Compression::default());
+            write_all(&mut zipped).and_then(|records| zipped.try_finish().map(|()| records).map_err(failed))?
+        } else {
+            write_all(&mut out)?
+        };
+        out.flush().map_err(failed).map(|()| records)
+    }
+}
+
+/// Rows as a file has them, not yet parsed into values.
+type Rows<'a> = Box<dyn Iterator<Item = Result<Row>> + 'a>;
+
+fn open_rows<'a>(input: &Input, columns: &'a Columns<'a>) -> Result<Rows<'a>> {
+    let bytes = input.window(Compression::Auto, &Arc::default())?;
+    #[cfg(feature = "parquet")]
+    if bytes.unread().starts_with(b"PAR1") {
+        return parquet::rows(bytes, columns);
+    }
+    let mut text = BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes));
+    match text.fill_buf().map_err(Error::data)?.trim_ascii_start().first() {
+        None | Some(b'{') => Ok(json::rows(text)),
+        Some(b'[') => Err(Error::data("it is a JSON array").with_help("write an object on each line, as `jq -c '.[]'` does")),
+        #[cfg(feature = "csv")]
+        Some(_) => csv::rows(text, columns),
+        #[cfg(not(feature = "csv"))]
+        Some(_) => Err(Error::data(format!("it is not JSON Lines with the columns {}", columns.names().collect::<Vec<_>>().join(", ")))),
+    }
+}

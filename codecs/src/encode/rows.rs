@@ -1,0 +1,118 @@
+//! Rows of an input file, and their values by field.
+
+use std::collections::HashMap;
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use super::json;
+use crate::copybook::column_name;
+use crate::error::{Error, Result};
+use crate::plan::{Plan, RECORD, Slot, Source};
+use crate::value::{Codec, Value};
+
+/// Of a line of JSON or a row of CSV.
+pub(super) const LONGEST_ROW: usize = crate::limits::DECODED_LENGTH;
+
+pub(super) struct Row {
+    pub(super) place: RowPlace,
+    pub(super) content: Content,
+}
+
+/// `line 3`, `row 3`.
+#[derive(Clone, Copy)]
+pub(super) struct RowPlace(pub(super) &'static str, pub(super) u64);
+
+impl Display for RowPlace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.0, self.1)
+    }
+}
+
+pub(super) enum Content {
+    Json(Vec<u8>),
+    /// The column that each cell is for, and the cells. One that is empty and has no quotes is `None`.
+    #[cfg_attr(not(feature = "csv"), allow(dead_code))]
+    Cells(Arc<[Option<usize>]>, Vec<Option<String>>),
+}
+
+/// A row's values, each for the field in one row of its frame.
+pub(super) type Cells = Vec<(Slot, Value)>;
+
+/// A plan's columns, by the names that an input may give them.
+pub(super) struct Columns<'a> {
+    pub(super) plan: &'a Plan,
+    /// For each frame.
+    by_name: Vec<HashMap<String, usize>>,
+}
+
+impl<'a> Columns<'a> {
+    pub(super) fn new(plan: &'a Plan) -> Self {
+        let names = |frame: &crate::plan::Frame| (0..).zip(&frame.columns).map(|(at, own)| (column_name(&own.name), at)).collect();
+        Self { plan, by_name: plan.frames.iter().map(names).collect() }
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.plan.frames[RECORD].columns.iter().map(|column| column.name.as_str())
+    }
+
+    /// `None` for the columns that say where a row came from, which no record holds.
+    pub(super) fn find(&self, frame: usize, name: &str) -> Result<Option<usize>> {
+        let plain = column_name(name.trim()).replace(' ', "_");
+        match self.by_name[frame].get(&column_name(name)).or_else(|| self.by_name[frame].get(&plain)) {
+            Some(&column) => Ok(Some(column)),
+            None if matches!(plain.as_str(), "_file" | "_record") => Ok(None),
+            None => Err(Error::data(format!("the copybook has no column {name:?}")).suggest(&plain, self.names())),
+        }
+    }
+
+    /// The column for each of a header's names, which must give every column once.
+    #[cfg(any(feature = "csv", feature = "parquet"))]
+    pub(super) fn header<'n>(&self, names: impl Iterator<Item = &'n str>) -> Result<Arc<[Option<usize>]>> {
+        let order = names.map(|name| self.find(RECORD, name)).collect::<Result<Arc<[_]>>>()?;
+        let mut uses = vec![0; self.plan.frames[RECORD].columns.len()];
+        order.iter().flatten().for_each(|&column| uses[column] += 1);
+        if let Some((name, _)) = self.names().zip(&uses).find(|(_, uses)| **uses > 1) {
+            return Err(Error::data(format!("it has the column {name} twice")));
+        }
+        let missing: Vec<_> = self.names().zip(&uses).filter(|(_, uses)| **uses == 0).map(|(name, _)| name).collect();
+        if !missing.is_empty() {
+            let more = if missing.len() > 5 { format!(" and {} more", missing.len() - 5) } else { String::new() };
+            return Err(Error::data(format!("it lacks the column {}{more}", missing[..missing.len().min(5)].join(", ")))
+                .with_help("name the columns that it has with --columns, and the others will be spaces or zero"));
+        }
+        Ok(order)
+    }
+
+    pub(super) fn cells(&self, row: &Row) -> Result<Cells, String> {
+        let mut cells = Vec::with_capacity(self.plan.fields.len());
+        match &row.content {
+            Content::Json(line) => json::object(self, RECORD, 0, line, &mut cells)?,
+            Content::Cells(order, texts) => {
+                for (column, text) in order.iter().zip(texts).filter_map(|(column, text)| Some(((*column)?, text))) {
+                    self.csv_cell(self.plan.frames[RECORD].columns[column].source, text.as_deref(), &mut cells)?;
+                }
+            }
+        }
+        Ok(cells)
+    }
+
+    fn csv_cell(&self, source: Source, text: Option<&str>, cells: &mut Cells) -> Result<(), String> {
+        match (source, text) {
+            (Source::List(_), None | Some("")) => Ok(()),
+            (Source::List(frame), Some(list)) => json::list(self, frame, 0, list, cells),
+            (Source::Field(field), text) => {
+                let own = &self.plan.fields[field];
+                // Spreadsheets cannot tell null from empty text, and spaces are what a COBOL program expects.
+                let is_spaces = matches!(own.codec, Codec::Text(_)) && own.indicator.is_none() && !own.lenient;
+                self.push(Slot { field, row_offset: 0 }, text.or(is_spaces.then_some("")), cells)
+            }
+        }
+    }
+
+    pub(super) fn push(&self, slot: Slot, text: Option<&str>, cells: &mut Cells) -> Result<(), String> {
+        let field = &self.plan.fields[slot.field];
+        let parse = |text| field.codec.parse(text).map_err(|why| field.refusal(format_args!("{text:?}"), &why));
+        cells.push((slot, text.map(parse).transpose()?.unwrap_or(Value::Null)));
+        Ok(())
+    }
+}
