@@ -23,7 +23,7 @@
 //!
 //! A [`Copybook`] and [`ReadOptions`] compile once into a [`Decoder`]. One thread cuts each [`Input`] into runs of
 //! whole records, rayon decodes each run into a batch, and the [`Reader`] yields them in file order. [`Writer`] writes
-//! batches out, [`Encoder`] makes records, and [`inspect`] works out how a file should be read.
+//! batches out, [`Encoder`] makes records, and an [`Inspection`] works out how a file should be read.
 
 #![warn(missing_docs)]
 
@@ -48,10 +48,11 @@ pub use decode::{Batch, ColumnOrigin, Decoder, Event, FileSummary, Reader, Rejec
 pub use encode::Encoder;
 pub use error::{Error, ErrorKind, Result};
 pub use input::{Content, Input};
+pub use inspect::{ColumnProfile, FieldView, Inspection, Reading, RecordView};
 pub use kernel::Simd;
 pub use options::{
-    ByteOrder, ChildTable, Compression, ControlTotals, Float, Format, NullDate, Occurs, Odo, OnError, PicN, ReadOptions,
-    RecordType, Varchar, When,
+    ByteOrder, ChildTable, Compression, ControlTotals, Float, Format, NullDate, Occurs, Odo, OnError, PicN,
+    ReadOptions, RecordType, Varchar, When,
 };
 #[cfg(any(feature = "arrow-ipc", feature = "csv", feature = "jsonl", feature = "parquet"))]
 pub use output::{OutputFormat, Writer};

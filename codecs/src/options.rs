@@ -243,6 +243,13 @@ pub struct ReadOptions {
 }
 
 impl ReadOptions {
+    /// Resets the options that say where records are and what their code page is.
+    pub(crate) fn forget_framing(&mut self) {
+        (self.encoding, self.format, self.record_length, self.length_field) = Default::default();
+        (self.rdw_order, self.rdw_excludes_header, self.skip_head, self.skip_tail) = Default::default();
+        (self.odo, self.varchar) = Default::default();
+    }
+
     /// The keys that deserializing accepts.
     pub const KEYS: &[&str] = &[
         "encoding",

@@ -163,7 +163,8 @@ fn append_member(tokens: &mut Vec<Token>, member: Vec<Token>) {
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
     let listed = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
-    let mut paths: Vec<_> = fs::read_dir(listed).into_iter().flatten().flatten().map(|e| folder.join(e.file_name())).collect();
+    let mut paths: Vec<_> =
+        fs::read_dir(listed).into_iter().flatten().flatten().map(|e| folder.join(e.file_name())).collect();
     paths.sort();
     paths
 }

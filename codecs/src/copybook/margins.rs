@@ -78,7 +78,8 @@ pub(super) fn code_lines(lines: &[String]) -> Vec<CodeLine> {
 }
 
 fn is_directive(text: &str) -> bool {
-    let directive = |text: &str| text.starts_with(">>") || text.get(..4).is_some_and(|s| s.eq_ignore_ascii_case("$SET"));
+    let directive =
+        |text: &str| text.starts_with(">>") || text.get(..4).is_some_and(|s| s.eq_ignore_ascii_case("$SET"));
     directive(text.trim_start().trim_start_matches(|c: char| c.is_ascii_digit()).trim_start())
 }
 

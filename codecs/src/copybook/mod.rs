@@ -66,10 +66,11 @@ impl Copybook {
         let mut sources = Diagnostics::default();
         let mut expander = Expander::new(folder.into_iter().chain(options.copy_path.clone()).collect(), &mut sources);
         let tokens = expander.tokenize(name, text);
-        let tokens = expander.expand(&tokens, &Replacements::from_option(&options.replacing)).unwrap_or_else(|(at, why)| {
-            sources.report(at, why);
-            Vec::new()
-        });
+        let tokens =
+            expander.expand(&tokens, &Replacements::from_option(&options.replacing)).unwrap_or_else(|(at, why)| {
+                sources.report(at, why);
+                Vec::new()
+            });
         let entries = parser::parse(&tokens, options.decimal_comma, &mut sources);
         sources.check()?;
         let items = tree::nest(entries, &mut sources);
@@ -157,7 +158,8 @@ impl Copybook {
             }
             false
         };
-        let splits = name.match_indices('_').filter_map(|(at, _)| Some((&name[..at], self.by_name.get(&name[at + 1..])?)));
+        let splits =
+            name.match_indices('_').filter_map(|(at, _)| Some((&name[..at], self.by_name.get(&name[at + 1..])?)));
         splits.flat_map(|(groups, ids)| ids.iter().copied().filter(move |&id| qualifies(id, groups))).collect()
     }
 

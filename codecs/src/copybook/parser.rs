@@ -100,7 +100,8 @@ impl Parser<'_> {
     /// Tells `05 SIGN PIC X` from `05 SIGN LEADING PIC S9`, which is a FILLER.
     fn keyword_is_name(&self) -> bool {
         let [word, next, ..] = self.cursor.rest() else { return false };
-        let has_operand = next.kind != Kind::Period && !(next.kind == Kind::Word && keywords::starts_clause(&next.text));
+        let has_operand =
+            next.kind != Kind::Period && !(next.kind == Kind::Word && keywords::starts_clause(&next.text));
         match word.text.as_str() {
             "PIC" | "PICTURE" | "VALUE" | "VALUES" | "OCCURS" | "REDEFINES" => !has_operand && !next.is("IS"),
             "USAGE" => !next.is("IS") && keywords::usage(&next.text).is_none(),
@@ -142,7 +143,7 @@ impl Parser<'_> {
             }
             "USAGE" | "GROUP-USAGE" => {
                 self.cursor.eat(&["IS"]);
-                if !self.cursor.peek().is_some_and(|token| keywords::usage(&token.text).is_some()) {
+                if self.cursor.peek().is_none_or(|token| keywords::usage(&token.text).is_none()) {
                     return Err(self.cursor.expected("a usage such as COMP-3"));
                 }
             }
@@ -204,13 +205,15 @@ impl Parser<'_> {
         }) {
             text.push_str(&more.text);
         }
-        Picture::parse(&text, self.decimal_comma, |name| self.constants.get(name).copied()).map_err(|why| (token.at, why))
+        Picture::parse(&text, self.decimal_comma, |name| self.constants.get(name).copied())
+            .map_err(|why| (token.at, why))
     }
 
     fn count(&mut self) -> Parsed<usize> {
-        let count = self.cursor.peek().filter(|token| token.kind == Kind::Word).and_then(|token| {
-            picture::parse_count(&token.text).or_else(|| self.constants.get(&token.text).copied())
-        });
+        let count =
+            self.cursor.peek().filter(|token| token.kind == Kind::Word).and_then(|token| {
+                picture::parse_count(&token.text).or_else(|| self.constants.get(&token.text).copied())
+            });
         let count = count.ok_or_else(|| self.cursor.expected("a whole number"))?;
         self.cursor.advance();
         Ok(count)
@@ -282,8 +285,20 @@ fn is_number(word: &str) -> bool {
 }
 
 fn is_value_word(word: &str) -> bool {
-    const WORDS: [&str; 12] =
-        ["ALL", "SPACE", "ZERO", "ZEROE", "LOW-VALUE", "HIGH-VALUE", "QUOTE", "NULL", "THRU", "THROUGH", "WHEN", "FALSE"];
+    const WORDS: [&str; 12] = [
+        "ALL",
+        "SPACE",
+        "ZERO",
+        "ZEROE",
+        "LOW-VALUE",
+        "HIGH-VALUE",
+        "QUOTE",
+        "NULL",
+        "THRU",
+        "THROUGH",
+        "WHEN",
+        "FALSE",
+    ];
     is_number(word) || word == "&" || WORDS.contains(&word.strip_suffix('S').unwrap_or(word))
 }
 

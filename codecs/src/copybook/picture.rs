@@ -164,7 +164,8 @@ impl Picture {
         }
         self.scale = if leading_p > 0 { (leading_p + self.digits) as i32 } else { fraction - trailing_p as i32 };
         self.positions = self.edits.len();
-        self.class = if self.edits.iter().all(|&edit| edit == Edit::Digit) { Class::Numeric } else { Class::NumericEdited };
+        self.class =
+            if self.edits.iter().all(|&edit| edit == Edit::Digit) { Class::Numeric } else { Class::NumericEdited };
         Ok(())
     }
 }
@@ -190,7 +191,10 @@ fn runs(text: &str, constant: impl Fn(&str) -> Option<usize>) -> Result<Vec<(cha
                 .filter(|&count| count > 0)
                 .ok_or_else(|| format!("({inside}) in the picture {text} is not a count of 1 or more"))?;
             if count > limits::RECORD_LENGTH {
-                return Err(format!("the picture {text} is longer than a record may be, {} bytes", limits::RECORD_LENGTH));
+                return Err(format!(
+                    "the picture {text} is longer than a record may be, {} bytes",
+                    limits::RECORD_LENGTH
+                ));
             }
             chars = after.chars();
         }
@@ -201,5 +205,6 @@ fn runs(text: &str, constant: impl Fn(&str) -> Option<usize>) -> Result<Vec<(cha
 
 /// Digits as a count, which saturates so that a huge one meets the limits' messages.
 pub(super) fn parse_count(digits: &str) -> Option<usize> {
-    (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())).then(|| digits.parse().unwrap_or(usize::MAX))
+    (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()))
+        .then(|| digits.parse().unwrap_or(usize::MAX))
 }

@@ -42,7 +42,11 @@ impl Allocator<'_> {
         let item = &mut self.items[id];
         if item.span().end > limits::RECORD_LENGTH {
             if !std::mem::replace(&mut self.too_long, true) {
-                let message = format!("{} makes the record longer than the limit of {} bytes", item.label(), limits::RECORD_LENGTH);
+                let message = format!(
+                    "{} makes the record longer than the limit of {} bytes",
+                    item.label(),
+                    limits::RECORD_LENGTH
+                );
                 self.diagnostics.report(item.at, message);
             }
             (item.offset, item.length) = (0, 0);
@@ -84,7 +88,8 @@ impl Allocator<'_> {
         let name = &target.names[0];
         if !sharing.iter().any(|&other| self.items[other].label() == name) {
             let previous = self.items[previous].label();
-            self.diagnostics.report(target.at, format!("REDEFINES must name the item before it, {previous}, not {name}"));
+            self.diagnostics
+                .report(target.at, format!("REDEFINES must name the item before it, {previous}, not {name}"));
         }
         true
     }

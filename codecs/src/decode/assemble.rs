@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, BooleanArray, Int32Array, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow_array::{
+    Array, ArrayRef, BooleanArray, Int32Array, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array,
+};
 use arrow_schema::ArrowError;
 use arrow_select::{concat::concat, filter::filter, take::take};
 
@@ -121,11 +123,14 @@ impl Assembler {
         untyped: &[i64],
     ) -> Result<Vec<ArrayRef>> {
         let earlier = self.latest[parent].as_ref();
-        let above = |&output: &usize| if let Link::Latest { parent, .. } = self.outputs[output].link { Some(parent) } else { None };
+        let above = |&output: &usize| {
+            if let Link::Latest { parent, .. } = self.outputs[output].link { Some(parent) } else { None }
+        };
         let ancestors: Vec<usize> = std::iter::successors(Some(parent), above).skip(1).collect();
         let parent_row = |&record: &i64| {
             let (count, number) = self.latest_before(rows, parent, record);
-            let is_rejected = if count == 0 { self.latest_rejected[parent] } else { rejected.binary_search(&number).is_ok() };
+            let is_rejected =
+                if count == 0 { self.latest_rejected[parent] } else { rejected.binary_search(&number).is_ok() };
             let unknown = untyped[..untyped.partition_point(|&other| other < record)].last().unwrap_or(&self.untyped);
             let (own, theirs) = (&self.outputs[child].label, &self.outputs[parent].label);
             let why = if *unknown > number {
@@ -139,7 +144,8 @@ impl Assembler {
             };
             Err(Error::data(format!("record {record}: {why}")).with_help("mend the file, or have it sent again"))
         };
-        let indices = UInt32Array::from(rows[child].records.values().iter().map(parent_row).collect::<Result<Vec<_>>>()?);
+        let indices =
+            UInt32Array::from(rows[child].records.values().iter().map(parent_row).collect::<Result<Vec<_>>>()?);
         let column = |&column: &Option<usize>| {
             let sources = earlier.into_iter().chain([&rows[parent]]);
             let pieces: Vec<&dyn Array> =
@@ -162,7 +168,8 @@ impl Assembler {
 /// The parent's keys for each occurrence, then its index from 1.
 fn occurrence_keys(child: &Rows, parent: &Rows, keys: &[usize]) -> Result<Vec<ArrayRef>> {
     let indices = UInt32Array::from(child.parents.clone());
-    let mut columns = keys.iter().map(|&key| take(&parent.columns[key], &indices, None)).collect::<Result<Vec<_>, _>>()?;
+    let mut columns =
+        keys.iter().map(|&key| take(&parent.columns[key], &indices, None)).collect::<Result<Vec<_>, _>>()?;
     let numbers = child.parents.chunk_by(|a, b| a == b).flat_map(|siblings| 1..=siblings.len() as i32);
     columns.push(Arc::new(Int32Array::from_iter_values(numbers.collect::<Vec<_>>())));
     Ok(columns)

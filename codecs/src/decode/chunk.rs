@@ -134,7 +134,8 @@ impl Faults {
 pub(super) fn decode(decoder: &Decoder, file: usize, cut: &Cut, input: &[u8]) -> Result<Decoded> {
     let layout = &*decoder.layout;
     let bytes = cut.bytes(input);
-    let counts = FileSummary { records: cut.records.len() as u64, blank_lines: cut.blank_lines, ..FileSummary::default() };
+    let counts =
+        FileSummary { records: cut.records.len() as u64, blank_lines: cut.blank_lines, ..FileSummary::default() };
     let mut faults = Faults { on_error: layout.options.on_error, first: BTreeMap::new(), counts };
     let (placements, untyped) = place(layout, &cut.records, bytes, &mut faults);
 
@@ -168,7 +169,12 @@ pub(super) fn decode(decoder: &Decoder, file: usize, cut: &Cut, input: &[u8]) ->
 }
 
 /// Finds each record's parts, by plan. Also returns the records that have no plan.
-fn place<'a>(layout: &'a Layout, records: &[Record], bytes: &[u8], faults: &mut Faults) -> (Vec<Placement<'a>>, Vec<Record>) {
+fn place<'a>(
+    layout: &'a Layout,
+    records: &[Record],
+    bytes: &[u8],
+    faults: &mut Faults,
+) -> (Vec<Placement<'a>>, Vec<Record>) {
     let empty = |plan: &'a Plan| Placement {
         plan,
         frames: vec![FrameRows::default(); plan.frames.len()],

@@ -80,7 +80,9 @@ impl<'a> ColumnBuilder<'a> {
         if missing | cut != 0 {
             let is_text = matches!(self.values, Values::PlainText(..) | Values::OtherText(..));
             // Spaces in place of a binary field would be a number.
-            if field.lenient || !matches!(&self.values, Values::PlainText(..) | Values::OtherText(Text { counted: false, .. }, ..)) {
+            if field.lenient
+                || !matches!(&self.values, Values::PlainText(..) | Values::OtherText(Text { counted: false, .. }, ..))
+            {
                 wanted &= !missing;
             }
             if !is_text && !matches!(self.values, Values::Bytes(..)) {
@@ -97,12 +99,14 @@ impl<'a> ColumnBuilder<'a> {
             Values::Int64(number, out) => numbers(kernel, tile, field, number, wanted, out, invalid),
             Values::Decimal(number, out) => numbers(kernel, tile, field, number, wanted, out, invalid),
             Values::PlainText(text, out) => {
-                let (nulls, bad) = out.push_tile(kernel, tile, (field.offset, field.width), &text.page.translation, wanted);
+                let (nulls, bad) =
+                    out.push_tile(kernel, tile, (field.offset, field.width), &text.page.translation, wanted);
                 lanes(bad).for_each(|lane| invalid(lane, NOT_IN_PAGE));
                 wanted & !nulls & !bad
             }
             Values::OtherText(text, out, scratch) => each_lane(tile, wanted, |lane, is_wanted| {
-                let is_valid = is_wanted && text.read(real_bytes(lane), scratch).unwrap_or_else(|why| refuse(lane, why));
+                let is_valid =
+                    is_wanted && text.read(real_bytes(lane), scratch).unwrap_or_else(|why| refuse(lane, why));
                 out.push(if is_valid { scratch } else { "" });
                 is_valid
             }),
@@ -136,7 +140,9 @@ impl<'a> ColumnBuilder<'a> {
             }
             Values::Float(_, values) => Arc::new(Float64Array::new(values.into(), nulls)),
             Values::PlainText(_, text) | Values::OtherText(_, text, _) => Arc::new(text.finish(nulls)),
-            Values::Bytes(lengths, bytes) => Arc::new(BinaryArray::new(OffsetBuffer::from_lengths(lengths), bytes.into(), nulls)),
+            Values::Bytes(lengths, bytes) => {
+                Arc::new(BinaryArray::new(OffsetBuffer::from_lengths(lengths), bytes.into(), nulls))
+            }
         };
         match &self.field.codec {
             Codec::Date(date) => dates(date, &stored, invalid),

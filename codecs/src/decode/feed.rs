@@ -55,7 +55,8 @@ fn feed_file(
         // Waiting here is what bounds memory.
         messages.send(Message::Chunk(receiver)).map_err(|_| Error::new(ErrorKind::Interrupted, "nobody is reading"))?;
         rayon::spawn(move || {
-            let decoded = bytes.with_range(start..start + cut.consumed, |bytes| chunk::decode(&decoder, file, &cut, bytes));
+            let decoded =
+                bytes.with_range(start..start + cut.consumed, |bytes| chunk::decode(&decoder, file, &cut, bytes));
             let decoded = decoded.map_err(|error| error.within(input.name()));
             let _ = sender.send(input.check_unchanged(Some(&bytes)).and(decoded));
         });
@@ -81,7 +82,9 @@ pub(crate) struct Cutter<'a> {
 impl<'a> Cutter<'a> {
     pub(crate) fn new(layout: &'a Layout, input: &'a Input, mut window: Window) -> Result<Self> {
         let (head, tail) = (layout.options.skip_head, layout.options.skip_tail);
-        let too_short = || Error::data(format!("{}: it is shorter than the {} bytes to skip", input.name(), head.saturating_add(tail)));
+        let too_short = || {
+            Error::data(format!("{}: it is shorter than the {} bytes to skip", input.name(), head.saturating_add(tail)))
+        };
         let mut to_skip = head;
         loop {
             let skipped = to_skip.min(window.unread().len());
@@ -120,7 +123,8 @@ impl<'a> Cutter<'a> {
         let head = self.layout.options.skip_head;
         let is_whole = self.window.is_last() && self.input.size() == Some((head + size + self.tail) as u64);
         let (Framing::Fixed(length), true) = (self.layout.framing, is_whole) else { return false };
-        let boundary = |offset: u64| (offset.saturating_sub(head as u64).min(size as u64) as usize).next_multiple_of(length);
+        let boundary =
+            |offset: u64| (offset.saturating_sub(head as u64).min(size as u64) as usize).next_multiple_of(length);
         let (start, end) = (boundary(range.start), boundary(range.end.max(range.start)));
         self.window.advance(start);
         self.framer.skip(start as u64, (start / length) as u64);

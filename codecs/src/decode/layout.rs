@@ -35,7 +35,8 @@ impl Layout {
         let (mut plans, mut record_types) = (Vec::new(), Vec::new());
         for (target, record) in options.record.iter().enumerate() {
             let group = meaning.alternative(&record.group, "record")?;
-            let condition = |(name, values): (&String, &Vec<String>)| Condition::new(&meaning, (name, values), (group, 0), &[]);
+            let condition =
+                |(name, values): (&String, &Vec<String>)| Condition::new(&meaning, (name, values), (group, 0), &[]);
             record_types.push(Rule { conditions: record.when.iter().map(condition).collect::<Result<_>>()?, target });
             plans.push(Plan::new(&meaning, Some(group))?);
         }
@@ -64,7 +65,10 @@ impl Layout {
         let described = matches!(options.format, Format::Rdw | Format::Bdw);
         let descriptor = Descriptor::new(options);
         if options.record_length.is_some() && options.format != Format::Fixed {
-            return Err(Error::options(format!("record_length is for fixed records, and the format is {}", options.format)));
+            return Err(Error::options(format!(
+                "record_length is for fixed records, and the format is {}",
+                options.format
+            )));
         }
         if !described && descriptor != Descriptor::new(&ReadOptions::default()) {
             return Err(Error::options("rdw_order and rdw_excludes_header need the format rdw or bdw"));
@@ -75,7 +79,9 @@ impl Layout {
                 let length = options.record_length.unwrap_or(longest);
                 let least = self.plans.iter().map(|plan| if plan.is_flat() { plan.parts[0].width } else { 1 }).max();
                 if length < least.unwrap_or(1) {
-                    return Err(Error::options(format!("record_length is {length}, but the copybook needs {longest} bytes")));
+                    return Err(Error::options(format!(
+                        "record_length is {length}, but the copybook needs {longest} bytes"
+                    )));
                 }
                 if length > limits::RECORD_LENGTH {
                     return Err(Error::options(format!("record_length may be at most {}", limits::RECORD_LENGTH)));
@@ -91,9 +97,16 @@ impl Layout {
     fn check_column_names(&self) -> Result<()> {
         let frames = || self.plans.iter().flat_map(|plan| &plan.frames);
         let tables = || frames().filter(|frame| frame.parent.is_none() || frame.child_table.is_some());
-        let is_column = |name: &str| tables().any(|frame| !Column::matching(&frame.columns, name, &self.copybook).is_empty());
-        let renamed = self.options.rename.keys().filter(|name| self.options.columns.is_empty() || self.copybook.named(name).is_empty());
-        for (option, name) in self.options.columns.iter().map(|name| ("columns", name)).chain(renamed.map(|name| ("rename", name))) {
+        let is_column =
+            |name: &str| tables().any(|frame| !Column::matching(&frame.columns, name, &self.copybook).is_empty());
+        let renamed = self
+            .options
+            .rename
+            .keys()
+            .filter(|name| self.options.columns.is_empty() || self.copybook.named(name).is_empty());
+        for (option, name) in
+            self.options.columns.iter().map(|name| ("columns", name)).chain(renamed.map(|name| ("rename", name)))
+        {
             if !is_column(name) {
                 self.copybook.find(name, option)?;
                 return Err(Error::options(format!("{option}: {name} is not a column of its own")));
@@ -135,9 +148,13 @@ impl Layout {
             let field = clipped(bytes, place.offset, place.width);
             let value = (field.len() == place.width).then(|| number.read(field).ok()).flatten().flatten();
             let (least, most) = (place.offset + place.width, self.longest());
-            let length = value.and_then(|value| usize::try_from(value).ok()).filter(|length| (least..=most).contains(length));
+            let length =
+                value.and_then(|value| usize::try_from(value).ok()).filter(|length| (least..=most).contains(length));
             return length.ok_or_else(|| {
-                format!("{} is not a length from {least} to {most}", place.show(field, value.map(|value| value.to_string())))
+                format!(
+                    "{} is not a length from {least} to {most}",
+                    place.show(field, value.map(|value| value.to_string()))
+                )
             });
         }
         match self.classify(bytes).and_then(|plan| walk.run(&self.plans[plan], bytes, &mut ())) {

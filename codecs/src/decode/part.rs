@@ -72,7 +72,8 @@ impl PartReader<'_> {
             let mut upcoming = upcoming.chunks(upcoming.len().div_ceil(columns.len()).next_multiple_of(64).max(64));
             for (field, builder, indicated) in &mut columns {
                 Tile::prefetch(upcoming.next().unwrap_or_default());
-                let mut state = Lanes { wanted: present & !indicated.as_ref().map_or(0, |nulls| nulls[index]), missing: 0, cut: 0 };
+                let mut state =
+                    Lanes { wanted: present & !indicated.as_ref().map_or(0, |nulls| nulls[index]), missing: 0, cut: 0 };
                 for lane in lanes(copied) {
                     let available = tile_spots[lane].available as usize;
                     state.missing |= u64::from(available <= field.offset) << lane;

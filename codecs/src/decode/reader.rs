@@ -38,7 +38,9 @@ impl Reader {
         let progress = Arc::default();
         let shared = (decoder.clone(), Arc::clone(&inputs), Arc::clone(&progress));
         // If the thread cannot start, the dropped sender reports it.
-        let _ = std::thread::Builder::new().name("nybble-feed".into()).spawn(move || feed(&shared.0, &shared.1, &shared.2, &sender));
+        let _ = std::thread::Builder::new()
+            .name("nybble-feed".into())
+            .spawn(move || feed(&shared.0, &shared.1, &shared.2, &sender));
         let assembler = (!inputs.is_empty()).then(|| Assembler::new(&decoder.outputs, 0));
         Self { decoder, inputs, messages, ready: VecDeque::new(), assembler, rejected: 0, progress, stop: None }
     }
@@ -61,7 +63,9 @@ impl Reader {
             match from.recv_timeout(Duration::from_millis(50)) {
                 Ok(message) => return Ok(message),
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return Err(Error::new(ErrorKind::Io, "a decoding thread stopped")),
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(Error::new(ErrorKind::Io, "a decoding thread stopped"));
+                }
             }
         }
     }
@@ -74,7 +78,10 @@ impl Reader {
                 let decoded = self.receive(&chunk)??;
                 let most = self.decoder.layout.options.max_rejects.unwrap_or(DEFAULT_MAX_REJECTS);
                 if let Some(excess) = decoded.rejects.get(usize::try_from(most - self.rejected).unwrap_or(usize::MAX)) {
-                    return Err(Error::data(format!("{name}: {}; that is more rejects than max_rejects, {most}", excess.reason)));
+                    return Err(Error::data(format!(
+                        "{name}: {}; that is more rejects than max_rejects, {most}",
+                        excess.reason
+                    )));
                 }
                 self.rejected += decoded.rejects.len() as u64;
                 assembler.chunk(decoded, &mut self.ready).map_err(|error| error.within(name))?;
@@ -83,10 +90,13 @@ impl Reader {
             Message::End(outcome) => {
                 outcome?;
                 self.inputs[file].check_unchanged(None)?;
-                if self.inputs[file].range.as_ref().is_none_or(|range| range.start == 0) || assembler.summary.records > 0 {
+                if self.inputs[file].range.as_ref().is_none_or(|range| range.start == 0)
+                    || assembler.summary.records > 0
+                {
                     self.ready.push_back(Event::FileDone(assembler.finish().map_err(|error| error.within(name))?));
                 }
-                self.assembler = (file + 1 < self.inputs.len()).then(|| Assembler::new(&self.decoder.outputs, file + 1));
+                self.assembler =
+                    (file + 1 < self.inputs.len()).then(|| Assembler::new(&self.decoder.outputs, file + 1));
             }
         }
         Ok(())

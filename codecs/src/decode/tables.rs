@@ -28,9 +28,15 @@ pub(super) struct Output {
 pub(super) enum Link {
     None,
     /// Each record belongs to the latest of another type, and ends with these of its columns. `None` is its number.
-    Latest { parent: usize, carry: Vec<Option<usize>> },
+    Latest {
+        parent: usize,
+        carry: Vec<Option<usize>>,
+    },
     /// Each row is an occurrence in a row of the parent, and starts with these of its columns and its own index.
-    Occurrence { parent: usize, keys: Vec<usize> },
+    Occurrence {
+        parent: usize,
+        keys: Vec<usize>,
+    },
 }
 
 pub(super) fn outputs(layout: &Layout) -> Result<Vec<Output>> {
@@ -44,7 +50,8 @@ pub(super) fn outputs(layout: &Layout) -> Result<Vec<Output>> {
                     let parent = outputs.iter().position(|output| (output.plan, output.frame) == (index, parent));
                     let child = &layout.options.child[child];
                     let item = &layout.copybook.items[rows.item];
-                    let link = occurrence(layout, &outputs, parent.unwrap_or(0), &child.key, item.label(), &mut fields)?;
+                    let link =
+                        occurrence(layout, &outputs, parent.unwrap_or(0), &child.key, item.label(), &mut fields)?;
                     (Some(child.table.clone()), link)
                 }
                 (_, Some(_)) => continue,
@@ -53,14 +60,18 @@ pub(super) fn outputs(layout: &Layout) -> Result<Vec<Output>> {
                     Some(record) => (record.table.clone(), latest(layout, &outputs, record, &mut fields)?),
                 },
             };
-            let is_taken = |name: &String| outputs.iter().flat_map(|o| &o.name).any(|other| other.eq_ignore_ascii_case(name));
+            let is_taken =
+                |name: &String| outputs.iter().flat_map(|o| &o.name).any(|other| other.eq_ignore_ascii_case(name));
             if let Some(name) = name.as_ref().filter(|name| is_taken(name)) {
                 return Err(Error::options(format!("two kinds of record go to the table {name}"))
                     .with_help("give `when` a list of values, or use two tables and join them in a step"));
             }
             let is_dropped = name.is_none() && record.is_some();
             outputs.push(Output {
-                label: name.clone().or(record.map(|record| record.group.clone())).unwrap_or_else(|| "the record".into()),
+                label: name
+                    .clone()
+                    .or(record.map(|record| record.group.clone()))
+                    .unwrap_or_else(|| "the record".into()),
                 table: (!is_dropped).then(|| outputs.iter().filter(|output| output.table.is_some()).count()),
                 name,
                 plan: index,
@@ -71,7 +82,9 @@ pub(super) fn outputs(layout: &Layout) -> Result<Vec<Output>> {
             });
         }
     }
-    if let Some(child) = layout.options.child.iter().find(|child| outputs.iter().all(|o| o.name.as_ref() != Some(&child.table))) {
+    if let Some(child) =
+        layout.options.child.iter().find(|child| outputs.iter().all(|o| o.name.as_ref() != Some(&child.table)))
+    {
         return Err(Error::options(format!("child: {} is in none of the record types", child.occurs)));
     }
     for (plan, record) in layout.options.record.iter().enumerate() {
@@ -147,7 +160,8 @@ impl Output {
             _ => column_name(name),
         };
         names().position(|other| other == actual).ok_or_else(|| {
-            Error::options(format!("{option}: {} has no column {name}", self.label)).suggest(&column_name(name), names())
+            Error::options(format!("{option}: {} has no column {name}", self.label))
+                .suggest(&column_name(name), names())
         })
     }
 }

@@ -35,7 +35,8 @@ struct Check {
 impl TotalsPlan {
     pub(super) fn new(layout: &Layout, outputs: &[Output], trailer: usize, totals: &ControlTotals) -> Result<Self> {
         let find = |name: &String| {
-            tables::find(layout, outputs, name).ok_or_else(|| Error::options(format!("totals: no record type is named {name}")))
+            tables::find(layout, outputs, name)
+                .ok_or_else(|| Error::options(format!("totals: no record type is named {name}")))
         };
         let of = totals.of.iter().map(find).collect::<Result<Vec<_>>>()?;
         let sums = totals.sums.iter().map(|(total, summed)| (total, Some(summed)));
@@ -64,7 +65,8 @@ impl TotalsPlan {
             let name = outputs[trailer].schema.field(column).name().clone();
             Ok(Check { name, column, summed: found, scale: finest, sensitive })
         };
-        let checks: Vec<_> = totals.count.iter().map(|count| (count, None)).chain(sums).map(check).collect::<Result<_>>()?;
+        let checks: Vec<_> =
+            totals.count.iter().map(|count| (count, None)).chain(sums).map(check).collect::<Result<_>>()?;
         if of.is_empty() || checks.is_empty() {
             return Err(Error::options("totals needs `of`, and `count` or `sums`"));
         }
@@ -132,7 +134,10 @@ impl Tally {
         let count: usize = plan.of.iter().map(|&output| rows(output).len()).sum();
         self.unchecked += count;
         for (check, (running, _)) in plan.checks.iter().zip(&mut self.sums) {
-            let sums = check.summed.iter().map(|&(output, column)| sum(&chunk[output].columns[column], rows(output), check.scale));
+            let sums = check
+                .summed
+                .iter()
+                .map(|&(output, column)| sum(&chunk[output].columns[column], rows(output), check.scale));
             let counted = i256::from_i128(count as i128 * 10i128.pow(check.scale as u32));
             *running = running.wrapping_add(sums.reduce(i256::wrapping_add).unwrap_or(counted));
         }
@@ -142,7 +147,10 @@ impl Tally {
         let why = match (self.trailers, self.unchecked) {
             (0, _) => format!("it has no trailer ({label}), so it may have been cut off"),
             (_, 0) => {
-                let total = |(check, sums): (&Check, &(i256, i256))| Total { name: check.name.clone(), value: check.show(sums.1) };
+                let total = |(check, sums): (&Check, &(i256, i256))| Total {
+                    name: check.name.clone(),
+                    value: check.show(sums.1),
+                };
                 return Ok(plan.checks.iter().zip(&self.sums).map(total).collect());
             }
             (_, rows) => format!("{rows} records follow its last trailer ({label}), so it may have been cut off"),

@@ -31,7 +31,9 @@ pub(super) fn rows<'a>(mut text: impl BufRead + 'a, columns: &Columns<'_>) -> Re
         loop {
             let Some((place, cells)) = reader.row()? else { return Ok(None) };
             return match cells.as_slice() {
-                _ if cells.len() == order.len() => Ok(Some(Row { place, content: Content::Cells(Arc::clone(&order), cells) })),
+                _ if cells.len() == order.len() => {
+                    Ok(Some(Row { place, content: Content::Cells(Arc::clone(&order), cells) }))
+                }
                 [Some(only)] if only.trim().is_empty() => continue,
                 _ => Err(Error::data(format!("{place} has {} cells, and the header has {}", cells.len(), order.len()))
                     .with_help(format!("put quotes around text that holds {:?}", char::from(delimiter)))),
@@ -58,8 +60,12 @@ impl<R: BufRead> Reader<R> {
             let line = self.skipped + self.parser.line();
             let (outcome, read, written) = self.parser.read_field(input, &mut output);
             let (taken, at_end) = (&input[..read], input.is_empty());
-            if let Some(start) = taken.iter().position(|byte| !b"\r\n".contains(byte)).filter(|_| quotes == 0 && cell.is_empty()) {
-                place.get_or_insert_with(|| RowPlace("line", line + taken[..start].iter().filter(|&&b| b == b'\n').count() as u64));
+            if let Some(start) =
+                taken.iter().position(|byte| !b"\r\n".contains(byte)).filter(|_| quotes == 0 && cell.is_empty())
+            {
+                place.get_or_insert_with(|| {
+                    RowPlace("line", line + taken[..start].iter().filter(|&&b| b == b'\n').count() as u64)
+                });
                 is_quoted = taken[start] == b'"';
             }
             quotes += taken.iter().filter(|&&byte| byte == b'"').count();
@@ -76,7 +82,8 @@ impl<R: BufRead> Reader<R> {
                 ReadFieldResult::Field { record_end } => record_end,
             };
             let text = String::from_utf8(std::mem::take(&mut cell)).map_err(|_| {
-                Error::data(format!("{place}, cell {}: it is not UTF-8", cells.len() + 1)).with_help("save the file as CSV UTF-8")
+                Error::data(format!("{place}, cell {}: it is not UTF-8", cells.len() + 1))
+                    .with_help("save the file as CSV UTF-8")
             })?;
             cells.push((is_quoted || !text.is_empty()).then_some(text));
             (quotes, is_quoted) = (0, false);

@@ -53,7 +53,8 @@ impl<'a> Generator<'a> {
             for set in shared.filter(|set| set.len() > 1) {
                 first_of.extend(set.iter().map(|&id| (id, set[0])));
                 // Plain text is usually only the room that the other alternatives describe.
-                let is_room = |id: &ItemId| !items[*id].is_group() && items[*id].picture.as_ref().is_some_and(|p| p.digits == 0);
+                let is_room =
+                    |id: &ItemId| !items[*id].is_group() && items[*id].picture.as_ref().is_some_and(|p| p.digits == 0);
                 let described: Vec<_> = set.iter().copied().filter(|id| !is_room(id)).collect();
                 sets.insert(set[0], if described.is_empty() { vec![set[0]] } else { described });
             }
@@ -78,7 +79,8 @@ impl<'a> Generator<'a> {
 
     /// The records with these numbers, from 0. They depend on nothing but the seed and the range's start.
     pub(super) fn chunk(&self, numbers: Range<u64>) -> Result<Framed> {
-        let mut random = Rng::with_seed(Rng::with_seed(self.seed).u64(..) ^ numbers.start.wrapping_mul(0x9E37_79B9_7F4A_7C15));
+        let mut random =
+            Rng::with_seed(Rng::with_seed(self.seed).u64(..) ^ numbers.start.wrapping_mul(0x9E37_79B9_7F4A_7C15));
         let mut writer = RecordWriter::new(self.layout);
         for number in numbers.clone() {
             let mut attempts = 1;
@@ -137,7 +139,8 @@ impl<'a> Generator<'a> {
     }
 
     fn table(&self, table: &Table, draft: &mut Draft<'a, '_>) -> Result<(), String> {
-        let count = table.counter.as_ref().map_or(Ok(table.max), |(place, number)| self.count(table, place, number, draft))?;
+        let count =
+            table.counter.as_ref().map_or(Ok(table.max), |(place, number)| self.count(table, place, number, draft))?;
         let outer = draft.rows.last().copied().unwrap_or(0);
         (0..count).try_for_each(|index| match &table.body {
             Body::Columns(occurrences) => self.nodes(&occurrences[index], draft),

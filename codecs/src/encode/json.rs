@@ -31,14 +31,22 @@ pub(super) fn rows<'a>(mut text: impl BufRead + 'a) -> Rows<'a> {
 }
 
 /// A key that an object leaves out is null.
-pub(super) fn object(columns: &Columns<'_>, frame: usize, row_offset: usize, json: &[u8], cells: &mut Cells) -> Result<(), String> {
+pub(super) fn object(
+    columns: &Columns<'_>,
+    frame: usize,
+    row_offset: usize,
+    json: &[u8],
+    cells: &mut Cells,
+) -> Result<(), String> {
     let Members(members) = serde_json::from_slice(json).map_err(|error| {
         format!("it is not a JSON object on one line: {}", error.to_string().replace(" line 1 column", " column"))
     })?;
     let own = &columns.plan.frames[frame].columns;
     let mut values = vec![None; own.len()];
     for (name, value) in members {
-        let found = columns.find(frame, &name).map_err(|error| [Some(error.to_string().as_str()), error.help()].into_iter().flatten().collect::<Vec<_>>().join("; "))?;
+        let found = columns.find(frame, &name).map_err(|error| {
+            [Some(error.to_string().as_str()), error.help()].into_iter().flatten().collect::<Vec<_>>().join("; ")
+        })?;
         if found.is_some_and(|column| values[column].replace(value).is_some()) {
             return Err(format!("it has {name} twice"));
         }
@@ -46,7 +54,13 @@ pub(super) fn object(columns: &Columns<'_>, frame: usize, row_offset: usize, jso
     own.iter().zip(values).try_for_each(|(column, value)| cell(columns, column.source, row_offset, value, cells))
 }
 
-pub(super) fn list(columns: &Columns<'_>, frame: usize, row_offset: usize, json: &str, cells: &mut Cells) -> Result<(), String> {
+pub(super) fn list(
+    columns: &Columns<'_>,
+    frame: usize,
+    row_offset: usize,
+    json: &str,
+    cells: &mut Cells,
+) -> Result<(), String> {
     let shape = &columns.plan.frames[frame];
     let name = || columns.plan.list_name(frame);
     let elements: Vec<&RawValue> = serde_json::from_str(json).map_err(|_| format!("{} is not a JSON array", name()))?;
@@ -62,7 +76,13 @@ pub(super) fn list(columns: &Columns<'_>, frame: usize, row_offset: usize, json:
     })
 }
 
-fn cell(columns: &Columns<'_>, source: Source, row_offset: usize, value: Option<&RawValue>, cells: &mut Cells) -> Result<(), String> {
+fn cell(
+    columns: &Columns<'_>,
+    source: Source,
+    row_offset: usize,
+    value: Option<&RawValue>,
+    cells: &mut Cells,
+) -> Result<(), String> {
     let json = value.map(RawValue::get).filter(|json| *json != "null");
     let field = match source {
         Source::List(frame) => return json.map_or(Ok(()), |json| list(columns, frame, row_offset, json, cells)),

@@ -72,7 +72,8 @@ impl Encoder {
         let mut rows = open_rows(&input, &columns).map_err(|error| error.within(input.name()))?;
         let mut wave = || {
             let chunk = |_| rows.by_ref().take(self.chunk_rows()).collect::<Vec<_>>();
-            let chunks: Vec<_> = (0..rayon::current_num_threads()).map(chunk).take_while(|rows| !rows.is_empty()).collect();
+            let chunks: Vec<_> =
+                (0..rayon::current_num_threads()).map(chunk).take_while(|rows| !rows.is_empty()).collect();
             let frame = |rows: Vec<Result<Row>>| {
                 let (mut writer, count) = (RecordWriter::new(&self.layout), rows.len() as u64);
                 for row in rows {
@@ -94,7 +95,10 @@ impl Encoder {
         let mut starts = (0..rows).step_by(self.chunk_rows());
         let mut wave = || {
             let starts: Vec<u64> = starts.by_ref().take(4 * rayon::current_num_threads()).collect();
-            starts.into_par_iter().map(|start| generator.chunk(start..rows.min(start + self.chunk_rows() as u64))).collect()
+            starts
+                .into_par_iter()
+                .map(|start| generator.chunk(start..rows.min(start + self.chunk_rows() as u64)))
+                .collect()
         };
         self.write(&mut wave, out, name).map(drop)
     }
@@ -146,10 +150,15 @@ fn open_rows<'a>(input: &Input, columns: &'a Columns<'a>) -> Result<Rows<'a>> {
     let mut text = BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes));
     match text.fill_buf().map_err(Error::data)?.trim_ascii_start().first() {
         None | Some(b'{') => Ok(json::rows(text)),
-        Some(b'[') => Err(Error::data("it is a JSON array").with_help("write an object on each line, as `jq -c '.[]'` does")),
+        Some(b'[') => {
+            Err(Error::data("it is a JSON array").with_help("write an object on each line, as `jq -c '.[]'` does"))
+        }
         #[cfg(feature = "csv")]
         Some(_) => csv::rows(text, columns),
         #[cfg(not(feature = "csv"))]
-        Some(_) => Err(Error::data(format!("it is not JSON Lines with the columns {}", columns.names().collect::<Vec<_>>().join(", ")))),
+        Some(_) => Err(Error::data(format!(
+            "it is not JSON Lines with the columns {}",
+            columns.names().collect::<Vec<_>>().join(", ")
+        ))),
     }
 }

@@ -24,7 +24,9 @@ pub(super) fn rows<'a>(mut bytes: Window, columns: &Columns<'_>) -> Result<Rows<
         Ok(lines) => lines.into_iter().map(Ok).collect(),
         Err(error) => vec![Err(damaged(&error))],
     });
-    Ok(Box::new((1..).zip(lines).map(|(row, line)| Ok(Row { place: RowPlace("row", row), content: Content::Json(line?) }))))
+    Ok(Box::new(
+        (1..).zip(lines).map(|(row, line)| Ok(Row { place: RowPlace("row", row), content: Content::Json(line?) })),
+    ))
 }
 
 fn objects(batch: &RecordBatch) -> Result<Vec<Vec<u8>>, ArrowError> {

@@ -10,7 +10,8 @@ use crate::plan::{Field, Plan};
 use crate::value::{Codec, DateFormat, Number, Text, Value, Width};
 
 const GIVEN_NAMES: &str = "MARY JAMES LINDA ROBERT MARIA DAVID SUSAN WEI ANA OMAR GRACE PETER PRIYA JOHN AMINA LUIS";
-const SURNAMES: &str = "SMITH JOHNSON GARCIA MILLER DAVIS CHEN NGUYEN PATEL OKAFOR KOWALSKI ANDERSON ROSSI KIM MARTIN SILVA";
+const SURNAMES: &str =
+    "SMITH JOHNSON GARCIA MILLER DAVIS CHEN NGUYEN PATEL OKAFOR KOWALSKI ANDERSON ROSSI KIM MARTIN SILVA";
 const CITIES: &str = "SPRINGFIELD RIVERSIDE FRANKLIN GREENVILLE BRISTOL CLINTON FAIRVIEW SALEM MADISON GEORGETOWN";
 const STREETS: &str = "MAIN OAK PINE MAPLE CEDAR ELM LAKE HILL PARK RIVER";
 const STATES: &str = "CA TX FL NY PA IL OH GA NC MI";
@@ -28,13 +29,22 @@ pub(super) enum Maker {
     Serial(Digits),
     Uniform(Digits, std::ops::RangeInclusive<i128>),
     /// Of any size up to `most` digits; one in twenty is negative if it can be.
-    Amount { digits: Digits, least: u32, most: u32, signed: bool },
+    Amount {
+        digits: Digits,
+        least: u32,
+        most: u32,
+        signed: bool,
+    },
     /// A day's digits, by how many there is room for.
     Day(Digits),
     Clock(Digits),
     Moment(DateFormat),
     /// A word from each list, as far as there is room.
-    Words { lists: Vec<Vec<&'static str>>, least: usize, room: usize },
+    Words {
+        lists: Vec<Vec<&'static str>>,
+        least: usize,
+        room: usize,
+    },
     Address(Vec<&'static str>, usize),
     /// Two letters, then digits.
     Code(usize),
@@ -89,7 +99,8 @@ impl Maker {
             let item = &copybook.items[field.item];
             let name = Name(item.label().split(['-', '_']).collect());
             let fits = |value: &Value| field.codec.write(value, &mut vec![0; field.width]).is_ok();
-            let known: Vec<_> = item.known_values.iter().filter_map(|text| field.codec.parse(text).ok()).filter(fits).collect();
+            let known: Vec<_> =
+                item.known_values.iter().filter_map(|text| field.codec.parse(text).ok()).filter(fits).collect();
             let digits = match &field.codec {
                 Codec::Number(number) => Digits::Number { count: number.digits as u32, multiplier: number.multiplier },
                 Codec::Text(text) => Digits::Text { count: text.capacity(field.width).min(18) as u32 },
@@ -103,7 +114,9 @@ impl Maker {
                 Codec::Text(text) if text.width == Width::Double => {
                     Self::Wide(if text.page.is_single_byte() { 0 } else { text.capacity(field.width) })
                 }
-                _ if name.is_identifier() && digits.count() > 2 && !std::mem::replace(&mut has_key, true) => Self::Serial(digits),
+                _ if name.is_identifier() && digits.count() > 2 && !std::mem::replace(&mut has_key, true) => {
+                    Self::Serial(digits)
+                }
                 Codec::Number(number) => Self::number(&name, number, digits),
                 Codec::Text(text) => Self::text(&name, text, field.width, digits),
             }
@@ -114,14 +127,21 @@ impl Maker {
     fn number(name: &Name<'_>, number: &Number, digits: Digits) -> Self {
         let (count, scale) = (digits.count(), u32::from(number.scale));
         let uniform = |range| Self::Uniform(digits, range);
-        let amount = |whole: u32, signed| Self::Amount { digits, least: count.min(scale + 1), most: count.min(scale + whole), signed };
+        let amount = |whole: u32, signed| Self::Amount {
+            digits,
+            least: count.min(scale + 1),
+            most: count.min(scale + whole),
+            signed,
+        };
         match (scale, count) {
             (0, 6..=9) if name.is_day() => Self::Day(digits),
             (0, 4..=7) if name.has("TIME TM") => Self::Clock(digits),
             (0, 4..) if name.has("YEAR YR YYYY CCYY") => uniform(2015..=2025),
             (0, 2..) if name.has("MONTH MM") => uniform(1..=12),
             (0, 2..) if name.has("DAY DD") => uniform(1..=28),
-            (0, _) if name.is_identifier() || name.has("ZIP PHONE SSN CODE CD") => uniform(1..=10i128.pow(count.min(12)) - 1),
+            (0, _) if name.is_identifier() || name.has("ZIP PHONE SSN CODE CD") => {
+                uniform(1..=10i128.pow(count.min(12)) - 1)
+            }
             _ if name.has("QTY QUANTITY COUNT CNT LINE AGE PCT PERCENT") => amount(2, false),
             _ if name.has("RATE") => amount(1, false),
             _ if name.has("PRICE COST TAX FEE DISCOUNT LIMIT") => amount(4, false),
@@ -132,7 +152,11 @@ impl Maker {
     fn text(name: &Name<'_>, text: &Text, width: usize, digits: Digits) -> Self {
         let room = text.capacity(width);
         let list = |words: &'static str| words.split_whitespace().collect::<Vec<_>>();
-        let words = |lists: &[&'static str], least| Self::Words { lists: lists.iter().copied().map(list).collect(), least, room };
+        let words = |lists: &[&'static str], least| Self::Words {
+            lists: lists.iter().copied().map(list).collect(),
+            least,
+            room,
+        };
         match room {
             6.. if name.is_day() => Self::Day(digits),
             4.. if name.has("TIME TM") => Self::Clock(Digits::Text { count: room.min(6) as u32 }),
@@ -145,7 +169,7 @@ impl Maker {
             _ if name.has("NAME NM") => words(&[GIVEN_NAMES, SURNAMES], 2),
             _ if name.has("ZIP PHONE SSN PAN") => Self::Uniform(digits, 0..=10i128.pow(digits.count()) - 1),
             _ if name.has("ADDR ADDRESS STREET") => Self::Address(list(STREETS), room),
-            1 if name.has("FLAG FLG IND SW") => words(&["Y N"], 1),
+            ..=2 if name.has("FLAG FLG IND SW") => words(&["Y N"], 1),
             ..=2 => words(&["A A A B C D"], 1),
             _ if room <= 8 || name.is_identifier() || name.has("CODE CD TYPE REF") => Self::Code(room.min(16)),
             _ => words(&vec![WORDS; (room / 5).clamp(1, 64)], (room / 12).clamp(1, 32)),
@@ -173,7 +197,9 @@ impl Maker {
                 let minutes = random.i128(0..24) * 100 + random.i128(0..60);
                 digits.value(if digits.count() < 6 { minutes } else { minutes * 100 + random.i128(0..60) })
             }
-            Self::Moment(format) => Value::Moment(format.moment(random.i32(DAYS).into(), random.i64(0..86_400_000_000))),
+            Self::Moment(format) => {
+                Value::Moment(format.moment(random.i32(DAYS).into(), random.i64(0..86_400_000_000)))
+            }
             Self::Words { lists, least, room } => {
                 let mut text = String::with_capacity(room + 16);
                 for list in &lists[..random.usize(*least..=lists.len())] {
@@ -181,7 +207,9 @@ impl Maker {
                 }
                 cut(text, *room)
             }
-            Self::Address(streets, room) => cut(format!("{} {} ST", random.u16(1..2000), streets[random.usize(..streets.len())]), *room),
+            Self::Address(streets, room) => {
+                cut(format!("{} {} ST", random.u16(1..2000), streets[random.usize(..streets.len())]), *room)
+            }
             Self::Code(length) => {
                 let mut text = String::from_iter([random.char('A'..='F'), random.char('A'..='D')]);
                 let digits = length - 2;

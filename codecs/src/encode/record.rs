@@ -31,7 +31,8 @@ impl<'a> RecordWriter<'a> {
         Self {
             layout,
             plan: &layout.plans[0],
-            has_alternatives: items[crate::copybook::ROOT].children.len() > 1 || items.iter().any(|item| item.redefines.is_some()),
+            has_alternatives: items[crate::copybook::ROOT].children.len() > 1
+                || items.iter().any(|item| item.redefines.is_some()),
             nominal: vec![0; layout.plans[0].length],
             record: Vec::new(),
             placed: Placed::default(),
@@ -55,7 +56,9 @@ impl<'a> RecordWriter<'a> {
         let plan = self.plan;
         self.clear();
         // A VARCHAR's length moves what follows it, so it needs one even when it is null.
-        for (slot, _) in cells.iter().filter(|cell| cell.1 == Value::Null && plan.fields[cell.0.field].indicator.is_some()) {
+        for (slot, _) in
+            cells.iter().filter(|cell| cell.1 == Value::Null && plan.fields[cell.0.field].indicator.is_some())
+        {
             self.nominal[slot.nominal(plan)].fill(0);
         }
         // Text loses low-values and numbers their sign's spelling, so the most exact view of shared bytes goes last.
@@ -117,7 +120,10 @@ impl<'a> RecordWriter<'a> {
                 Ok(_) => {}
                 Err(_) if field.is_indicator || self.is_length_field(slot) => {}
                 Err(_) if plan.parts[field.part].fields.binary_search(&slot.field).is_ok() => {
-                    return Err(format!("{} is in a list with fewer elements than the record has occurrences", field.label));
+                    return Err(format!(
+                        "{} is in a list with fewer elements than the record has occurrences",
+                        field.label
+                    ));
                 }
                 Err(_) => rest.push((slot, field.codec.initial(field.width))),
             }
@@ -157,29 +163,38 @@ impl<'a> RecordWriter<'a> {
             return Ok(None);
         }
         match self.layout.measure(&self.record, &mut self.walk)? {
-            stated if stated > natural => Err(format!("its length is given as {stated}, but its fields take {natural} bytes")),
+            stated if stated > natural => {
+                Err(format!("its length is given as {stated}, but its fields take {natural} bytes"))
+            }
             stated => Ok(Some(stated)),
         }
     }
 
     /// A variable record ends before the longer alternatives that it does not hold.
     fn without_null_alternatives(&self, cells: &Cells, natural: usize) -> usize {
-        let span = |slot: Slot| self.placed.position(self.plan, slot).map(|at| (at, at + self.plan.fields[slot.field].width));
+        let span =
+            |slot: Slot| self.placed.position(self.plan, slot).map(|at| (at, at + self.plan.fields[slot.field].width));
         let is_unheld = |(slot, value): &&(Slot, Value)| *value == Value::Null && self.plan.fields[slot.field].lenient;
         let padded_text = |(slot, value): &(Slot, Value)| match (&self.plan.fields[slot.field].codec, value) {
-            (Codec::Text(text), Value::Text(value)) if text.is_plain() && !text.justified => Some(value.chars().count().max(1)),
+            (Codec::Text(text), Value::Text(value)) if text.is_plain() && !text.justified => {
+                Some(value.chars().count().max(1))
+            }
             _ => None,
         };
-        let end = |cell: &(Slot, Value)| span(cell.0).map(|(start, end)| padded_text(cell).map_or(end, |used| start + used));
+        let end =
+            |cell: &(Slot, Value)| span(cell.0).map(|(start, end)| padded_text(cell).map_or(end, |used| start + used));
         let used = cells.iter().filter(|cell| !is_unheld(cell)).filter_map(end).max().unwrap_or(natural);
         // A binary field is null only if the record ends before its last byte.
-        let cut = |cell: &(Slot, Value)| span(cell.0).map(|(start, _)| start.max(used)).filter(|&cut| Some(cut) < end(cell));
+        let cut =
+            |cell: &(Slot, Value)| span(cell.0).map(|(start, _)| start.max(used)).filter(|&cut| Some(cut) < end(cell));
         cells.iter().filter(is_unheld).filter_map(cut).min().unwrap_or(natural).min(natural)
     }
 
     pub(super) fn fit(&mut self, length: usize) -> Result<(), String> {
         match self.layout.framing {
-            Framing::Fixed(fixed) if length > fixed => return Err(format!("its fields need {length} bytes, but records have {fixed}")),
+            Framing::Fixed(fixed) if length > fixed => {
+                return Err(format!("its fields need {length} bytes, but records have {fixed}"));
+            }
             Framing::Fixed(fixed) => self.record.resize(fixed, self.layout.page.space()),
             _ => self.record.truncate(length),
         }
@@ -189,9 +204,12 @@ impl<'a> RecordWriter<'a> {
     /// Fails if fields that share bytes were given values that disagree, or the record is too short for one.
     fn check_reads_back(&mut self, cells: &Cells) -> Result<(), String> {
         self.find_in_record()?;
-        for (slot, value) in cells.iter().filter(|(slot, value)| *value != Value::Null || !self.plan.fields[slot.field].lenient) {
+        for (slot, value) in
+            cells.iter().filter(|(slot, value)| *value != Value::Null || !self.plan.fields[slot.field].lenient)
+        {
             let field = &self.plan.fields[slot.field];
-            let read = |position| self.placed.read(self.plan, (*slot, position), &self.record, self.layout.page.is_ebcdic);
+            let read =
+                |position| self.placed.read(self.plan, (*slot, position), &self.record, self.layout.page.is_ebcdic);
             let got = self.placed.position(self.plan, *slot).map_or(Ok(Value::Null), read);
             // A float is rounded, and text may be justified.
             let as_stored = || {
@@ -214,11 +232,16 @@ impl<'a> RecordWriter<'a> {
     /// Fails unless decoding would accept the record.
     pub(super) fn check_is_valid(&mut self) -> Result<(), String> {
         self.find_in_record()?;
-        if self.layout.framing == Framing::Measured && self.layout.measure(&self.record, &mut self.walk)? != self.record.len() {
+        if self.layout.framing == Framing::Measured
+            && self.layout.measure(&self.record, &mut self.walk)? != self.record.len()
+        {
             return Err("its counters give another length".into());
         }
         let fields = &self.plan.fields;
-        let mut strict = self.placed.slots(self.plan).filter(|(slot, _)| !fields[slot.field].lenient && !fields[slot.field].is_indicator);
+        let mut strict = self
+            .placed
+            .slots(self.plan)
+            .filter(|(slot, _)| !fields[slot.field].lenient && !fields[slot.field].is_indicator);
         strict.try_for_each(|at| match self.placed.read(self.plan, at, &self.record, self.layout.page.is_ebcdic) {
             Ok(_) => Ok(()),
             Err(why) => Err(format!("{}: {why}", fields[at.0.field].label)),

@@ -47,7 +47,9 @@ pub(super) struct Columns<'a> {
 
 impl<'a> Columns<'a> {
     pub(super) fn new(plan: &'a Plan) -> Self {
-        let names = |frame: &crate::plan::Frame| (0..).zip(&frame.columns).map(|(at, own)| (column_name(&own.name), at)).collect();
+        let names = |frame: &crate::plan::Frame| {
+            (0..).zip(&frame.columns).map(|(at, own)| (column_name(&own.name), at)).collect()
+        };
         Self { plan, by_name: plan.frames.iter().map(names).collect() }
     }
 
@@ -77,8 +79,11 @@ impl<'a> Columns<'a> {
         let missing: Vec<_> = self.names().zip(&uses).filter(|(_, uses)| **uses == 0).map(|(name, _)| name).collect();
         if !missing.is_empty() {
             let more = if missing.len() > 5 { format!(" and {} more", missing.len() - 5) } else { String::new() };
-            return Err(Error::data(format!("it lacks the column {}{more}", missing[..missing.len().min(5)].join(", ")))
-                .with_help("name the columns that it has with --columns, and the others will be spaces or zero"));
+            return Err(Error::data(format!(
+                "it lacks the column {}{more}",
+                missing[..missing.len().min(5)].join(", ")
+            ))
+            .with_help("name the columns that it has with --columns, and the others will be spaces or zero"));
         }
         Ok(order)
     }

@@ -67,6 +67,11 @@ impl Descriptor {
         }
     }
 
+    /// It can stand before a record or a block.
+    pub(crate) fn accepts(self, word: [u8; WORD]) -> bool {
+        self.read(word).is_some()
+    }
+
     /// `bytes` is nothing but described records, as a block's content is.
     pub(crate) fn tiles(self, mut bytes: &[u8]) -> bool {
         while let Some((word, rest)) = bytes.split_first_chunk() {
@@ -124,7 +129,8 @@ impl Framer {
             }
             let (length, segment) = descriptor.read(word).ok_or_else(|| invalid("record"))?;
             if blocked {
-                let overrun = || (at, format!("the record takes {} bytes, but its block has {in_block} left", length + WORD));
+                let overrun =
+                    || (at, format!("the record takes {} bytes, but its block has {in_block} left", length + WORD));
                 in_block = in_block.checked_sub(length + WORD).ok_or_else(overrun)?;
             }
             let Some(bytes) = rest.get(..length) else {
@@ -140,7 +146,10 @@ impl Framer {
             if self.joining {
                 let start = *open.get_or_insert(cut.joined.len());
                 if at - cut.consumed + length > 2 * limits::RECORD_LENGTH {
-                    return Err((cut.consumed, format!("the spanned record is longer than {} bytes", limits::RECORD_LENGTH)));
+                    return Err((
+                        cut.consumed,
+                        format!("the spanned record is longer than {} bytes", limits::RECORD_LENGTH),
+                    ));
                 }
                 cut.seams.push((cut.joined.len(), at));
                 cut.joined.extend_from_slice(bytes);

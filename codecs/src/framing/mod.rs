@@ -14,8 +14,13 @@ use crate::limits;
 pub(crate) enum Framing {
     Fixed(usize),
     /// Record descriptor words, in blocks or not.
-    Described { descriptor: Descriptor, blocked: bool },
-    Lines { ebcdic: bool },
+    Described {
+        descriptor: Descriptor,
+        blocked: bool,
+    },
+    Lines {
+        ebcdic: bool,
+    },
     /// Each record's content gives its length.
     Measured,
 }

@@ -24,7 +24,12 @@ struct Slot {
 }
 
 static SLOTS: [Slot; 256] = [const {
-    Slot { taken: AtomicBool::new(false), start: AtomicUsize::new(0), length: AtomicUsize::new(0), faulted: AtomicBool::new(false) }
+    Slot {
+        taken: AtomicBool::new(false),
+        start: AtomicUsize::new(0),
+        length: AtomicUsize::new(0),
+        faulted: AtomicBool::new(false),
+    }
 }; 256];
 
 static EARLIER_HANDLER: OnceLock<libc::sigaction> = OnceLock::new();
@@ -110,5 +115,7 @@ extern "C" fn on_bus_error(_: libc::c_int, info: *mut libc::siginfo_t, _: *mut l
     }
     // Not ours: the instruction faults again, into whatever handled SIGBUS before.
     // SAFETY: all zeros is the default action.
-    unsafe { libc::sigaction(libc::SIGBUS, EARLIER_HANDLER.get().unwrap_or(&std::mem::zeroed()), std::ptr::null_mut()) };
+    unsafe {
+        libc::sigaction(libc::SIGBUS, EARLIER_HANDLER.get().unwrap_or(&std::mem::zeroed()), std::ptr::null_mut())
+    };
 }

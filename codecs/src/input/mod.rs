@@ -124,7 +124,8 @@ impl Input {
             let size = io::copy(&mut self.stored()?, &mut file)?;
             Ok(Source::Spool(Arc::new(file), size))
         };
-        let source = copy().map_err(|error| Error::reading(format_args!("{} into a temporary file", self.name), &error))?;
+        let source =
+            copy().map_err(|error| Error::reading(format_args!("{} into a temporary file", self.name), &error))?;
         Ok(Self { source, ..self })
     }
 
@@ -190,7 +191,9 @@ impl Input {
 
     /// The content after decompression. `progress` counts stored bytes as they are used.
     pub(crate) fn window(&self, compression: Compression, progress: &Arc<AtomicU64>) -> Result<Window> {
-        let is_gzip = |start: &[u8]| compression == Compression::Gzip || (compression == Compression::Auto && start.starts_with(&GZIP));
+        let is_gzip = |start: &[u8]| {
+            compression == Compression::Gzip || (compression == Compression::Auto && start.starts_with(&GZIP))
+        };
         let open = || {
             let whole = match &self.source {
                 Source::Memory(bytes) => Some(Arc::clone(bytes)),
@@ -222,16 +225,17 @@ impl Input {
         Ok(window)
     }
 
-    /// The start of the content, and its whole length if that is known without reading on.
-    pub(crate) fn sample(&self, compression: Compression) -> Result<(Vec<u8>, Option<u64>)> {
+    /// The start of the content, `least` bytes if they can be had, and its whole length if that is known by then.
+    pub(crate) fn sample(&self, compression: Compression, least: usize) -> Result<(Vec<u8>, Option<u64>)> {
         if let Source::Pipe(_, head) = &self.source
             && let Some(head) = head.get()
         {
             return Ok((head.clone(), (head.len() < SAMPLE).then_some(head.len() as u64)));
         }
-        let window = self.window(compression, &Arc::default())?;
+        let mut window = self.window(compression, &Arc::default())?;
+        while window.unread().len() < least && window.refill().map_err(|error| self.explain(&error))? {}
         let content = window.unread();
-        Ok((content[..content.len().min(SAMPLE)].to_vec(), window.is_last().then_some(content.len() as u64)))
+        Ok((content[..content.len().min(SAMPLE.max(least))].to_vec(), window.is_last().then_some(content.len() as u64)))
     }
 }
 

@@ -56,7 +56,8 @@ impl Window {
     }
 
     pub(super) fn stream(stream: Box<dyn Read + Send>) -> io::Result<Self> {
-        let mut window = Self { bytes: Arc::new(Bytes::Owned(Vec::new())), start: 0, stream: Some(stream), progress: None };
+        let mut window =
+            Self { bytes: Arc::new(Bytes::Owned(Vec::new())), start: 0, stream: Some(stream), progress: None };
         window.refill()?;
         Ok(window)
     }

@@ -2,8 +2,9 @@
 //!
 //! Text fields accept any bytes, so a file whose size happens to divide evenly could load shifted, in silence.
 
+use super::scan::Sample;
 use crate::decode::Layout;
-use crate::framing::{Cut, Descriptor, Framing};
+use crate::framing::{Cut, CutSize, Descriptor, Framer, Framing};
 use crate::options::ReadOptions;
 
 /// More than chance can imitate.
@@ -30,11 +31,20 @@ pub(crate) fn other_framing(layout: &Layout, cut: &Cut, bytes: &[u8]) -> Option<
     }
 }
 
+/// [`other_framing`] would stop this read.
+pub(super) fn refuses(layout: &Layout, sample: &Sample) -> bool {
+    let bytes = sample.records_bytes(layout);
+    let mut framer =
+        Framer::new(layout.framing, layout.longest(), CutSize { records: RECORDS_CHECKED, bytes: usize::MAX });
+    other_framing(layout, &framer.cut(bytes, sample.is_whole(), &mut |_| Err(String::new())), bytes).is_some()
+}
+
 /// The line end that comes after every `length` bytes.
 pub(super) fn added_line_end(bytes: &[u8], length: usize) -> Option<&'static [u8]> {
     const ENDS: [&[u8]; 6] = [b"\r\n", b"\r\x25", b"\r\x15", b"\n", b"\x25", b"\x15"];
     let ends_each = |period: usize, end: &[u8]| {
-        bytes.len() >= 2 * period && bytes.chunks_exact(period).take(4 * RECORDS_CHECKED).all(|line| line.ends_with(end))
+        bytes.len() >= 2 * period
+            && bytes.chunks_exact(period).take(4 * RECORDS_CHECKED).all(|line| line.ends_with(end))
     };
     ENDS.into_iter().find(|end| ends_each(length + end.len(), end) && !ends_each(length, end))
 }

@@ -131,7 +131,13 @@ impl Kernel {
     }
 
     /// Appends a value for each of the tile's rows, and returns the lanes whose values are right.
-    pub(crate) fn numbers<T: Integer>(self, tile: &Tile<'_>, offset: usize, program: &Program, out: &mut Vec<T>) -> u64 {
+    pub(crate) fn numbers<T: Integer>(
+        self,
+        tile: &Tile<'_>,
+        offset: usize,
+        program: &Program,
+        out: &mut Vec<T>,
+    ) -> u64 {
         let mut narrow = [0; LANES];
         let rows = tile.len();
         let decoded = match program {

@@ -158,7 +158,8 @@ impl Binary {
     #[inline]
     pub(crate) fn read(self, bytes: &[u8]) -> Result<i128, Invalid> {
         let shift_in = |value: u128, &byte: &u8| value << 8 | u128::from(byte);
-        let bits = if self.little_endian { bytes.iter().rev().fold(0, shift_in) } else { bytes.iter().fold(0, shift_in) };
+        let bits =
+            if self.little_endian { bytes.iter().rev().fold(0, shift_in) } else { bytes.iter().fold(0, shift_in) };
         let unused = 128 - 8 * bytes.len();
         let value = if self.signed { Some((bits << unused) as i128 >> unused) } else { i128::try_from(bits).ok() };
         value.ok_or(TOO_MANY_DIGITS)

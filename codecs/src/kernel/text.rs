@@ -158,6 +158,8 @@ impl TextColumn {
             self.values.shrink_to_fit();
         }
         // SAFETY: the type's invariant, and the two checks above.
-        unsafe { StringArray::new_unchecked(OffsetBuffer::new_unchecked(self.offsets.into()), self.values.into(), nulls) }
+        unsafe {
+            StringArray::new_unchecked(OffsetBuffer::new_unchecked(self.offsets.into()), self.values.into(), nulls)
+        }
     }
 }

@@ -84,7 +84,10 @@ enum Values<'a> {
     List(&'a ListArray, Box<Cells<'a>>),
     Struct(Vec<Member<'a>>),
     /// Anything else, as Arrow shows it. JSON quotes it unless it is a number or a Boolean.
-    Shown { formatter: ArrayFormatter<'a>, is_bare: bool },
+    Shown {
+        formatter: ArrayFormatter<'a>,
+        is_bare: bool,
+    },
 }
 
 /// A column, after its JSON key.
@@ -116,7 +119,9 @@ impl<'a> Cells<'a> {
         let values = match column.data_type() {
             DataType::Int32 => Values::Int32(column.as_primitive::<Int32Type>().values()),
             DataType::Int64 => Values::Int64(column.as_primitive::<Int64Type>().values()),
-            DataType::Decimal128(_, scale @ 0..) => Values::Decimal(column.as_primitive::<Decimal128Type>().values(), *scale as u8),
+            DataType::Decimal128(_, scale @ 0..) => {
+                Values::Decimal(column.as_primitive::<Decimal128Type>().values(), *scale as u8)
+            }
             DataType::Utf8 => Values::Text(column.as_string()),
             DataType::List(_) => Values::List(column.as_list(), Box::new(Self::new(column.as_list::<i32>().values())?)),
             DataType::Struct(fields) => Values::Struct(members(fields, column.as_struct().columns())?),

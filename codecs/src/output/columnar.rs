@@ -54,7 +54,8 @@ impl<W: Write + Send> Parquet<W> {
         if std::mem::take(&mut self.rows) == 0 {
             return Ok(());
         }
-        let chunks: Result<Vec<_>, _> = std::mem::take(&mut self.columns).into_par_iter().map(|column| column.close()).collect();
+        let chunks: Result<Vec<_>, _> =
+            std::mem::take(&mut self.columns).into_par_iter().map(|column| column.close()).collect();
         let mut group = self.file.next_row_group()?;
         chunks?.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
         group.close().map(drop)

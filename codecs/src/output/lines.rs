@@ -77,7 +77,12 @@ fn format(style: Style, batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
     Ok(out)
 }
 
-fn csv_row<'a>(columns: impl Iterator<Item = &'a Cells<'a>>, style: Style, row: usize, out: &mut Vec<u8>) -> Result<(), ArrowError> {
+fn csv_row<'a>(
+    columns: impl Iterator<Item = &'a Cells<'a>>,
+    style: Style,
+    row: usize,
+    out: &mut Vec<u8>,
+) -> Result<(), ArrowError> {
     for (index, cells) in columns.enumerate() {
         if index > 0 {
             out.push(b',');

@@ -57,13 +57,15 @@ impl<'a> Writer<'a> {
                 lines::Lines::start(style, schema, out).map(|sink| Box::new(sink) as _)
             }
             #[cfg(feature = "jsonl")]
-            OutputFormat::JsonLines => lines::Lines::start(cell::Style::Json, schema, out).map(|sink| Box::new(sink) as _),
+            OutputFormat::JsonLines => {
+                lines::Lines::start(cell::Style::Json, schema, out).map(|sink| Box::new(sink) as _)
+            }
             #[cfg(feature = "parquet")]
             OutputFormat::Parquet => columnar::Parquet::start(schema, out).map(|sink| Box::new(sink) as _),
             #[cfg(feature = "arrow-ipc")]
-            OutputFormat::ArrowIpc => {
-                arrow_ipc::writer::FileWriter::try_new_buffered(out, schema).map(|sink| Box::new(sink) as _).map_err(from_arrow)
-            }
+            OutputFormat::ArrowIpc => arrow_ipc::writer::FileWriter::try_new_buffered(out, schema)
+                .map(|sink| Box::new(sink) as _)
+                .map_err(from_arrow),
         };
         Ok(Self { name: name.to_owned(), sink: sink.map_err(|error| Error::writing(name, &error))? })
     }

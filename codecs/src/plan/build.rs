@@ -1,5 +1,6 @@
 //! Compiles a copybook's tree into a plan.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
@@ -42,8 +43,11 @@ impl Plan {
         }
         plan.list_needed_fields();
         if plan.weight() > limits::DECODED_LENGTH {
-            return Err(Error::copybook(format!("a record would decode to more than {} MiB", limits::DECODED_LENGTH >> 20))
-                .with_help("choose the columns that you need with --columns"));
+            return Err(Error::copybook(format!(
+                "a record would decode to more than {} MiB",
+                limits::DECODED_LENGTH >> 20
+            ))
+            .with_help("choose the columns that you need with --columns"));
         }
         Ok(plan)
     }
@@ -117,7 +121,8 @@ impl Builder<'_> {
                         let choice = self.choice(set, group == ROOT)?;
                         nodes.push(Node::Choice(Box::new(choice)));
                     } else {
-                        let start = set.iter().map(|&id| self.offset(id) - meaning.item(id).unlisted.0).min().unwrap_or(0);
+                        let start =
+                            set.iter().map(|&id| self.offset(id) - meaning.item(id).unlisted.0).min().unwrap_or(0);
                         self.cover(start..start, nodes);
                         set.iter().try_for_each(|&id| self.item(id, nodes))?;
                     }
@@ -141,7 +146,9 @@ impl Builder<'_> {
                 let test = (name.as_str(), std::slice::from_ref(value));
                 Condition::new(meaning, test, (group, meaning.item(group).offset), &self.tables)
             };
-            choice.rules.push(Rule { conditions: when.conditions.iter().map(condition).collect::<Result<_>>()?, target });
+            choice
+                .rules
+                .push(Rule { conditions: when.conditions.iter().map(condition).collect::<Result<_>>()?, target });
         }
         Ok(choice)
     }
@@ -215,7 +222,9 @@ impl Builder<'_> {
     fn counter(&self, table: ItemId) -> Result<Option<(Place, Number)>> {
         let (meaning, copybook) = (self.meaning, self.meaning.copybook);
         let item = meaning.item(table);
-        let Some(reference) = item.occurs.as_ref().and_then(|occurs| occurs.depending_on.as_ref()) else { return Ok(None) };
+        let Some(reference) = item.occurs.as_ref().and_then(|occurs| occurs.depending_on.as_ref()) else {
+            return Ok(None);
+        };
         let wrong = |why: &str| copybook.error_at(reference.at, format!("{} cannot be counted: {why}", item.label()));
         let name = &reference.names[0];
         let in_record = |&id: &ItemId| {
@@ -261,10 +270,11 @@ impl Builder<'_> {
         let start = self.offset(id);
         let end = start + item.length;
         let before = (item.unlisted.0 > 0).then(|| self.field(id, start - 1..start, Codec::Raw, nodes));
-        if !self.codecs.contains_key(&id) {
+        if let Entry::Vacant(vacant) = self.codecs.entry(id) {
             let codec = meaning.codec(id)?;
-            let program = if let Codec::Number(number) = codec.stored() { number.program().map(Arc::new) } else { None };
-            self.codecs.insert(id, (codec, program));
+            let program =
+                if let Codec::Number(number) = codec.stored() { number.program().map(Arc::new) } else { None };
+            vacant.insert((codec, program));
         }
         let (codec, program) = self.codecs[&id].clone();
         let field = self.field(id, start..end, codec, nodes);
@@ -309,7 +319,8 @@ impl Builder<'_> {
         for ((id, subscripts), &field) in &self.fields {
             let Some(&indicator) = self.meaning.indicators.get(id) else { continue };
             let frame = |field: usize| self.plan.parts[self.plan.fields[field].part].frame;
-            let found = self.fields.get(&(indicator, subscripts.clone())).filter(|&&other| frame(other) == frame(field));
+            let found =
+                self.fields.get(&(indicator, subscripts.clone())).filter(|&&other| frame(other) == frame(field));
             let found = found.copied().ok_or_else(|| {
                 let name = self.meaning.item(*id).label();
                 Error::options(format!("null_indicators: {name} and its indicator must occur together"))

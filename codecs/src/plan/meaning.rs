@@ -127,7 +127,10 @@ impl<'a> Meaning<'a> {
 
     /// It is read as one value, even if it is a group.
     pub(super) fn is_leaf(&self, id: ItemId) -> bool {
-        !self.item(id).is_group() || self.raw.contains(&id) || self.dates.contains_key(&id) || self.varchar(id).is_some()
+        !self.item(id).is_group()
+            || self.raw.contains(&id)
+            || self.dates.contains_key(&id)
+            || self.varchar(id).is_some()
     }
 
     /// The text of a Db2 VARCHAR: a group of a length and text, both at level 49.
@@ -146,7 +149,8 @@ impl<'a> Meaning<'a> {
     }
 
     pub(super) fn table_slides(&self, id: ItemId) -> bool {
-        self.options.odo == Odo::Slide && self.item(id).occurs.as_ref().is_some_and(|occurs| occurs.depending_on.is_some())
+        self.options.odo == Odo::Slide
+            && self.item(id).occurs.as_ref().is_some_and(|occurs| occurs.depending_on.is_some())
     }
 
     pub(super) fn varchar_slides(&self, id: ItemId) -> bool {
@@ -213,7 +217,9 @@ impl<'a> Meaning<'a> {
         let item = self.item(id);
         Ok(match self.stored(id)? {
             Codec::Number(number) if number.scale == 0 => Some(number),
-            Codec::Text(text) if text.is_plain() && item.length <= 18 => Some(Number::from_text(item.length, &text.page)),
+            Codec::Text(text) if text.is_plain() && item.length <= 18 => {
+                Some(Number::from_text(item.length, &text.page))
+            }
             _ => None,
         })
     }

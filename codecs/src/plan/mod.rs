@@ -157,7 +157,9 @@ impl Plan {
     /// The name of the column that holds a frame's rows.
     pub(crate) fn list_name(&self, frame: usize) -> &str {
         let mut siblings = self.frames[self.frames[frame].parent.unwrap_or(RECORD)].columns.iter();
-        siblings.find(|column| matches!(column.source, Source::List(list) if list == frame)).map_or("", |column| &column.name)
+        siblings
+            .find(|column| matches!(column.source, Source::List(list) if list == frame))
+            .map_or("", |column| &column.name)
     }
 
     pub(crate) fn nominal_offset(&self, field: &Field) -> usize {
@@ -183,7 +185,8 @@ impl Plan {
     /// About the most memory that decoding one record takes.
     pub(crate) fn weight(&self) -> usize {
         let rows = |frame| {
-            let frames = std::iter::successors(Some(&self.frames[frame]), |frame: &&Frame| Some(&self.frames[frame.parent?]));
+            let frames =
+                std::iter::successors(Some(&self.frames[frame]), |frame: &&Frame| Some(&self.frames[frame.parent?]));
             frames.fold(1usize, |rows, frame| rows.saturating_mul(frame.most))
         };
         let row = |part: &Part| 8 + part.fields.iter().map(|&field| self.fields[field].width + 8).sum::<usize>();

@@ -18,7 +18,8 @@ pub(super) struct Candidate {
 /// Items whose columns would collide take their groups' names in front, one group at a time.
 pub(super) fn name_columns(copybook: &Copybook, candidates: Vec<Candidate>) -> Vec<Column> {
     // An item's name, then its groups'.
-    let path = |item| copybook.lineage(item).filter_map(|id| copybook.items[id].name.as_deref()).map(column_name).collect();
+    let path =
+        |item| copybook.lineage(item).filter_map(|id| copybook.items[id].name.as_deref()).map(column_name).collect();
     let mut paths: HashMap<ItemId, (Vec<String>, usize)> = HashMap::new();
     for candidate in &candidates {
         paths.entry(candidate.item).or_insert_with(|| (path(candidate.item), 1));
@@ -32,7 +33,10 @@ pub(super) fn name_columns(copybook: &Copybook, candidates: Vec<Candidate>) -> V
         };
         let names: Vec<String> = candidates.iter().map(name).collect();
         let mut by_name: HashMap<&str, Vec<ItemId>> = HashMap::new();
-        names.iter().zip(&candidates).for_each(|(name, candidate)| by_name.entry(name).or_default().push(candidate.item));
+        names
+            .iter()
+            .zip(&candidates)
+            .for_each(|(name, candidate)| by_name.entry(name).or_default().push(candidate.item));
         let unused = |item: &ItemId| &paths[item].0[paths[item].1..];
         let groups_differ = |items: &Vec<ItemId>| items.iter().any(|item| unused(item) != unused(&items[0]));
         let lengthen: HashSet<ItemId> =

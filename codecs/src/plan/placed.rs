@@ -110,7 +110,7 @@ impl Field {
     pub(crate) fn read_clipped(&self, bytes: &[u8]) -> Result<Value, Invalid> {
         match self.codec.stored() {
             _ if bytes.len() == self.width => self.codec.read(bytes),
-            Codec::Text(text) if !text.counted && !(self.lenient && bytes.is_empty()) => {
+            Codec::Text(text) if !(text.counted || (self.lenient && bytes.is_empty())) => {
                 let mut padded = bytes.to_vec();
                 padded.resize(if text.is_plain() { self.width } else { bytes.len() }, text.page.space());
                 self.codec.read(&padded)

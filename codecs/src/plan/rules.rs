@@ -35,7 +35,10 @@ pub(crate) struct Condition {
 #[derive(Clone)]
 pub(crate) enum Expected {
     /// These bytes, then only padding.
-    Bytes { bytes: Vec<u8>, space: u8 },
+    Bytes {
+        bytes: Vec<u8>,
+        space: u8,
+    },
     Value(Value),
 }
 
@@ -47,7 +50,8 @@ impl Place {
     pub(super) fn new(meaning: &Meaning<'_>, id: ItemId, tables: &Tables) -> Result<Self, String> {
         let item = meaning.item(id);
         let label = item.label().to_owned();
-        let mut place = Self { label, offset: item.offset, width: item.length, lists: 0, sensitive: meaning.is_sensitive(id) };
+        let mut place =
+            Self { label, offset: item.offset, width: item.length, lists: 0, sensitive: meaning.is_sensitive(id) };
         for table in meaning.copybook.lineage(id).filter(|&above| meaning.item(above).occurs.is_some()) {
             match tables.iter().find(|open| open.0 == table) {
                 Some((_, Some(index))) => place.offset += index * meaning.item(table).length,
@@ -67,7 +71,9 @@ impl Place {
             from <= span.start && span.end <= item.offset && meaning.slides(other) && copybook.is_within(other, record)
         };
         match (record..id).find(between) {
-            Some(table) => Err(format!("{} comes after {}, whose length varies", item.label(), meaning.item(table).label())),
+            Some(table) => {
+                Err(format!("{} comes after {}, whose length varies", item.label(), meaning.item(table).label()))
+            }
             None => Self::new(meaning, id, tables),
         }
     }
@@ -105,9 +111,9 @@ impl Condition {
     #[inline]
     pub(crate) fn holds(&self, bytes: &[u8]) -> bool {
         self.values.iter().any(|expected| match expected {
-            Expected::Bytes { bytes: start, space } => {
-                bytes.strip_prefix(start.as_slice()).is_some_and(|rest| rest.iter().all(|byte| [*space, 0].contains(byte)))
-            }
+            Expected::Bytes { bytes: start, space } => bytes
+                .strip_prefix(start.as_slice())
+                .is_some_and(|rest| rest.iter().all(|byte| [*space, 0].contains(byte))),
             Expected::Value(value) => bytes.len() == self.place.width && self.codec.read(bytes).as_ref() == Ok(value),
         })
     }
@@ -115,9 +121,13 @@ impl Condition {
 
 impl Expected {
     fn parse(text: &str, codec: &Codec, width: usize, space: u8) -> Result<Self, String> {
-        if let Some(digits) = text.strip_prefix(['X', 'x']).and_then(|rest| rest.strip_prefix('\'')?.strip_suffix('\'')) {
+        if let Some(digits) = text.strip_prefix(['X', 'x']).and_then(|rest| rest.strip_prefix('\'')?.strip_suffix('\''))
+        {
             let bytes = parse_hex(digits).filter(|bytes| bytes.len() == width);
-            return Ok(Self::Bytes { bytes: bytes.ok_or_else(|| format!("it needs {} hex digits", 2 * width))?, space });
+            return Ok(Self::Bytes {
+                bytes: bytes.ok_or_else(|| format!("it needs {} hex digits", 2 * width))?,
+                space,
+            });
         }
         let value = codec.parse(text)?;
         let mut bytes = vec![0; width];

@@ -109,7 +109,9 @@ impl CodePage {
             MultiByte::AsciiFamily(encoding) => {
                 // A copy, since the mapped file could change between checking the bytes and using them.
                 let bytes = bytes.to_vec();
-                text.push_str(&encoding.decode_without_bom_handling_and_without_replacement(&bytes).ok_or(NOT_IN_PAGE)?);
+                text.push_str(
+                    &encoding.decode_without_bom_handling_and_without_replacement(&bytes).ok_or(NOT_IN_PAGE)?,
+                );
                 Ok(())
             }
         }

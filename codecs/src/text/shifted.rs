@@ -46,7 +46,12 @@ impl DoubleBytes {
     }
 
     /// A field may end inside a run: programs cut text to fit without restoring the shift-in.
-    pub(super) fn decode_mixed(&self, singles: &[char; 256], mut bytes: &[u8], text: &mut String) -> Result<(), Invalid> {
+    pub(super) fn decode_mixed(
+        &self,
+        singles: &[char; 256],
+        mut bytes: &[u8],
+        text: &mut String,
+    ) -> Result<(), Invalid> {
         let mut shifted = false;
         while let Some(&byte) = bytes.first() {
             let mut used = 1;

@@ -94,7 +94,9 @@ impl DateFormat {
         let base = match pivot.map(|year| year.trim().parse()) {
             Some(Ok(year @ 1000..=9900)) if needs_pivot => year,
             None if !needs_pivot => 0,
-            _ if needs_pivot => return Err(wrong("needs the first year that YY can mean, as in \"YYMMDD pivot 1950\"")),
+            _ if needs_pivot => {
+                return Err(wrong("needs the first year that YY can mean, as in \"YYMMDD pivot 1950\""));
+            }
             _ => return Err(wrong("has its century, so it takes no pivot")),
         };
         Ok(Self { pieces, base, has_date, has_time })
@@ -159,7 +161,8 @@ impl DateFormat {
     }
 
     pub(super) fn read(&self, mut text: &[u8]) -> Result<i64, Invalid> {
-        let (mut year, mut short_year, mut century, mut month, mut day, mut day_of_year) = (1970, None, None, 1, 1, None);
+        let (mut year, mut short_year, mut century, mut month, mut day, mut day_of_year) =
+            (1970, None, None, 1, 1, None);
         let mut micros = 0;
         for &(piece, length) in &self.pieces {
             let characters;
@@ -167,9 +170,10 @@ impl DateFormat {
             let number = match piece {
                 Piece::Literal(byte) if characters == [byte] => continue,
                 Piece::Literal(_) => None,
-                Piece::MonthName => {
-                    MONTHS.iter().position(|name| name.as_bytes().eq_ignore_ascii_case(characters)).map(|at| at as i64 + 1)
-                }
+                Piece::MonthName => MONTHS
+                    .iter()
+                    .position(|name| name.as_bytes().eq_ignore_ascii_case(characters))
+                    .map(|at| at as i64 + 1),
                 _ => characters.iter().try_fold(0, |n, c| c.is_ascii_digit().then(|| n * 10 + i64::from(c - b'0'))),
             };
             let number = number.ok_or(MISFIT)?;
@@ -205,7 +209,8 @@ impl DateFormat {
             (Some(year), None) => self.base + (year - self.base).rem_euclid(100),
             (None, _) => year,
         };
-        let date = day_of_year.map_or(NaiveDate::from_ymd_opt(year, month, day), |day| NaiveDate::from_yo_opt(year, day));
+        let date =
+            day_of_year.map_or(NaiveDate::from_ymd_opt(year, month, day), |day| NaiveDate::from_yo_opt(year, day));
         Ok(self.join(date.filter(|_| year > 0).ok_or(NO_SUCH_DAY)?.to_epoch_days().into(), micros))
     }
 

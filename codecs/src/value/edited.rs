@@ -116,7 +116,9 @@ impl Edited {
                 _ => unit.copy_from_slice(&(*c as u16).to_be_bytes()),
             }
         }
-        if let (true, Some(digit), Some(last)) = (self.overpunch, text.last().and_then(|c| c.to_digit(10)), out.last_mut()) {
+        if let (true, Some(digit), Some(last)) =
+            (self.overpunch, text.last().and_then(|c| c.to_digit(10)), out.last_mut())
+        {
             *last = overpunched(digit as u8, value < 0, self.page.is_ebcdic);
         }
         Ok(())

@@ -16,9 +16,17 @@ const OUT_OF_RANGE: &str = "it is outside the field's range";
 pub(crate) enum Float {
     /// IBM's: a sign, a power of 16 biased by 64, and a fraction.
     Hex,
-    Ieee { single: bool, little_endian: bool },
+    Ieee {
+        single: bool,
+        little_endian: bool,
+    },
     /// Characters such as `+1.25E+03`, with this many digits before and after the point.
-    External { text: Text, whole: usize, fraction: usize, point: Option<char> },
+    External {
+        text: Text,
+        whole: usize,
+        fraction: usize,
+        point: Option<char>,
+    },
 }
 
 impl Float {
@@ -49,7 +57,8 @@ impl Float {
                 if bytes[0] & 0x80 == 0 { magnitude } else { -magnitude }
             }
             Self::Ieee { single, little_endian } => {
-                let bits = if *little_endian { bytes.iter().rev().fold(0, shift_in) } else { bytes.iter().fold(0, shift_in) };
+                let bits =
+                    if *little_endian { bytes.iter().rev().fold(0, shift_in) } else { bytes.iter().fold(0, shift_in) };
                 if *single { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
             }
             Self::External { text, fraction, point, .. } => {

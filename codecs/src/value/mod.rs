@@ -19,7 +19,7 @@ pub(crate) use self::text::{Text, Width};
 use crate::error::{Hex, parse_hex};
 use crate::kernel::Invalid;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, PartialOrd)]
 pub(crate) enum Value {
     Null,
     /// In units of the column's scale.

@@ -188,7 +188,13 @@ impl Number {
             stored /= self.multiplier;
         }
         let mut digits = digits_from_right(stored.unsigned_abs());
-        let sign = if stored < 0 { 0xD } else if self.signed { 0xC } else { 0xF };
+        let sign = if stored < 0 {
+            0xD
+        } else if self.signed {
+            0xC
+        } else {
+            0xF
+        };
         match &self.storage {
             Storage::Zoned(_) if stored == 0 && self.spaces_are_zero => out.fill(self.space),
             Storage::Zoned(zoned) => {
@@ -231,7 +237,8 @@ impl Number {
     /// Reads `-12.50` or `1.5e3` exactly, in units of the scale.
     pub(crate) fn parse(&self, text: &str) -> Result<i128, String> {
         let not_a_number = || {
-            let comma = if text.contains(',') { "; write it with a decimal point and no thousands separator" } else { "" };
+            let comma =
+                if text.contains(',') { "; write it with a decimal point and no thousands separator" } else { "" };
             format!("it is not a number{comma}")
         };
         let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
@@ -248,7 +255,8 @@ impl Number {
         }
         let zeros = i64::from(self.scale) + i64::from(exponent) + whole.len() as i64 - significant.len() as i64;
         let zeros = u32::try_from(zeros).map_err(|_| format!("it has more than {} decimal places", self.scale))?;
-        let magnitude = significant.parse::<i128>().ok().and_then(|value| value.checked_mul(10i128.checked_pow(zeros)?));
+        let magnitude =
+            significant.parse::<i128>().ok().and_then(|value| value.checked_mul(10i128.checked_pow(zeros)?));
         let magnitude = magnitude.filter(|&value| value < 10i128.pow(limits::DIGITS as u32));
         Ok(magnitude.ok_or("it has too many digits")? * if mantissa.starts_with('-') { -1 } else { 1 })
     }

@@ -60,7 +60,8 @@ impl Text {
     pub(crate) fn read(&self, mut bytes: &[u8], text: &mut String) -> Result<bool, Invalid> {
         text.clear();
         if self.counted {
-            let (length, rest) = bytes.split_first_chunk::<LENGTH_BYTES>().ok_or("the record ends inside its length")?;
+            let (length, rest) =
+                bytes.split_first_chunk::<LENGTH_BYTES>().ok_or("the record ends inside its length")?;
             let length = usize::from(u16::from_be_bytes(*length)) * self.unit();
             bytes = rest.get(..length).ok_or("its length is more than it has room for")?;
         }

@@ -124,7 +124,9 @@ impl Decode {
     /// By default a name that is free, since an earlier file of rejects may be half mended.
     fn rejects_path(&self) -> PathBuf {
         let name = self.files[0].file_name().filter(|name| *name != "-").map_or(Path::new("stdin"), Path::new);
-        let numbered = |number| name.with_added_extension(if number == 1 { "rejects".into() } else { format!("{number}.rejects") });
+        let numbered = |number| {
+            name.with_added_extension(if number == 1 { "rejects".into() } else { format!("{number}.rejects") })
+        };
         self.rejects.clone().or_else(|| (1u32..).map(numbered).find(|path| !path.exists())).unwrap_or_default()
     }
 }
@@ -139,13 +141,18 @@ impl Report {
             console::say(format_args!("stopped at --limit after {rows}; the rest was not checked"));
         }
         if let Some(path) = &self.rejects_file {
-            let (records, reasons) = (console::counted(self.rejected, "record"), RejectsFile::reasons_path(path.as_ref()));
+            let (records, reasons) =
+                (console::counted(self.rejected, "record"), RejectsFile::reasons_path(path.as_ref()));
             console::say(format_args!("rejected {records}: kept in {path}, with the reasons in {}", reasons.display()));
         }
         let total = |count: fn(&FileSummary) -> u64| self.files.iter().map(|file| count(&file.summary)).sum();
         for (count, noun, what) in [
             (self.nulled, "invalid value", "made null by --on-error null"),
-            (total(|file| file.invalid_in_alternatives), "value", "null as invalid in an alternative; --when chooses one"),
+            (
+                total(|file| file.invalid_in_alternatives),
+                "value",
+                "null as invalid in an alternative; --when chooses one",
+            ),
             (total(|file| file.blank_lines), "empty line", "skipped"),
         ] {
             if count > 0 {

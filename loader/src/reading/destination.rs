@@ -87,8 +87,12 @@ impl Destination {
 }
 
 /// Refuses an output that would replace one of the files being read.
-pub(super) fn refuse_overwriting<'a>(output: Option<&Path>, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-    let identity = |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+pub(super) fn refuse_overwriting<'a>(
+    output: Option<&Path>,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let identity =
+        |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
     let Some(output) = output.and_then(identity) else { return Ok(()) };
     match inputs.into_iter().find(|input| identity(input) == Some(output)) {
         Some(input) => Err(Failure::usage(format!("the output would replace the input {}", input.display()))

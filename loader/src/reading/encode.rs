@@ -82,14 +82,18 @@ impl Target {
             return Err(Failure::usage("the records and the --json summary would both go to standard output"));
         }
         let mut options = self.reading.options()?;
-        if options.compression == Compression::Auto && self.output.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz")) {
+        if options.compression == Compression::Auto
+            && self.output.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"))
+        {
             options.compression = Compression::Gzip;
         }
         let mut encoder = Encoder::new(&Copybook::open(&self.copybook, &options)?, &options)?;
         refuse_overwriting(Some(&self.output), [&self.copybook])?;
         let destination = Destination::open(Some(&self.output))?;
         if destination.is_terminal() {
-            return Err(Failure::usage("records are not text, and the output is a terminal").help("name a file with -o"));
+            return Err(
+                Failure::usage("records are not text, and the output is a terminal").help("name a file with -o")
+            );
         }
         if destination.is_temporary() {
             encoder = encoder.with_stop_flag(interrupt::watch());

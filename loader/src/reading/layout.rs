@@ -43,7 +43,10 @@ impl Layout {
             Ok(decoder) => decoder.origins(),
             // Its offsets are what people need in order to mend it.
             Err(error) if error.kind() == ErrorKind::Copybook => {
-                console::note(format_args!("it cannot be decoded as it stands: {}", crate::failure::Failure::from(error)));
+                console::note(format_args!(
+                    "it cannot be decoded as it stands: {}",
+                    crate::failure::Failure::from(error)
+                ));
                 Vec::new()
             }
             Err(error) => return Err(error.into()),
@@ -62,7 +65,9 @@ impl Report {
                 Some(item.storage.clone()).filter(|storage| !storage.is_empty()),
                 item.occurs.map(|most| format!("OCCURS {most}")),
                 item.depending_on.as_ref().map(|counter| format!("DEPENDING ON {counter}")),
-                item.redefines.as_ref().map(|other| format!("{} {other}", if item.level == 66 { "RENAMES" } else { "REDEFINES" })),
+                item.redefines
+                    .as_ref()
+                    .map(|other| format!("{} {other}", if item.level == 66 { "RENAMES" } else { "REDEFINES" })),
             ];
             let names = match columns.as_slice() {
                 [] => String::new(),

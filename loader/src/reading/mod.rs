@@ -4,6 +4,7 @@ mod decode;
 mod destination;
 mod encode;
 mod flags;
+mod inspect;
 mod layout;
 mod output;
 mod rejects;
@@ -19,6 +20,7 @@ use crate::failure::{Exit, Failure, Result};
 pub(crate) enum Command {
     Layout(layout::Layout),
     Decode(decode::Decode),
+    Inspect(inspect::Inspect),
     Generate(encode::Generate),
     Encode(encode::Encode),
 }
@@ -28,6 +30,7 @@ impl Command {
         match self {
             Self::Layout(command) => command.run(),
             Self::Decode(command) => command.run(),
+            Self::Inspect(command) => command.run(),
             Self::Generate(command) => command.run(),
             Self::Encode(command) => command.run(),
         }

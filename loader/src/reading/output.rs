@@ -65,8 +65,11 @@ impl OutputFlags {
             return Err(Failure::usage(format!("--to none writes nothing, so it cannot make {}", path.display())));
         }
         let destination = Destination::open(self.path())?;
-        let to = self.to.or(self.format_of_path()).unwrap_or(if destination.is_terminal() { To::Table } else { To::Csv });
-        let writer = |format| Ok::<_, Failure>(Sink::File(Writer::new(format, schema, destination.writer()?, &destination.name)?));
+        let to =
+            self.to.or(self.format_of_path()).unwrap_or(if destination.is_terminal() { To::Table } else { To::Csv });
+        let writer = |format| {
+            Ok::<_, Failure>(Sink::File(Writer::new(format, schema, destination.writer()?, &destination.name)?))
+        };
         let sink = match to {
             To::Parquet | To::Arrow if destination.is_terminal() => {
                 return Err(Failure::usage("that format is not text, and the output is a terminal").help("add -o FILE"));
@@ -147,7 +150,8 @@ impl Pages {
             if self.rows.len() == PAGE_ROWS {
                 self.print(destination)?;
             }
-            self.rows.push(formatters.iter().map(|column| console::printable(&column.value(row).to_string())).collect());
+            self.rows
+                .push(formatters.iter().map(|column| console::printable(&column.value(row).to_string())).collect());
         }
         Ok(())
     }

@@ -1,0 +1,145 @@
+//! Which code page makes the text read most like words.
+
+use super::scan::{self, Sample};
+use crate::decode::Layout;
+use crate::plan::{Placed, Walk, clipped};
+use crate::text::CodePage;
+use crate::value::{Codec, Width};
+
+/// The most common first, since it wins a tie.
+const EBCDIC: &str = "037 1140 1047 500 273 1141 277 1142 278 1143 280 1144 284 1145 285 1146 297 1147 1148 275 274 871 \
+    870 875 1025 838 1160 930 939 933 935 937 1364";
+const ASCII_FAMILY: &str = "ascii utf-8 windows-1252";
+/// Punctuation that has the same code in all the Latin EBCDIC pages.
+const INVARIANT: &str = " .,-/'()+*&%:;=?_<>\"";
+const COMMON_LETTERS: &str = "äöüßéèàçñåøæáíóúãêÄÖÜÉÑÅØÆÇ";
+/// How much better than a more common page one must read: about one letter.
+const MARGIN: f64 = 0.9;
+
+/// The page's name, and a remark if others would do as well.
+pub(super) fn choose(layout: &Layout, sample: &Sample) -> (String, Option<String>) {
+    let texts = texts(layout, sample);
+    let names = if layout.page.is_ebcdic { EBCDIC } else { ASCII_FAMILY };
+    let read = |page: &CodePage| {
+        let decode = |(bytes, width, _): &(Vec<u8>, Width, bool)| {
+            let mut text = String::new();
+            let decoded = if *width == Width::Double {
+                page.decode_double(bytes, &mut text)
+            } else {
+                page.decode(bytes, &mut text)
+            };
+            decoded.ok().map(|()| text)
+        };
+        let words: Vec<_> = texts.iter().map(decode).collect();
+        // Scored by the byte, so that a page gains nothing by making more characters of them.
+        let score = words
+            .iter()
+            .zip(&texts)
+            .map(|(word, text)| word.as_deref().map_or(-3.0, mean_fit) * text.0.len() as f64)
+            .sum();
+        Reading { page: page.name.clone(), words, score }
+    };
+    let readings: Vec<_> =
+        names.split_whitespace().filter_map(|name| CodePage::named(name).ok()).map(|page| read(&page)).collect();
+    let top = readings.iter().map(|reading| reading.score).fold(f64::MIN, f64::max);
+    let mut close = readings.iter().filter(|reading| reading.score > top - MARGIN);
+    let Some(best) = close.next() else { return (layout.page.name.clone(), None) };
+
+    let difference = |other: &Reading| {
+        let at = (0..texts.len()).find(|&at| best.words[at] != other.words[at])?;
+        let shown =
+            |reading: &Reading| format!("{:?} in {}", reading.words[at].as_deref().unwrap_or("?"), reading.page);
+        Some(if texts[at].2 {
+            format!("{} differs", other.page)
+        } else {
+            format!("a value is {} but {}", shown(best), shown(other))
+        })
+    };
+    let remark = match close.clone().find_map(difference) {
+        Some(difference) => Some(format!("the code page is uncertain: {difference}; ask the sender for the CCSID")),
+        None if layout.page.is_ebcdic && !texts.is_empty() && close.clone().count() > 1 => Some(format!(
+            "this text is the same in {} and {} other code pages; ask the sender for the CCSID",
+            best.page,
+            close.count()
+        )),
+        None => None,
+    };
+    (best.page.clone(), remark)
+}
+
+struct Reading {
+    page: String,
+    words: Vec<Option<String>>,
+    score: f64,
+}
+
+/// Distinct values of text fields, each with its width and whether it is sensitive.
+fn texts(layout: &Layout, sample: &Sample) -> Vec<(Vec<u8>, Width, bool)> {
+    const MOST_BYTES: usize = 64 << 10;
+    let (mut texts, mut seen, mut size) = (Vec::new(), std::collections::HashSet::new(), 0);
+    let (mut walk, mut placed, space) = (Walk::default(), Placed::default(), layout.page.space());
+    let is_control = |&byte: &u8| byte < space && !matches!(byte, 0x0E | 0x0F);
+    for record in scan::first_records(layout, sample, 5000) {
+        let Ok(plan) = layout.classify(&record).map(|plan| &layout.plans[plan]) else { continue };
+        let _ = placed.find(&mut walk, plan, &record);
+        for (slot, position) in placed.slots(plan) {
+            let field = &plan.fields[slot.field];
+            let Codec::Text(text) = &field.codec else { continue };
+            let bytes =
+                clipped(&record, position, field.width).get(if text.counted { 2 } else { 0 }..).unwrap_or_default();
+            let bytes = &bytes[..bytes.iter().rposition(|&byte| byte != space && byte != 0).map_or(0, |last| last + 1)];
+            // Text over another alternative's numbers, or high-values, is no evidence.
+            let is_text = !bytes.is_empty()
+                && !bytes.iter().any(is_control)
+                && !bytes.contains(&0xFF)
+                && text.width != Width::Utf16;
+            if is_text && size < MOST_BYTES && text.page.name == layout.page.name && seen.insert(bytes.to_vec()) {
+                size += bytes.len();
+                texts.push((bytes.to_vec(), text.width, field.sensitive));
+            }
+        }
+    }
+    texts
+}
+
+fn mean_fit(text: &str) -> f64 {
+    let chars: Vec<char> = format!("  {text} ").chars().collect();
+    let is_address = text.rsplit_once('@').is_some_and(|(_, domain)| domain.contains('.'));
+    let fits = chars.windows(4).map(|w| if w[2] == '@' && is_address { 1.5 } else { fit(w[0], w[1], w[2], w[3]) });
+    fits.sum::<f64>() / (chars.len() - 3).max(1) as f64
+}
+
+/// How well `c` suits its neighbours: 1 for plain text.
+fn fit(earlier: char, before: char, c: char, after: char) -> f64 {
+    let is_latin = |c: char| c < '\u{250}';
+    let letters = [before, after].into_iter().filter(|c| c.is_alphabetic());
+    if c.is_ascii_alphanumeric() || INVARIANT.contains(c) {
+        return 1.0;
+    }
+    if c.is_control() {
+        return -3.0;
+    }
+    if !c.is_alphabetic() || "ªºµ".contains(c) {
+        return match (letters.count(), c) {
+            (2, _) if is_latin(c) => -1.0,
+            (_, '$' | '£' | '€' | '#') if after.is_ascii_digit() || before.is_ascii_digit() => 0.9,
+            (_, '!') if after == ' ' => 0.8,
+            (_, '[' | '{') if !before.is_alphanumeric() => 0.8,
+            (_, ']' | '}') if !after.is_alphanumeric() => 0.8,
+            _ if c.is_ascii() || !is_latin(c) => 0.5,
+            _ => 0.0,
+        };
+    }
+    let in_capitals = before.is_uppercase() && (earlier.is_uppercase() || after.is_uppercase());
+    let has_wrong_case = (c.is_uppercase() && before.is_lowercase()) || (c.is_lowercase() && c != 'ß' && in_capitals);
+    match letters.clone().count() {
+        _ if has_wrong_case || (c == 'ß' && !before.is_alphabetic()) => -1.0,
+        _ if letters.clone().any(|other| is_latin(other) != is_latin(c)) => -0.5,
+        0 => 0.1,
+        // Kana and Hangul tell their pages from the Chinese ones, where the same codes are rare characters.
+        _ if matches!(c, '\u{3040}'..='\u{30FF}' | '\u{AC00}'..='\u{D7A3}') => 1.0,
+        _ if !is_latin(c) => 0.85,
+        _ if before.is_alphabetic() && !before.is_ascii() => 0.2,
+        count => (if COMMON_LETTERS.contains(c) { 1.0 } else { 0.7 }) - if count == 1 { 0.3 } else { 0.0 },
+    }
+}

@@ -1,0 +1,78 @@
+//! How much a field's bytes look like a real value, as against bytes read from the wrong place.
+
+use crate::kernel::Invalid;
+use crate::plan::Field;
+use crate::value::{Codec, Float, Value};
+
+/// A weighted mean of likelihoods from 0 to 1.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Evidence {
+    sum: f64,
+    weight: f64,
+}
+
+impl Evidence {
+    pub(super) fn add(&mut self, likelihood: f64, weight: f64) {
+        self.sum += likelihood * weight;
+        self.weight += weight;
+    }
+
+    pub(super) fn add_field(&mut self, field: &Field, bytes: &[u8], value: &Result<Value, Invalid>) {
+        // Chance seldom makes valid digits, so they count most. An alternative may be some other record type's.
+        let weight = if is_checked(field) { 2.0 } else { 1.0 } * if field.lenient { 0.3 } else { 1.0 };
+        match value {
+            _ if bytes.is_empty() => self.add(0.7, weight / 4.0),
+            Ok(Value::Null) => self.add(0.9, weight / 2.0),
+            Ok(value) => self.add(likelihood(&field.codec, bytes, value), weight),
+            Err(_) => self.add(0.0, weight),
+        }
+    }
+
+    /// With nothing to go by, it is even odds.
+    pub(super) fn mean(self) -> f64 {
+        (self.sum + 0.05) / (self.weight + 0.1)
+    }
+}
+
+/// Most byte strings are not valid in it.
+pub(super) fn is_checked(field: &Field) -> bool {
+    matches!(&field.codec, Codec::Date(_)) || matches!(&field.codec, Codec::Number(number) if !number.is_binary())
+}
+
+fn likelihood(codec: &Codec, bytes: &[u8], value: &Value) -> f64 {
+    match (codec, value) {
+        (Codec::Number(number), Value::Number(value)) if number.is_binary() => {
+            let digits = (value / number.multiplier).unsigned_abs().checked_ilog10().map_or(0, |log| log as usize + 1);
+            // Small numbers are the common ones, and have no such look in the other byte order.
+            if digits > number.digits { 0.3 } else { 1.0 - 0.1 * digits as f64 / number.digits as f64 }
+        }
+        (Codec::Float(float), Value::Float(value)) => {
+            // Hardware never leaves a hexadecimal fraction's first digit 0.
+            let is_unnormalized = matches!(float, Float::Hex) && bytes[1] < 0x10;
+            match value.abs() {
+                0.0 => 1.0,
+                _ if is_unnormalized => 0.0,
+                magnitude => 1.0 - (magnitude.log10().abs() / 40.0).min(1.0),
+            }
+        }
+        (Codec::Text(codec), Value::Text(text)) if !text.is_empty() => {
+            let ordinary = |c: char| {
+                if c == ' ' || c.is_ascii_graphic() {
+                    1.0
+                } else if c.is_alphabetic() {
+                    0.7
+                } else {
+                    0.0
+                }
+            };
+            let share = text.chars().map(ordinary).sum::<f64>() / text.chars().count() as f64;
+            let placing = match bytes[0] {
+                0 if codec.is_plain() => 0.4,
+                _ if (text.starts_with(' ') && !codec.justified) || text.trim_start().contains("   ") => 0.75,
+                _ => 1.0,
+            };
+            placing * if text.contains(char::is_control) { share / 3.0 } else { share }
+        }
+        _ => 1.0,
+    }
+}

@@ -1,0 +1,110 @@
+//! Reads the start of a file one way, and says how well that went.
+
+use std::ops::ControlFlow;
+
+use super::plausible::Evidence;
+use super::scan::{self, Sample};
+use crate::decode::Layout;
+use crate::framing::Framing;
+use crate::plan::{Placed, Walk, clipped};
+
+/// These bound the time of a trial, of which a search makes hundreds.
+const RECORDS: usize = 200;
+const VALUES: usize = 4000;
+const VALUES_IN_RECORD: usize = 1000;
+
+#[derive(Clone, Default)]
+pub(super) struct Trial {
+    evidence: Evidence,
+    pub(super) records: usize,
+    pub(super) values: usize,
+    /// Values, counts and lengths that decoding would refuse.
+    pub(super) invalid: usize,
+    pub(super) first_is_invalid: bool,
+    /// The framing broke down well before the end.
+    pub(super) misframed: bool,
+    /// A few bytes at the end make no whole record.
+    pub(super) has_leftover: bool,
+}
+
+impl Trial {
+    pub(super) fn of(layout: &Layout, sample: &Sample) -> Self {
+        Self::of_first(RECORDS, layout, sample)
+    }
+
+    pub(super) fn of_first(most: usize, layout: &Layout, sample: &Sample) -> Self {
+        let mut trial = Self::default();
+        let (mut walk, mut placed) = (Walk::default(), Placed::default());
+        let leftover = scan::sample(layout, sample, |record| {
+            trial.add(layout, record, &mut walk, &mut placed);
+            if trial.records < most && trial.values < VALUES {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
+        });
+        match (layout.framing, leftover) {
+            (Framing::Fixed(length), _) => {
+                trial.has_leftover = sample.records_length(layout).is_some_and(|size| size % length as u64 != 0);
+            }
+            (_, Some(left)) if trial.records > 1 && sample.is_whole() && left <= layout.longest() + 8 => {
+                trial.has_leftover = true
+            }
+            (_, left) => trial.misframed = left.is_some(),
+        }
+        trial.misframed |= trial.records == 0 && !sample.bytes.is_empty();
+        trial
+    }
+
+    /// Of bytes that may be the start of a record.
+    pub(super) fn of_fragment(layout: &Layout, bytes: &[u8]) -> Evidence {
+        let (mut evidence, mut placed) = (Evidence::default(), Placed::default());
+        let plan = &layout.plans[layout.classify(bytes).unwrap_or(0)];
+        let _ = placed.find(&mut Walk::default(), plan, bytes);
+        for (slot, position) in placed.slots(plan) {
+            let field = &plan.fields[slot.field];
+            if let Some(own) = bytes.get(position..position + field.width) {
+                evidence.add_field(field, own, &field.codec.read(own));
+            }
+        }
+        evidence
+    }
+
+    fn add(&mut self, layout: &Layout, record: &[u8], walk: &mut Walk, placed: &mut Placed) {
+        self.records += 1;
+        if matches!(layout.framing, Framing::Described { .. }) || layout.length_field.is_some() {
+            self.evidence.add(1.0, 2.0);
+        }
+        let plan = layout.classify(record).ok().map(|plan| &layout.plans[plan]);
+        let extent = plan.and_then(|plan| placed.find(walk, plan, record).ok());
+        let mut invalid = usize::from(extent.is_none_or(|extent| layout.check_length(record.len(), extent).is_err()));
+        self.values += invalid;
+        self.evidence.add(0.0, 6.0 * invalid as f64);
+        for (plan, at) in
+            plan.iter().flat_map(|plan| placed.slots(plan).map(move |at| (plan, at))).take(VALUES_IN_RECORD)
+        {
+            let field = &plan.fields[at.0.field];
+            if !field.is_indicator {
+                let value = placed.read(plan, at, record, layout.page.is_ebcdic);
+                self.evidence.add_field(field, clipped(record, at.1, field.width), &value);
+                self.values += 1;
+                invalid += usize::from(value.is_err() && !field.lenient);
+            }
+        }
+        self.first_is_invalid |= self.records == 1 && invalid > 0;
+        self.invalid += invalid;
+    }
+
+    /// From 0 to 1.
+    pub(super) fn score(&self) -> f64 {
+        self.evidence.mean() * if self.misframed { 0.5 } else { 1.0 } - if self.has_leftover { 0.03 } else { 0.0 }
+    }
+
+    pub(super) fn is_clean(&self) -> bool {
+        self.invalid == 0 && !self.misframed && !self.has_leftover
+    }
+
+    pub(super) fn valid_share(&self) -> f64 {
+        self.values.saturating_sub(self.invalid) as f64 / self.values.max(1) as f64
+    }
+}
