@@ -169,8 +169,8 @@ impl Maker {
             _ if name.has("NAME NM") => words(&[GIVEN_NAMES, SURNAMES], 2),
             _ if name.has("ZIP PHONE SSN PAN") => Self::Uniform(digits, 0..=10i128.pow(digits.count()) - 1),
             _ if name.has("ADDR ADDRESS STREET") => Self::Address(list(STREETS), room),
-            ..=2 if name.has("FLAG FLG IND SW") => words(&["Y N"], 1),
-            ..=2 => words(&["A A A B C D"], 1),
+            _ if room <= 2 && name.has("FLAG FLG IND SW") => words(&["Y N"], 1),
+            _ if room <= 2 => words(&["A A A B C D"], 1),
             _ if room <= 8 || name.is_identifier() || name.has("CODE CD TYPE REF") => Self::Code(room.min(16)),
             _ => words(&vec![WORDS; (room / 5).clamp(1, 64)], (room / 12).clamp(1, 32)),
         }

@@ -13,6 +13,8 @@ const LONGEST_HEAD: usize = 1024;
 /// The longest record that z/OS has without spanning.
 const LONGEST_LRECL: usize = 32_760;
 
+type Change = fn(&mut ReadOptions);
+
 #[derive(Clone)]
 pub(super) struct Candidate {
     pub(super) options: ReadOptions,
@@ -85,7 +87,7 @@ impl Search<'_> {
         let given = &self.given.options;
         let items = &self.given.copybook.items;
         let has_odo = items.iter().any(|item| item.occurs.as_ref().is_some_and(|occurs| occurs.depending_on.is_some()));
-        let changes: [(bool, fn(&mut ReadOptions)); 3] = [
+        let changes: [(bool, Change); 3] = [
             (given.encoding.is_none(), |options| options.encoding = Some("ascii".into())),
             (given.odo == Odo::Slide && has_odo, |options| options.odo = Odo::Padded),
             (given.varchar == Varchar::Padded && items.iter().any(|item| item.level == 49), |options| {
