@@ -1,0 +1,153 @@
+//! The SQL functions that use keys. A key stays inside its kernel, so plans hold only its name.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, BinaryArray, StringArray};
+use nybble_tsql::SqlType;
+use sha2::{Digest, Sha256};
+
+use super::envelope::{Header, Mode, NONCE_SIZE};
+use super::foreign::Foreign;
+use super::keyring::{Keyring, NamedKey};
+use super::random_bytes;
+use crate::error::{Error, Fault, Result};
+use crate::function::expect_arguments;
+use crate::value::kernel::{Kernel, bytes_at, each_row, rows_into};
+use crate::value::{Value, convert};
+
+pub(crate) const NAMES: [&str; 5] = ["encrypt", "encrypt_deterministic", "keyed_hash", "decrypt", "decrypt_binary"];
+pub(crate) const REKEY_HELP: &str =
+    "list the old key under `previous` in its [[key]], then run: nybble maintain --rekey PIPELINE";
+
+/// Calls one of [`NAMES`].
+pub(crate) fn call(name: &str, mut arguments: Vec<Value>, keys: &Keyring) -> Result<Value> {
+    expect_arguments(name, if name.starts_with("decrypt") { 2..=4 } else { 2..=2 }, arguments.len())?;
+    let key = keys.named(arguments.remove(1).constant_text("the key's name")?)?;
+    match name {
+        "encrypt" => encrypt(arguments.remove(0), &key, Mode::Randomized),
+        "encrypt_deterministic" => encrypt(arguments.remove(0), &key, Mode::Deterministic),
+        "keyed_hash" => encrypt(arguments.remove(0), &key, Mode::Hash),
+        _ => decrypt(arguments, key, name == "decrypt"),
+    }
+}
+
+/// Bytes as they are, and anything else as text that converts back without loss.
+fn plaintext(value: Value) -> Result<Value> {
+    let style = match value.ty {
+        SqlType::Binary(_) | SqlType::Text { .. } => return Ok(value),
+        SqlType::Money | SqlType::SmallMoney => 2,
+        SqlType::Real | SqlType::Float => 3,
+        _ => 121,
+    };
+    value.cast(&SqlType::VARCHAR_MAX, Some(style), convert::Mode::Cast)
+}
+
+fn encrypt(value: Value, key: &NamedKey, mode: Mode) -> Result<Value> {
+    let (value, cipher) = (plaintext(value)?, key.cipher()?);
+    // Texts that are equal must stay equal, and trailing spaces do not count.
+    let unpads = value.ty.is_text() && mode != Mode::Randomized;
+    let kernel = Kernel::new(format!("encrypt {mode:?} {}", key.name));
+    let kernel = if mode == Mode::Randomized { kernel.volatile() } else { kernel };
+    let encrypted = kernel.call(vec![value], SqlType::VARBINARY_MAX, move |arrays| {
+        let nonces = random_bytes(if mode == Mode::Randomized { NONCE_SIZE * arrays[0].len() } else { 0 })?;
+        rows_into::<BinaryArray, _>(arrays, |row| {
+            let mut bytes = bytes_at(&arrays[0], row);
+            while let (true, [kept @ .., b' ']) = (unpads, bytes) {
+                bytes = kept;
+            }
+            let nonce = nonces.as_chunks().0.get(row).copied().unwrap_or_default();
+            match mode {
+                Mode::Hash => cipher.seal(mode, nonce, &Sha256::digest(bytes)).map(Some),
+                _ => cipher.seal(mode, nonce, bytes).map(Some),
+            }
+        })
+    });
+    Ok(Value { sensitive: false, ..encrypted })
+}
+
+fn decrypt(mut arguments: Vec<Value>, key: Arc<NamedKey>, to_text: bool) -> Result<Value> {
+    let algorithm = (arguments.len() > 1).then(|| arguments.remove(1));
+    let algorithm = algorithm.map(|name| name.constant_text("the algorithm").map(str::to_uppercase)).transpose()?;
+    let foreign = algorithm.as_ref().map(|algorithm| Foreign::new(algorithm, &key.current.bytes)).transpose()?;
+    let as_bytes = |argument: Value| match argument.ty {
+        SqlType::Binary(_) | SqlType::Null => argument.convert(&SqlType::VARBINARY_MAX),
+        ty => Err(Error::script(format!("decrypt takes bytes, not {ty}"))
+            .with_help("for hex digits, use CONVERT(varbinary(max), value, 2)")),
+    };
+    let arguments = arguments.into_iter().map(as_bytes).collect::<Result<_>>()?;
+    let ty = if to_text { SqlType::VARCHAR_MAX } else { SqlType::VARBINARY_MAX };
+    let kernel = Kernel::new(format!("decrypt {algorithm:?} {}", key.name)).naming_origin();
+    let decrypted = kernel.call(arguments, ty, move |arrays| {
+        let open = |row| match &foreign {
+            None => open(bytes_at(&arrays[0], row), &key),
+            Some(foreign) => foreign
+                .decrypt(bytes_at(&arrays[0], row), arrays.get(1).map(|iv| bytes_at(iv, row)))
+                .ok_or_else(|| Fault::key(format!("cannot decrypt: {} is the wrong key, or the value is damaged", key.name))),
+        };
+        if !to_text {
+            return rows_into::<BinaryArray, _>(arrays, |row| open(row).map(Some));
+        }
+        let not_text = |_| Fault::new("a decrypted value is not UTF-8 text").with_help("use decrypt_binary, or check the key");
+        rows_into::<StringArray, _>(arrays, |row| String::from_utf8(open(row)?).map(Some).map_err(not_text))
+    });
+    Ok(Value { sensitive: true, ..decrypted })
+}
+
+fn open(value: &[u8], key: &NamedKey) -> Result<Vec<u8>, Fault> {
+    let header = Header::of(value)?.ok_or_else(|| {
+        Fault::new("a value is damaged, or was not encrypted by nybble")
+            .with_help("for data encrypted elsewhere, name its algorithm: decrypt(value, 'key', 'AES-CBC')")
+    })?;
+    if header.mode == Mode::Hash {
+        return Err(Fault::new("a keyed hash cannot be decrypted"));
+    }
+    let wrong_key = || Fault::key(format!("{} is the wrong key: a value needs the key with id {}", key.name, header.key));
+    key.cipher_with(header.key).ok_or_else(wrong_key)?.open(header, value)
+}
+
+/// Passes bytes on to a comparison, but fails on ciphertext that would silently match nothing.
+pub(crate) fn comparable_bytes(value: Value, keys: &Keyring) -> Value {
+    let (keys, ty) = (keys.clone(), value.ty.clone());
+    Kernel::new("comparable_bytes").call(vec![value], ty, move |arrays| {
+        each_row::<()>(arrays, |row| match Header::of(bytes_at(&arrays[0], row))? {
+            Some(Header { mode: Mode::Randomized, .. }) => Err(Fault::key("values from encrypt() cannot be compared")
+                .with_help("use encrypt_deterministic() or keyed_hash() for a column that is joined")),
+            Some(Header { key, .. }) if !keys.is_current(key) => {
+                Err(Fault::key(format!("a compared value is encrypted under an old key, with id {key}")).with_help(REKEY_HELP))
+            }
+            _ => Ok(None),
+        })?;
+        Ok(Arc::clone(&arrays[0]))
+    })
+}
+
+/// Bytes that are equal where the plaintexts are, under whichever of the keys.
+pub(crate) fn content(value: Value, keys: &Keyring) -> Value {
+    let keys = keys.clone();
+    Kernel::new("content").call(vec![value], SqlType::VARBINARY_MAX, move |arrays| {
+        rows_into::<BinaryArray, _>(arrays, |row| {
+            let value = bytes_at(&arrays[0], row);
+            let Some(header) = Header::of(value)?.filter(|header| header.mode == Mode::Randomized) else { return Ok(None) };
+            let Some((_, cipher)) = keys.owner_of(header.key) else { return Ok(None) };
+            let digest = Sha256::new().chain_update(header.key.to_string()).chain_update(cipher.open(header, value)?);
+            Ok(Some(digest.finalize()))
+        })
+    })
+}
+
+/// The values moved from previous keys to current ones, or `None` if none needs to be.
+pub(crate) fn rekey(array: &ArrayRef, keys: &Keyring) -> Result<Option<ArrayRef>, Fault> {
+    let (nonces, mut changed) = (random_bytes(NONCE_SIZE * array.len())?, false);
+    let rekeyed = rows_into::<BinaryArray, _>(std::slice::from_ref(array), |row| {
+        let value = bytes_at(array, row);
+        let Some(header) = Header::of(value)?.filter(|header| !keys.is_current(header.key)) else {
+            return Ok(Some(value.to_vec()));
+        };
+        // Another pipeline's column may share the table.
+        let Some((key, old)) = keys.owner_of(header.key) else { return Ok(Some(value.to_vec())) };
+        let new = key.current.cipher.as_ref().ok_or_else(|| Fault::key(format!("the key {} is shorter than 32 bytes", key.name)))?;
+        changed = true;
+        new.seal(header.mode, nonces.as_chunks().0[row], &old.open(header, value)?).map(Some)
+    })?;
+    Ok(changed.then_some(rekeyed))
+}

@@ -1,0 +1,14 @@
+//! Encryption of values.
+
+pub(crate) mod envelope;
+mod foreign;
+pub(crate) mod functions;
+pub(crate) mod keyring;
+
+use crate::error::Fault;
+
+pub(crate) fn random_bytes(count: usize) -> Result<Vec<u8>, Fault> {
+    let mut bytes = vec![0; count];
+    getrandom::fill(&mut bytes).map_err(|error| Fault::new(format!("the system has no random numbers: {error}")))?;
+    Ok(bytes)
+}

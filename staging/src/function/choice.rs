@@ -1,0 +1,53 @@
+//! Functions that choose among their arguments.
+
+use std::cmp::Ordering;
+
+use datafusion::arrow::array::{Array, make_comparator};
+use datafusion::arrow::compute::interleave;
+use datafusion::functions::core::expr_fn;
+use nybble_tsql::SqlType;
+use nybble_tsql::ast::Comparison;
+
+use crate::error::Result;
+use crate::value::Value;
+use crate::value::compare::compare;
+use crate::value::convert::unify;
+use crate::value::kernel::Kernel;
+
+pub(crate) fn coalesce(arguments: Vec<Value>) -> Result<Value> {
+    let arguments = unify(arguments)?;
+    let expr = expr_fn::coalesce(arguments.iter().map(|argument| argument.expr.clone()).collect());
+    Ok(Value::derived(expr, arguments[0].ty.clone(), &arguments))
+}
+
+/// Unlike COALESCE, it has the type of its first argument, and cuts the second to fit.
+pub(super) fn isnull(arguments: Vec<Value>) -> Result<Value> {
+    let ty = arguments[if arguments[0].ty == SqlType::Null { 1 } else { 0 }].ty.clone();
+    coalesce(arguments.into_iter().map(|argument| argument.convert(&ty)).collect::<Result<_>>()?)
+}
+
+pub(super) fn nullif(arguments: Vec<Value>) -> Result<Value> {
+    let same = compare(arguments[0].clone(), Comparison::Equal, arguments[1].clone())?;
+    Value::case(vec![(same, Value::null(SqlType::Null))], arguments[0].clone())
+}
+
+/// GREATEST and LEAST, which pass over nulls.
+pub(super) fn extreme(arguments: Vec<Value>, wanted: Ordering) -> Result<Value> {
+    let arguments = unify(arguments)?;
+    let result = Value::derived(arguments[0].expr.clone(), arguments[0].ty.clone(), &arguments);
+    let rules = result.ty.is_text().then(|| result.rules()).transpose()?;
+    Ok(Kernel::new(format!("{wanted:?} {rules:?}")).call(arguments, result.ty, move |arrays| {
+        let keys: Vec<_> = arrays.iter().map(|a| rules.map_or(a.clone(), |rules| rules.order_keys(a, |_, _| ()))).collect();
+        let mut best: Vec<_> = (0..arrays[0].len()).map(|row| (0, row)).collect();
+        for (candidate, key) in keys.iter().enumerate().skip(1) {
+            let against = keys[..candidate].iter().map(|other| make_comparator(key, other, Default::default()));
+            let against = against.collect::<Result<Vec<_>, _>>()?;
+            for (best, row) in best.iter_mut().filter(|(_, row)| key.is_valid(*row)) {
+                if keys[*best].is_null(*row) || against[*best](*row, *row) == wanted {
+                    *best = candidate;
+                }
+            }
+        }
+        Ok(interleave(&arrays.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>(), &best)?)
+    }))
+}

@@ -1,0 +1,228 @@
+//! Functions of dates and times. Weeks start on Sunday, as under `us_english`.
+
+use chrono::{Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime};
+use datafusion::arrow::array::{Int32Array, StringArray};
+use nybble_tsql::{Length, SqlType};
+
+use super::As::Integer;
+use super::{converted, integer_at};
+use crate::error::{Error, Fault, Result};
+use crate::value::Value;
+use crate::value::convert::Mode;
+use crate::value::instant::*;
+use crate::value::kernel::{Kernel, each_row, rows_into, show};
+use crate::value::number::{exact_array, exact_range, overflow};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Part {
+    /// Year, quarter or month, as this many months.
+    Months(i64),
+    DayOfYear,
+    Day,
+    Week,
+    IsoWeek,
+    Weekday,
+    /// Hour down to microsecond, as this many microseconds.
+    Clock(i64),
+}
+
+impl Part {
+    /// Takes the first argument.
+    fn take(arguments: &mut Vec<Value>) -> Result<Self> {
+        let name = arguments.remove(0).constant_text("the date part")?.to_lowercase();
+        Ok(match name.as_str() {
+            "year" | "yy" | "yyyy" => Self::Months(12),
+            "quarter" | "qq" | "q" => Self::Months(3),
+            "month" | "mm" | "m" => Self::Months(1),
+            "dayofyear" | "dy" | "y" => Self::DayOfYear,
+            "day" | "dd" | "d" => Self::Day,
+            "week" | "wk" | "ww" => Self::Week,
+            "iso_week" | "isowk" | "isoww" => Self::IsoWeek,
+            "weekday" | "dw" | "w" => Self::Weekday,
+            "hour" | "hh" => Self::Clock(HOUR),
+            "minute" | "mi" | "n" => Self::Clock(MINUTE),
+            "second" | "ss" | "s" => Self::Clock(SECOND),
+            "millisecond" | "ms" => Self::Clock(1000),
+            "microsecond" | "mcs" => Self::Clock(1),
+            _ => return Err(Error::script(format!("the date part {name} is not supported"))),
+        })
+    }
+
+    /// Fails if values of the type lack this part.
+    fn expect_in(self, ty: &SqlType) -> Result<()> {
+        match (self, ty) {
+            (Self::Clock(_), SqlType::Date) => Err(Error::script("a date has no time of day")),
+            (Self::Clock(_), _) => Ok(()),
+            (_, SqlType::Time(_)) => Err(Error::script("a time has no date")),
+            _ => Ok(()),
+        }
+    }
+
+    /// How many of this part's boundaries lie before the instant, from some fixed start.
+    fn ordinal(self, instant: i64) -> i64 {
+        match self {
+            Self::Months(months) => {
+                let date = to_calendar(instant);
+                (i64::from(date.year()) * 12 + i64::from(date.month0())) / months
+            }
+            // 1970-01-01 was a Thursday.
+            Self::Week => (instant.div_euclid(DAY) + 4).div_euclid(7),
+            Self::IsoWeek => (instant.div_euclid(DAY) + 3).div_euclid(7),
+            Self::Clock(unit) => instant.div_euclid(unit),
+            _ => instant.div_euclid(DAY),
+        }
+    }
+
+    fn of(self, instant: i64) -> i32 {
+        let date = to_calendar(instant);
+        let weekday = date.weekday().num_days_from_sunday();
+        (match self {
+            Self::Months(12) => return date.year(),
+            Self::Months(months) => date.month0() / months as u32 + 1,
+            Self::DayOfYear => date.ordinal(),
+            Self::Day => date.day(),
+            Self::Week => (date.ordinal0() + 6 - weekday) / 7 + 1,
+            Self::IsoWeek => date.iso_week().week(),
+            Self::Weekday => weekday + 1,
+            Self::Clock(unit) => {
+                let within = [SECOND, MINUTE, HOUR, DAY].into_iter().find(|&larger| larger > unit).unwrap_or(DAY);
+                (instant.rem_euclid(within) / unit) as u32
+            }
+        }) as i32
+    }
+}
+
+/// A date argument: text is read as `for_text`, and a number is days since 1900.
+fn temporal(value: Value, for_text: SqlType) -> Result<Value> {
+    match value.ty {
+        _ if value.ty.is_temporal() => Ok(value),
+        SqlType::Text { .. } => value.convert(&for_text),
+        _ => value.convert(&SqlType::DateTime),
+    }
+}
+
+/// The day stays, unless the new month is too short for it.
+fn add_months(date: NaiveDateTime, months: i64) -> Option<NaiveDateTime> {
+    let distance = Months::new(months.unsigned_abs().try_into().ok()?);
+    if months < 0 { date.checked_sub_months(distance) } else { date.checked_add_months(distance) }
+}
+
+/// Maps the first argument, with the other arrays at hand, to instants of type `ty`. `None` is out of range.
+fn map_instants(
+    name: String,
+    arguments: Vec<Value>,
+    ty: SqlType,
+    map: impl Fn(i64, i64) -> Option<i64> + Send + Sync + 'static,
+) -> Value {
+    Kernel::new(name).call(arguments, ty.clone(), move |a| {
+        let values = instants(&a[0]);
+        let results = each_row(a, |row| {
+            let result = map(values[row], a.get(1).map_or(0, |count| integer_at(count, row)));
+            fit(result.unwrap_or(i64::MAX), &ty).map(Some).map_err(|fault| fault.of(show(&a[0], row)))
+        })?;
+        Ok(instant_array(results, &ty))
+    })
+}
+
+pub(super) fn dateadd(mut arguments: Vec<Value>) -> Result<Value> {
+    let part = Part::take(&mut arguments)?;
+    let date = temporal(arguments.remove(1), SqlType::DateTime)?;
+    part.expect_in(&date.ty)?;
+    let (ty, count) = (date.ty.clone(), arguments.remove(0).convert(&SqlType::BigInt)?);
+    Ok(map_instants(format!("dateadd {part:?}"), vec![date, count], ty, move |instant, count| {
+        let unit = match part {
+            Part::Months(months) => return add_months(to_calendar(instant), count.checked_mul(months)?).map(from_calendar),
+            Part::Week | Part::IsoWeek => 7 * DAY,
+            Part::Clock(unit) => unit,
+            _ => DAY,
+        };
+        instant.checked_add(count.checked_mul(unit)?)
+    }))
+}
+
+pub(super) fn datetrunc(mut arguments: Vec<Value>) -> Result<Value> {
+    let part = Part::take(&mut arguments)?;
+    let date = temporal(arguments.remove(0), SqlType::DateTime2(7))?;
+    part.expect_in(&date.ty)?;
+    let ty = date.ty.clone();
+    Ok(map_instants(format!("datetrunc {part:?}"), vec![date], ty, move |instant, _| {
+        let ordinal = part.ordinal(instant);
+        Some(match part {
+            Part::Months(months) => {
+                let first = NaiveDate::from_ymd_opt((ordinal * months / 12) as i32, (ordinal * months % 12) as u32 + 1, 1)?;
+                from_calendar(first.and_time(NaiveTime::MIN))
+            }
+            Part::Week => (ordinal * 7 - 4) * DAY,
+            Part::IsoWeek => (ordinal * 7 - 3) * DAY,
+            Part::Clock(unit) => ordinal * unit,
+            _ => ordinal * DAY,
+        })
+    }))
+}
+
+pub(super) fn eomonth(mut arguments: Vec<Value>) -> Result<Value> {
+    let date = arguments.remove(0).convert(&SqlType::Date)?;
+    let arguments = [vec![date], converted(arguments, &[Integer])?].concat();
+    Ok(map_instants("eomonth".to_owned(), arguments, SqlType::Date, |instant, months| {
+        Some(from_calendar(add_months(to_calendar(instant).with_day(1)?, months.checked_add(1)?)?) - DAY)
+    }))
+}
+
+/// Counts the boundaries crossed, not the whole units between.
+pub(super) fn datediff(mut arguments: Vec<Value>, ty: SqlType) -> Result<Value> {
+    let part = Part::take(&mut arguments)?;
+    let dates = arguments.into_iter().map(|date| temporal(date, SqlType::DateTime2(7))).collect::<Result<_>>()?;
+    Ok(Kernel::new(format!("datediff {part:?}")).call(dates, ty.clone(), move |a| {
+        let (starts, ends, range) = (instants(&a[0]), instants(&a[1]), exact_range(&ty));
+        let results = each_row(a, |row| match i128::from(part.ordinal(ends[row])) - i128::from(part.ordinal(starts[row])) {
+            count if range.contains(&count) => Ok(Some(count)),
+            count => Err(overflow(&ty).of(count).with_help("use DATEDIFF_BIG")),
+        })?;
+        Ok(exact_array(results, &ty))
+    }))
+}
+
+pub(super) fn datepart(mut arguments: Vec<Value>) -> Result<Value> {
+    let part = Part::take(&mut arguments)?;
+    let date = temporal(arguments.remove(0), SqlType::DateTime2(7))?;
+    part.expect_in(&date.ty)?;
+    Ok(Kernel::new(format!("datepart {part:?}")).call(vec![date], SqlType::Int, move |a| {
+        let values = instants(&a[0]);
+        rows_into::<Int32Array, _>(a, |row| Ok(Some(part.of(values[row]))))
+    }))
+}
+
+pub(super) fn datename(mut arguments: Vec<Value>) -> Result<Value> {
+    let part = Part::take(&mut arguments)?;
+    let date = temporal(arguments.remove(0), SqlType::DateTime2(7))?;
+    part.expect_in(&date.ty)?;
+    let ty = SqlType::Text { unicode: true, length: Length::Varying(30) };
+    Ok(Kernel::new(format!("datename {part:?}")).call(vec![date], ty, move |a| {
+        let values = instants(&a[0]);
+        rows_into::<StringArray, _>(a, |row| match part {
+            Part::Months(1) => Ok(Some(to_calendar(values[row]).format("%B").to_string())),
+            Part::Weekday => Ok(Some(to_calendar(values[row]).format("%A").to_string())),
+            _ => Ok(Some(part.of(values[row]).to_string())),
+        })
+    }))
+}
+
+pub(super) fn datefromparts(arguments: Vec<Value>) -> Result<Value> {
+    Ok(Kernel::new("datefromparts").naming_origin().call(converted(arguments, &[Integer; 3])?, SqlType::Date, |a| {
+        let results = each_row(a, |row| {
+            let [year, month, day] = [0, 1, 2].map(|at| integer_at(&a[at], row));
+            let date = || NaiveDate::from_ymd_opt(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?);
+            match date().filter(|_| (1..=9999).contains(&year)) {
+                Some(date) => Ok(Some(from_calendar(date.and_time(NaiveTime::MIN)))),
+                None => Err(Fault::new("there is no such date").of(format!("{year}, {month}, {day}"))),
+            }
+        })?;
+        Ok(instant_array(results, &SqlType::Date))
+    }))
+}
+
+/// Whether text is a `datetime`. Blank text converts to one, but is not one.
+pub(super) fn isdate(mut arguments: Vec<Value>) -> Result<Value> {
+    let text = super::choice::nullif(vec![arguments.remove(0).into_text()?, Value::text("", false)])?;
+    text.cast(&SqlType::DateTime, None, Mode::Try)?.is_not_null().convert(&SqlType::Int)
+}

@@ -1,0 +1,41 @@
+//! HASHBYTES and NEWID.
+
+use datafusion::arrow::array::{BinaryArray, StringArray};
+use nybble_tsql::{Length, SqlType};
+use sha2::Digest;
+
+use crate::crypto::random_bytes;
+use crate::error::{Error, Result};
+use crate::value::Value;
+use crate::value::kernel::{Kernel, bytes_at, rows_into};
+
+pub(super) fn hashbytes(mut arguments: Vec<Value>) -> Result<Value> {
+    let algorithm = arguments[0].constant_text("the algorithm")?.to_ascii_uppercase();
+    let digest: fn(&[u8]) -> Vec<u8> = match algorithm.as_str() {
+        "MD5" => |bytes| md5::Md5::digest(bytes).to_vec(),
+        "SHA" | "SHA1" => |bytes| sha1::Sha1::digest(bytes).to_vec(),
+        "SHA2_256" => |bytes| sha2::Sha256::digest(bytes).to_vec(),
+        "SHA2_512" => |bytes| sha2::Sha512::digest(bytes).to_vec(),
+        _ => return Err(Error::script("HASHBYTES takes 'MD5', 'SHA1', 'SHA2_256' or 'SHA2_512'")),
+    };
+    let input = arguments.remove(1);
+    if input.ty.length().is_none() && input.ty != SqlType::Null {
+        return Err(Error::script(format!("HASHBYTES takes text or bytes, not {}", input.ty)).with_help("CAST it first"));
+    }
+    let input = input.convert(&SqlType::VARBINARY_MAX)?;
+    Ok(Kernel::new(algorithm).call(vec![input], SqlType::Binary(Length::Varying(8000)), move |arrays| {
+        rows_into::<BinaryArray, _>(arrays, |row| Ok(Some(digest(bytes_at(&arrays[0], row)))))
+    }))
+}
+
+pub(super) fn newid(_: Vec<Value>) -> Result<Value> {
+    // The argument only tells the kernel how many rows there are.
+    Ok(Kernel::new("newid").volatile().call(vec![Value::int(0)], SqlType::UniqueIdentifier, |arrays| {
+        let mut random = random_bytes(16 * arrays[0].len())?;
+        rows_into::<StringArray, _>(arrays, |row| {
+            let bytes = &mut random[16 * row..][..16];
+            (bytes[6], bytes[8]) = (bytes[6] & 0x0f | 0x40, bytes[8] & 0x3f | 0x80);
+            Ok(Some([0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode_upper(&bytes[part])).join("-")))
+        })
+    }))
+}

@@ -1,0 +1,128 @@
+//! Running plans on DataFusion, within the memory limit.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::DFSchema;
+use datafusion::execution::disk_manager::DiskManagerBuilder;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::physical_plan::execute_stream_partitioned;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use futures::TryStreamExt;
+use tokio::task::JoinSet;
+
+use super::lower::lower;
+use super::relation::Relation;
+use crate::error::{Error, ErrorKind, Result};
+use crate::storage::budget::Budget;
+use crate::storage::chunks::{CHUNK_ROWS, Chunks};
+
+/// Queries need room for a few batches whatever the limit.
+const LEAST_QUERY_MEMORY: usize = 16 << 20;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Engine {
+    state: Arc<SessionState>,
+    /// Hash joins cannot spill. Under a limit, this plans a statement again with joins that can.
+    spilling_state: Option<Arc<SessionState>>,
+    pub budget: Budget,
+    /// Plans everything, and gives no rows.
+    pub rehearsing: bool,
+}
+
+impl Engine {
+    /// Half of the limit is for tables and half for queries.
+    pub fn new(memory_limit: Option<usize>) -> Result<Self> {
+        let budget = Budget::new(memory_limit.map(|limit| limit / 2));
+        let disk = DiskManagerBuilder::default().with_temp_file_factory(Arc::new(budget.disk.clone()));
+        let mut runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(disk);
+        let threads = tokio::runtime::Handle::try_current().map_or(1, |runtime| runtime.metrics().num_workers());
+        let mut config = SessionConfig::new().with_target_partitions(threads).with_batch_size(CHUNK_ROWS);
+        let options = config.options_mut();
+        // Rows then keep their order wherever a statement allows it.
+        options.optimizer.enable_round_robin_repartition = false;
+        options.optimizer.hash_join_single_partition_threshold = 64 << 20;
+        options.optimizer.hash_join_single_partition_threshold_rows = 1 << 20;
+        options.optimizer.enable_join_dynamic_filter_pushdown = false;
+        options.optimizer.enable_leaf_expression_pushdown = false;
+        // A warehouse's scan may differ from its schema in nullability and metadata.
+        options.execution.skip_physical_aggregate_schema_check = true;
+        if let Some(limit) = memory_limit {
+            let memory = (limit / 2).max(LEAST_QUERY_MEMORY);
+            runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(memory)));
+            options.execution.sort_spill_reservation_bytes = (memory / 32).min(10 << 20);
+            options.execution.target_partitions = threads.min(memory / LEAST_QUERY_MEMORY);
+        }
+        let runtime = runtime.build_arc()?;
+        let state = |config| {
+            let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(Arc::clone(&runtime));
+            Arc::new(builder.with_default_features().build())
+        };
+        let spilling_state = memory_limit.map(|_| {
+            // DataFusion plans a merge join only for several partitions.
+            let mut config = config.clone().with_target_partitions(2).with_batch_size(CHUNK_ROWS / 8);
+            config.options_mut().optimizer.prefer_hash_join = false;
+            state(config)
+        });
+        Ok(Self { state: state(config), spilling_state, budget, rehearsing: false })
+    }
+
+    pub fn session(&self) -> SessionContext {
+        SessionContext::new_with_config_rt(self.state.config().clone(), Arc::clone(self.state.runtime_env()))
+    }
+
+    /// The `outputs` of each row of the relation.
+    pub async fn rows(&self, relation: Relation, outputs: Vec<Expr>) -> Result<Chunks> {
+        self.collect(&lower(relation, outputs, self)?).await
+    }
+
+    pub async fn collect(&self, plan: &LogicalPlan) -> Result<Chunks> {
+        match (self.collect_in(&self.state, plan).await, &self.spilling_state) {
+            (Err(error), Some(state)) if error.kind() == ErrorKind::Resources => self.collect_in(state, plan).await,
+            (outcome, _) => outcome,
+        }
+    }
+
+    async fn collect_in(&self, state: &SessionState, plan: &LogicalPlan) -> Result<Chunks> {
+        let plan = state.create_physical_plan(plan).await?;
+        if self.rehearsing {
+            return Ok(Chunks::default());
+        }
+        let mut tasks = JoinSet::new();
+        for (partition, mut stream) in execute_stream_partitioned(plan, state.task_ctx())?.into_iter().enumerate() {
+            let budget = self.budget.clone();
+            tasks.spawn(async move {
+                let mut chunks = Chunks::default();
+                while let Some(batch) = stream.try_next().await? {
+                    chunks.push(batch.columns(), batch.num_rows(), &budget)?;
+                }
+                Ok::<_, Error>((partition, chunks))
+            });
+        }
+        let mut partitions = Vec::new();
+        while let Some(finished) = tasks.join_next().await {
+            partitions.push(finished.map_err(|error| Error::new(ErrorKind::External, error))??);
+        }
+        partitions.sort_by_key(|(partition, _)| *partition);
+        let mut all = Chunks::default();
+        partitions.into_iter().flat_map(|(_, chunks)| chunks.0).try_for_each(|chunk| all.push_chunk(chunk, &self.budget))?;
+        Ok(all)
+    }
+}
+
+/// An expression that uses no column, evaluated once for each of `rows` rows.
+pub(crate) fn evaluate(expr: &Expr, rows: usize) -> Result<ArrayRef> {
+    static CONTEXT: std::sync::LazyLock<SessionState> = std::sync::LazyLock::new(|| SessionStateBuilder::new().build());
+    if let Some(constant) = expr.as_literal() {
+        return Ok(constant.to_array_of_size(rows)?);
+    }
+    // COALESCE exists only to be rewritten as CASE, which simplifying does.
+    let expr = datafusion::optimizer::simplify_expressions::ExprSimplifier::new(Default::default()).simplify(expr.clone())?;
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    let batch = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
+    Ok(CONTEXT.create_physical_expr(expr, &DFSchema::empty())?.evaluate(&batch)?.into_array(rows)?)
+}

@@ -1,0 +1,8 @@
+//! From relations to DataFusion's plans, and running them.
+
+pub(crate) mod engine;
+mod indexed;
+mod lower;
+pub(crate) mod relation;
+pub(crate) mod spool;
+pub(crate) mod warehouse;

@@ -1,0 +1,150 @@
+//! The relational algebra that statements are bound to.
+//!
+//! Every column has an id of its own, so no names are left to resolve. A relation may use columns that it does not
+//! produce: these are *free*, and come from the left side of a join above it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::{Expr, JoinType, SortExpr};
+
+use crate::storage::table::Table;
+use crate::value::Id;
+
+pub(crate) type Named = (Id, Expr);
+
+pub(crate) enum Node {
+    /// One row of no columns.
+    Unit,
+    Scan(Scan),
+    Filter(Relation, Expr),
+    /// Adds columns.
+    Extend(Relation, Vec<Named>),
+    /// Replaces the columns.
+    Project(Relation, Vec<Named>),
+    Join { kind: JoinType, left: Relation, right: Relation, on: Option<Expr> },
+    /// With no groups it has one row, except that it may have none for no input unless `always_a_row`.
+    Aggregate { input: Relation, groups: Vec<Id>, aggregates: Vec<Named>, always_a_row: bool },
+    Window(Relation, Id, Box<WindowFunction>),
+    /// Sorts, and keeps a range of the rows.
+    Slice { input: Relation, order: Vec<SortExpr>, skip: usize, fetch: Option<usize> },
+    /// Of relations with the same columns.
+    Union(Vec<Relation>),
+}
+
+pub(crate) struct Scan {
+    pub provider: Arc<dyn TableProvider>,
+    /// One for each of the provider's fields.
+    pub columns: Vec<Id>,
+    /// The stage table, whose indexes may spare the scan.
+    pub table: Option<Arc<Table>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Relation {
+    pub node: Arc<Node>,
+    pub columns: Arc<BTreeSet<Id>>,
+    pub free: BTreeSet<Id>,
+    /// Whether running it twice is cheap and surely gives the same rows.
+    pub repeatable: bool,
+    pub height: usize,
+}
+
+pub(crate) fn ids_in(expr: &Expr) -> impl Iterator<Item = Id> {
+    expr.column_refs().into_iter().map(|column| column.name.clone())
+}
+
+impl Node {
+    pub fn inputs(&self) -> Vec<&Relation> {
+        match self {
+            Self::Unit | Self::Scan(_) => Vec::new(),
+            Self::Filter(input, _) | Self::Extend(input, _) | Self::Project(input, _) | Self::Window(input, ..) => vec![input],
+            Self::Aggregate { input, .. } | Self::Slice { input, .. } => vec![input],
+            Self::Join { left, right, .. } => vec![left, right],
+            Self::Union(inputs) => inputs.iter().collect(),
+        }
+    }
+
+    fn exprs(&self) -> Vec<&Expr> {
+        match self {
+            Self::Unit | Self::Scan(_) | Self::Union(_) => Vec::new(),
+            Self::Filter(_, condition) => vec![condition],
+            Self::Extend(_, named) | Self::Project(_, named) | Self::Aggregate { aggregates: named, .. } => {
+                named.iter().map(|(_, expr)| expr).collect()
+            }
+            Self::Join { on, .. } => on.iter().collect(),
+            Self::Window(_, _, window) => {
+                let order = window.params.order_by.iter().map(|sort| &sort.expr);
+                window.params.args.iter().chain(&window.params.partition_by).chain(order).collect()
+            }
+            Self::Slice { order, .. } => order.iter().map(|sort| &sort.expr).collect(),
+        }
+    }
+
+    /// The columns that this node itself reads.
+    pub fn uses(&self) -> BTreeSet<Id> {
+        let groups = if let Self::Aggregate { groups, .. } = self { &groups[..] } else { &[] };
+        self.exprs().into_iter().flat_map(ids_in).chain(groups.iter().cloned()).collect()
+    }
+}
+
+impl Relation {
+    pub fn new(node: Node) -> Self {
+        let inputs = node.inputs();
+        let ids = |named: &[Named]| named.iter().map(|(id, _)| id.clone()).collect::<Vec<_>>();
+        let with = |input: &Relation, more: Vec<Id>| Arc::new(input.columns.iter().cloned().chain(more).collect());
+        let columns = match &node {
+            Node::Unit => Arc::default(),
+            Node::Scan(scan) => Arc::new(scan.columns.iter().cloned().collect()),
+            Node::Extend(input, named) => with(input, ids(named)),
+            Node::Project(_, named) => Arc::new(ids(named).into_iter().collect()),
+            Node::Join { kind: JoinType::Inner | JoinType::Left | JoinType::Full, left, right, .. } => {
+                with(left, right.columns.iter().cloned().collect())
+            }
+            Node::Aggregate { groups, aggregates, .. } => Arc::new(groups.iter().cloned().chain(ids(aggregates)).collect()),
+            Node::Window(input, id, _) => with(input, vec![id.clone()]),
+            _ => Arc::clone(&inputs[0].columns),
+        };
+        let mut free = node.uses();
+        free.extend(inputs.iter().flat_map(|input| input.free.iter().cloned()));
+        free.retain(|id| !inputs.iter().any(|input| input.columns.contains(id)));
+        let is_plain = match &node {
+            Node::Aggregate { .. } | Node::Window(..) | Node::Slice { .. } => false,
+            Node::Join { right, .. } => right.free.is_empty(),
+            _ => true,
+        };
+        let repeatable = is_plain && inputs.iter().all(|i| i.repeatable) && !node.exprs().iter().any(|e| e.is_volatile());
+        let height = 1 + inputs.iter().map(|input| input.height).max().unwrap_or(0);
+        Self { node: Arc::new(node), columns, free, repeatable, height }
+    }
+
+    pub fn unit() -> Self {
+        Self::new(Node::Unit)
+    }
+
+    pub fn filter(self, condition: Expr) -> Self {
+        Self::new(Node::Filter(self, condition))
+    }
+
+    pub fn extend(self, named: Vec<Named>) -> Self {
+        if named.is_empty() { self } else { Self::new(Node::Extend(self, named)) }
+    }
+
+    pub fn project(self, named: Vec<Named>) -> Self {
+        Self::new(Node::Project(self, named))
+    }
+
+    pub fn join(self, kind: JoinType, right: Self, on: Option<Expr>) -> Self {
+        Self::new(Node::Join { kind, left: self, right, on })
+    }
+
+    pub fn aggregate(self, groups: Vec<Id>, aggregates: Vec<Named>, always_a_row: bool) -> Self {
+        Self::new(Node::Aggregate { input: self, groups, aggregates, always_a_row })
+    }
+
+    pub fn slice(self, order: Vec<SortExpr>, skip: usize, fetch: Option<usize>) -> Self {
+        Self::new(Node::Slice { input: self, order, skip, fetch })
+    }
+}

@@ -1,0 +1,150 @@
+//! The warehouse's tables, as statements read them.
+//!
+//! A rehearsal notes which columns of each table are read, and how often. A table that is read more than once is then
+//! fetched once, with just those columns, and kept. Any other is read in place, with filters pushed down to it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{CatalogProvider, Session, TableProvider};
+use datafusion::common::project_schema;
+use datafusion::datasource::{TableType, provider_as_source};
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
+
+use super::engine::Engine;
+use super::spool::Spool;
+use crate::error::Result;
+use crate::storage::spill::lock;
+
+#[derive(Debug)]
+pub(crate) struct Warehouse {
+    catalog: Arc<dyn CatalogProvider>,
+    default_schema: String,
+    /// The tables opened so far, by their lower-case names. Each stays as it was when first opened.
+    opened: Mutex<HashMap<String, Arc<WarehouseTable>>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct WarehouseTable {
+    /// `dbo.stores`, in lower case.
+    pub name: String,
+    pub provider: Arc<dyn TableProvider>,
+    /// The columns of each read that was rehearsed.
+    reads: Mutex<Vec<Vec<usize>>>,
+    kept: OnceLock<Option<(Vec<usize>, Spool)>>,
+}
+
+fn same(left: &str, right: &str) -> bool {
+    left.to_lowercase() == right.to_lowercase()
+}
+
+impl Warehouse {
+    pub fn new(catalog: Arc<dyn CatalogProvider>, default_schema: String) -> Self {
+        Self { catalog, default_schema, opened: Mutex::default() }
+    }
+
+    /// A schema's name as scripts write it, in lower case.
+    pub fn schema_name(&self, schema: Option<&str>) -> String {
+        schema.filter(|schema| !same(schema, &self.default_schema)).map_or("dbo".to_owned(), str::to_lowercase)
+    }
+
+    fn full_name(&self, schema: Option<&str>, table: &str) -> String {
+        format!("{}.{}", self.schema_name(schema), table.to_lowercase())
+    }
+
+    /// Every table, as a schema and a table in the catalog's own spelling.
+    fn tables(&self) -> impl Iterator<Item = (String, String)> {
+        self.catalog.schema_names().into_iter().flat_map(|schema| {
+            let tables = self.catalog.schema(&schema).map(|schema| schema.table_names()).unwrap_or_default();
+            tables.into_iter().map(move |table| (schema.clone(), table))
+        })
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.tables().map(|(schema, table)| self.full_name(Some(&schema), &table))
+    }
+
+    pub fn has(&self, schema: Option<&str>, table: &str) -> bool {
+        let wanted = self.full_name(schema, table);
+        self.names().any(|name| name == wanted)
+    }
+
+    /// Makes a table, if there is one of this name, available to [`Self::table`].
+    pub async fn open(&self, schema: Option<&str>, table: &str) -> Result<()> {
+        let name = self.full_name(schema, table);
+        if self.table(schema, table).is_some() {
+            return Ok(());
+        }
+        let found = self.tables().find(|(schema, table)| self.full_name(Some(schema), table) == name);
+        if let Some((schema, table)) = found
+            && let Some(schema) = self.catalog.schema(&schema)
+            && let Some(provider) = schema.table(&table).await?
+        {
+            let table = WarehouseTable { name: name.clone(), provider, reads: Mutex::default(), kept: OnceLock::new() };
+            lock(&self.opened).insert(name, Arc::new(table));
+        }
+        Ok(())
+    }
+
+    pub fn table(&self, schema: Option<&str>, table: &str) -> Option<Arc<WarehouseTable>> {
+        lock(&self.opened).get(&self.full_name(schema, table)).cloned()
+    }
+}
+
+impl WarehouseTable {
+    /// What a statement on this engine should scan.
+    pub fn reader(self: &Arc<Self>, engine: &Engine) -> Result<Arc<dyn TableProvider>> {
+        if !engine.rehearsing && self.kept.get().is_none() {
+            let reads = lock(&self.reads);
+            let columns: Vec<_> = reads.iter().flatten().copied().collect::<BTreeSet<_>>().into_iter().collect();
+            let scan = LogicalPlanBuilder::scan("kept", provider_as_source(self.provider.clone()), Some(columns.clone()))?;
+            let kept = (columns, Spool::new(scan.build()?, engine.clone()));
+            self.kept.get_or_init(|| (reads.len() > 1).then_some(kept));
+        }
+        Ok(match self.kept.get() {
+            Some(None) if !engine.rehearsing => Arc::clone(&self.provider),
+            _ => Arc::new(Reader { table: Arc::clone(self), rehearsing: engine.rehearsing }),
+        })
+    }
+}
+
+#[derive(Debug)]
+struct Reader {
+    table: Arc<WarehouseTable>,
+    rehearsing: bool,
+}
+
+#[async_trait]
+impl TableProvider for Reader {
+    fn schema(&self) -> SchemaRef {
+        self.table.provider.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        limit: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        let wanted = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
+        if self.rehearsing {
+            lock(&self.table.reads).push(wanted);
+            return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema(), projection)?)));
+        }
+        if let Some(Some((columns, spool))) = self.table.kept.get()
+            && let Some(places) = wanted.iter().map(|column| columns.binary_search(column).ok()).collect::<Option<Vec<_>>>()
+        {
+            return spool.scan(session, Some(&places), &[], limit).await;
+        }
+        self.table.provider.scan(session, projection, &[], limit).await
+    }
+}

@@ -1,0 +1,85 @@
+//! The tables' share of the memory limit. A column that would pass it goes to disk instead.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use datafusion::arrow::buffer::Buffer;
+use datafusion::arrow::compute::take;
+use datafusion::arrow::ipc::reader::StreamDecoder;
+use datafusion::arrow::ipc::writer::StreamWriter;
+
+use super::spill::{Disk, Extent};
+use crate::error::{Error, ErrorKind, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Budget {
+    limit: Option<usize>,
+    used: Arc<AtomicUsize>,
+    pub disk: Disk,
+}
+
+/// Bytes counted against the budget until this is dropped.
+#[derive(Debug)]
+pub(crate) struct Charge {
+    used: Arc<AtomicUsize>,
+    bytes: usize,
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.used.fetch_sub(self.bytes, Ordering::Relaxed);
+    }
+}
+
+/// Some rows of one column.
+#[derive(Debug)]
+pub(crate) enum Segment {
+    Memory { array: ArrayRef, _charge: Charge },
+    Disk(Extent),
+}
+
+impl Budget {
+    pub fn new(limit: Option<usize>) -> Self {
+        Self { limit, used: Arc::default(), disk: Disk::default() }
+    }
+
+    pub fn is_limited(&self) -> bool {
+        self.limit.is_some()
+    }
+
+    /// Counts memory that cannot go to disk, which leaves less for columns.
+    pub fn charge(&self, bytes: usize) -> Charge {
+        self.used.fetch_add(bytes, Ordering::Relaxed);
+        Charge { used: Arc::clone(&self.used), bytes }
+    }
+
+    pub fn keep(&self, mut array: ArrayRef) -> Result<Arc<Segment>> {
+        let Some(limit) = self.limit else { return Ok(Arc::new(Segment::Memory { array, _charge: self.charge(0) })) };
+        let bytes = array.to_data().get_slice_memory_size()?;
+        if self.used.load(Ordering::Relaxed) + bytes > limit {
+            let batch = RecordBatch::try_from_iter_with_nullable([("", array, true)])?;
+            let mut writer = StreamWriter::try_new(Vec::with_capacity(bytes + 1024), &batch.schema())?;
+            writer.write(&batch)?;
+            return Ok(Arc::new(Segment::Disk(self.disk.write(&writer.into_inner()?)?)));
+        }
+        // A slice would keep the whole of its buffer alive.
+        if array.get_buffer_memory_size() > bytes + bytes / 4 + 1024 {
+            array = take(&array, &UInt32Array::from_iter_values(0..array.len() as u32), None)?;
+        }
+        Ok(Arc::new(Segment::Memory { array, _charge: self.charge(bytes) }))
+    }
+}
+
+impl Segment {
+    pub fn array(&self) -> Result<ArrayRef> {
+        match self {
+            Self::Memory { array, .. } => Ok(Arc::clone(array)),
+            Self::Disk(extent) => {
+                let batch = StreamDecoder::new().decode(&mut Buffer::from(extent.read()?))?;
+                let batch = batch.ok_or_else(|| Error::new(ErrorKind::Resources, "a temporary file was cut short"))?;
+                Ok(Arc::clone(batch.column(0)))
+            }
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! Inserting, updating and deleting rows, under the table's rules.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, make_comparator, new_null_array};
+use datafusion::arrow::compute::{filter, interleave};
+use datafusion::logical_expr::Expr;
+use nybble_tsql::SqlType;
+
+use super::budget::Budget;
+use super::chunks::Chunks;
+use super::index::Entries;
+use super::table::{Column, Table};
+use crate::error::{Error, Fault, Result};
+use crate::plan::engine::evaluate;
+use crate::value::convert::{Conversion, Mode};
+use crate::value::kernel::{describe_origin, show};
+use crate::value::number::{exact_array, exact_values};
+
+/// Where a column's new values come from.
+#[derive(Clone, Debug)]
+pub(crate) enum Supply {
+    /// This column of the input.
+    Input(usize),
+    Default(Box<Expr>),
+    Identity,
+    Null,
+}
+
+/// How one column is written.
+#[derive(Clone, Debug)]
+pub(crate) struct Write {
+    pub column: usize,
+    pub supply: Supply,
+    /// The type of the supplied values.
+    pub ty: SqlType,
+    pub sensitive: bool,
+}
+
+/// How rows are inserted.
+#[derive(Clone, Debug)]
+pub(crate) struct Insertion {
+    /// One for each of the table's columns.
+    pub writes: Vec<Write>,
+    /// The input's columns that hold each row's file and record, or none.
+    pub origin: Vec<usize>,
+}
+
+/// A row to update, and the input row that has its new values.
+pub(crate) type Pairing = (u64, u64);
+
+impl Table {
+    /// Converts values to a column's type and checks its rules. `origin` names a row's file and record.
+    fn conform(&self, write: &Write, array: &ArrayRef, origin: impl Fn(usize) -> Option<String>) -> Result<ArrayRef> {
+        let column = &self.columns[write.column];
+        let converted = Conversion::new(&write.ty, &column.ty, None, Mode::Store)?.apply(array).and_then(|array| {
+            match array.nulls().filter(|_| !column.nullable).and_then(|nulls| nulls.iter().position(|valid| !valid)) {
+                Some(row) => Err(Fault::new("NULL is not allowed").in_row(row)),
+                None => Ok(array),
+            }
+        });
+        converted.map_err(|fault| {
+            let origin = origin(fault.row);
+            fault.about(format_args!("{}.{}", self.name, column.name)).report(write.sensitive || column.sensitive, origin)
+        })
+    }
+
+    /// A column's values for `rows` new rows, after the `earlier` new rows of the same statement.
+    pub fn supplied(&self, write: &Write, input: &[ArrayRef], rows: usize, earlier: u64, origin: &[ArrayRef]) -> Result<ArrayRef> {
+        let array = match (&write.supply, self.columns[write.column].identity) {
+            (Supply::Input(at), _) => Arc::clone(&input[*at]),
+            (Supply::Default(expr), _) => evaluate(expr, rows)?,
+            (Supply::Identity, Some(identity)) => {
+                let numbers = (i128::from(earlier)..).map(|n| Some(identity.next + n * identity.increment));
+                exact_array(numbers.take(rows).collect(), &write.ty)
+            }
+            _ => new_null_array(&write.ty.arrow(), rows),
+        };
+        self.conform(write, &array, |row| describe_origin(origin, row))
+    }
+
+    /// Adds rows: all of them, or on an error none.
+    pub fn insert(
+        &mut self,
+        insertion: &Insertion,
+        input: impl IntoIterator<Item = Result<Vec<ArrayRef>>>,
+        budget: &Budget,
+    ) -> Result<u64> {
+        self.verify_keys(budget)?;
+        let has_keys = self.indexes.iter().any(|index| index.is_unique());
+        let (mut new, mut origins) = (Table { name: self.name.clone(), ..Table::default() }, Chunks::default());
+        new.columns = self.columns.clone();
+        mark_sensitive(&mut new.columns, &insertion.writes);
+        for arrays in input {
+            let arrays = arrays?;
+            let rows = arrays.first().map_or(0, |array| array.len());
+            let origin: Vec<_> = insertion.origin.iter().map(|&at| Arc::clone(&arrays[at])).collect();
+            let supplied = |write| self.supplied(write, &arrays, rows, new.chunks.rows(), &origin);
+            let columns = insertion.writes.iter().map(supplied).collect::<Result<Vec<_>>>()?;
+            new.chunks.push(&columns, rows, budget)?;
+            origins.push(if has_keys { &origin } else { &[] }, rows, budget)?;
+        }
+        let origin_of = |row| {
+            let chunk = origins.0.iter().find(|chunk| row < chunk.end())?;
+            describe_origin(&chunk.arrays().ok()?, (row - chunk.start) as usize)
+        };
+
+        let mut new_keys = Vec::new();
+        for index in &self.indexes {
+            let (mut keys, mut seen) = (Vec::new(), Entries::default());
+            let Some(entries) = index.entries.get() else {
+                new_keys.push(keys);
+                continue;
+            };
+            for chunk in &new.chunks.0 {
+                keys.extend(new.fingerprints_of(index, chunk)?);
+            }
+            for (row, key) in (0..).zip(&keys).filter(|_| index.is_unique()) {
+                let earlier = entries.first(key).map(|earlier| self.origin_of(earlier));
+                if let Some(earlier) = earlier.or_else(|| seen.insert(*key, row).map(origin_of)) {
+                    return Err(new.duplicate(index, row, [earlier, origin_of(row)]));
+                }
+            }
+            new_keys.push(keys);
+        }
+        advance_identity(&mut new)?;
+
+        // Only the first chunk can be joined to an old one, and nothing after that can fail.
+        let (start, added) = (self.chunks.rows(), new.chunks.rows());
+        new.chunks.0.into_iter().try_for_each(|chunk| self.chunks.push_chunk(chunk, budget))?;
+        self.columns = new.columns;
+        for (index, keys) in self.indexes.iter_mut().zip(new_keys) {
+            if let Some(entries) = Arc::make_mut(&mut index.entries).get_mut() {
+                for (row, key) in (start..).zip(keys) {
+                    entries.insert(key, row);
+                }
+                entries.charge_to(budget);
+            }
+        }
+        Ok(added)
+    }
+
+    /// Gives rows new values from `input`, and says how many. `pairings` is sorted, and `key` names a row in errors.
+    /// The caller verifies the keys afterwards, and drops this version on any error.
+    pub fn update(&mut self, writes: &[Write], input: &Chunks, pairings: &[Pairing], key: &[usize], budget: &Budget) -> Result<u64> {
+        mark_sensitive(&mut self.columns, writes);
+        let (mut rest, mut updated) = (pairings, 0);
+        for at in 0..self.chunks.0.len() {
+            let (start, rows) = (self.chunks.0[at].start, self.chunks.0[at].rows);
+            let pairings;
+            (pairings, rest) = rest.split_at(rest.partition_point(|(row, _)| *row < start + rows as u64));
+            if pairings.is_empty() {
+                continue;
+            }
+            let mut picks: Vec<_> = (0..rows).map(|row| (0, row)).collect();
+            for (pick, (row, _)) in pairings.iter().enumerate() {
+                picks[(row - start) as usize] = (1, pick);
+            }
+            let changed = picks.iter().filter(|(from, _)| *from == 1).count();
+            let mut columns = self.chunks.0[at].columns.clone();
+            for write in writes {
+                let Supply::Input(from) = write.supply else { continue };
+                let values = input.take(from, pairings.iter().map(|(_, row)| *row), &write.ty.arrow())?;
+                let values = self.conform(write, &values, |pick| self.origin_of(pairings[pick].0))?;
+                if changed < pairings.len() {
+                    self.refuse_rivals(write.column, &values, pairings, key)?;
+                }
+                let is_whole = changed == rows && changed == pairings.len();
+                let merged = if is_whole { values } else { interleave(&[&columns[write.column].array()?, &values], &picks)? };
+                columns[write.column] = budget.keep(merged)?;
+            }
+            self.chunks.0[at].columns = columns;
+            updated += changed as u64;
+        }
+        for index in &mut self.indexes {
+            if updated > 0 && writes.iter().any(|write| index.columns.contains(&write.column)) {
+                index.invalidate();
+            }
+        }
+        Ok(updated)
+    }
+
+    /// Fails if a row is offered two different values, of which SQL Server would take either.
+    fn refuse_rivals(&self, column: usize, values: &ArrayRef, pairings: &[Pairing], key: &[usize]) -> Result<()> {
+        let compare = make_comparator(values, values, Default::default())?;
+        let differs = |&pick: &usize| pairings[pick - 1].0 == pairings[pick].0 && compare(pick - 1, pick).is_ne();
+        let Some(pick) = (1..pairings.len()).find(differs) else { return Ok(()) };
+        let (row, column) = (pairings[pick].0, &self.columns[column]);
+        let problem = format!("the join offers the row with {} two values for {}", self.describe(key, row), column.name);
+        let fault = Fault::new(problem).of(format!("{} and {}", show(values, pick - 1), show(values, pick)));
+        let fault = fault.about(&self.name).with_help("make the joined rows unique, or pick one with ROW_NUMBER()");
+        Err(fault.report(column.sensitive, self.origin_of(row)))
+    }
+
+    /// Removes rows, given in order, and says how many. The caller drops this version on any error.
+    pub fn delete(&mut self, rows: impl IntoIterator<Item = u64>, budget: &Budget) -> Result<u64> {
+        let (mut rows, before) = (rows.into_iter().peekable(), self.chunks.rows());
+        if rows.peek().is_none() {
+            return Ok(0);
+        }
+        for chunk in std::mem::take(&mut self.chunks.0) {
+            let mut kept = vec![true; chunk.rows];
+            while let Some(row) = rows.next_if(|&row| row < chunk.end()) {
+                kept[(row - chunk.start) as usize] = false;
+            }
+            let kept = BooleanArray::from(kept);
+            if kept.true_count() == chunk.rows {
+                self.chunks.push_chunk(chunk, budget)?;
+            } else if kept.true_count() > 0 {
+                let arrays = chunk.arrays()?.iter().map(|array| filter(array, &kept)).collect::<Result<Vec<_>, _>>()?;
+                self.chunks.push(&arrays, kept.true_count(), budget)?;
+            }
+        }
+        self.indexes.iter_mut().for_each(|index| index.invalidate());
+        Ok(before - self.chunks.rows())
+    }
+
+    /// Removes every row, and says how many.
+    pub fn clear(&mut self) -> u64 {
+        self.indexes.iter_mut().for_each(|index| index.invalidate());
+        self.fed_by.clear();
+        std::mem::take(&mut self.chunks).rows()
+    }
+}
+
+fn mark_sensitive(columns: &mut [Column], writes: &[Write]) {
+    for write in writes {
+        columns[write.column].sensitive |= write.sensitive;
+    }
+}
+
+/// Moves the identity past the numbers in the table's rows, whether it gave them or the script did.
+pub(crate) fn advance_identity(table: &mut Table) -> Result<(), Error> {
+    for (at, column) in table.columns.iter_mut().enumerate() {
+        let Some(identity) = &mut column.identity else { continue };
+        for chunk in &table.chunks.0 {
+            for next in exact_values(&chunk.columns[at].array()?).iter().map(|used| used + identity.increment) {
+                identity.next = if identity.increment > 0 { identity.next.max(next) } else { identity.next.min(next) };
+            }
+        }
+    }
+    Ok(())
+}

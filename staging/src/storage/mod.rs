@@ -1,0 +1,9 @@
+//! Stage tables: immutable columns in memory or on disk, with their rules and indexes.
+
+pub(crate) mod budget;
+pub(crate) mod change;
+pub(crate) mod chunks;
+pub(crate) mod index;
+pub(crate) mod provider;
+pub(crate) mod spill;
+pub(crate) mod table;

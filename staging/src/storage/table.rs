@@ -1,0 +1,155 @@
+//! One version of a stage table: its columns, rows and keys.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use nybble_tsql::ast::{self, IndexKind};
+use nybble_tsql::{COLLATION_KEY, Collation, SqlType, TYPE_KEY};
+
+use super::budget::Budget;
+use super::chunks::{Chunk, Chunks};
+use super::index::{Entries, Fingerprint, Index, fingerprints};
+use crate::error::{Error, HIDDEN, Result};
+use crate::value::collation::Rules;
+use crate::value::kernel::{describe_origin, show};
+
+pub(crate) const FILE_COLUMN: &str = "_file";
+pub(crate) const RECORD_COLUMN: &str = "_record";
+
+/// Whether the loader adds a column of this name to a source's own.
+pub(crate) fn is_bookkeeping(name: &str) -> bool {
+    [FILE_COLUMN, RECORD_COLUMN, "_sequence"].iter().any(|known| known.eq_ignore_ascii_case(name))
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Column {
+    pub name: String,
+    pub ty: SqlType,
+    pub collation: Option<Collation>,
+    pub nullable: bool,
+    pub default: Option<ast::Expr>,
+    pub identity: Option<Identity>,
+    /// Added to a declared table by a load, and so left out of `*` and of an INSERT that names no columns.
+    pub hidden: bool,
+    pub sensitive: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Identity {
+    pub seed: i128,
+    pub increment: i128,
+    pub next: i128,
+}
+
+impl Column {
+    pub fn new(name: impl Into<String>, ty: SqlType) -> Self {
+        let name = name.into();
+        Self { name, ty, collation: None, nullable: true, default: None, identity: None, hidden: false, sensitive: false }
+    }
+
+    fn field(&self) -> Field {
+        let field = Field::new(&self.name, self.ty.arrow(), self.nullable);
+        let says_more = SqlType::of_field(&field) != self.ty && !matches!(self.ty, SqlType::Other(_));
+        let ty = says_more.then(|| (TYPE_KEY.to_owned(), self.ty.to_string()));
+        let collation = self.collation.map(|collation| (COLLATION_KEY.to_owned(), collation.to_string()));
+        field.with_metadata(ty.into_iter().chain(collation).collect::<HashMap<_, _>>())
+    }
+
+    /// Values that are equal just where the column's are.
+    fn equality_keys(&self, array: ArrayRef) -> ArrayRef {
+        match self.ty {
+            SqlType::Text { unicode, .. } => Rules::new(self.collation.unwrap_or_default(), unicode).equality_keys(&array),
+            _ => array,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Table {
+    /// As messages show it: `stage.sales` or `#work`.
+    pub name: String,
+    pub columns: Vec<Column>,
+    pub chunks: Chunks,
+    pub indexes: Vec<Index>,
+    /// The sources whose rows or values have reached it.
+    pub fed_by: BTreeSet<String>,
+    pub takes_identity_values: bool,
+}
+
+impl Table {
+    pub fn schema(&self) -> SchemaRef {
+        Arc::new(Schema::new(self.columns.iter().map(Column::field).collect::<Vec<_>>()))
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        let exact = self.columns.iter().position(|column| column.name == name);
+        exact.or_else(|| self.columns.iter().position(|column| column.name.to_lowercase() == name.to_lowercase()))
+    }
+
+    pub fn column_named(&self, name: &ast::Name) -> Result<usize> {
+        let known = self.columns.iter().map(|column| &column.name);
+        self.find(&name.value).ok_or_else(|| Error::unknown("column", &name.value, known).at(name.span))
+    }
+
+    pub fn add_column(&mut self, column: Column) -> Result<()> {
+        if self.find(&column.name).is_some() {
+            return Err(Error::script(format!("{} would have two columns named {}", self.name, column.name)));
+        }
+        self.columns.push(column);
+        Ok(())
+    }
+
+    fn cell(&self, column: usize, row: u64) -> Option<ArrayRef> {
+        self.chunks.take(column, [row], &self.columns[column].ty.arrow()).ok()
+    }
+
+    /// The file and record that a row came from, if the table has them.
+    pub fn origin_of(&self, row: u64) -> Option<String> {
+        describe_origin(&[self.cell(self.find(FILE_COLUMN)?, row)?, self.cell(self.find(RECORD_COLUMN)?, row)?], 0)
+    }
+
+    /// `id = 7, code = 'A'`
+    pub fn describe(&self, columns: &[usize], row: u64) -> String {
+        let describe = |&at: &usize| match self.cell(at, row).filter(|_| !self.columns[at].sensitive) {
+            Some(cell) => format!("{} = {}", self.columns[at].name, show(&cell, 0)),
+            None => format!("{} = {HIDDEN}", self.columns[at].name),
+        };
+        columns.iter().map(describe).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn fingerprints_of(&self, index: &Index, chunk: &Chunk) -> Result<Vec<Fingerprint>> {
+        let keys = index.columns.iter().map(|&at| Ok(self.columns[at].equality_keys(chunk.columns[at].array()?)));
+        fingerprints(&keys.collect::<Result<Vec<_>>>()?)
+    }
+
+    /// The index's entries, built if need be. Fails if a unique key is there twice.
+    pub fn entries<'a>(&self, index: &'a Index, budget: &Budget) -> Result<&'a Entries> {
+        if let Some(entries) = index.entries.get() {
+            return Ok(entries);
+        }
+        let mut entries = Entries::default();
+        for chunk in &self.chunks.0 {
+            for (row, key) in (chunk.start..).zip(self.fingerprints_of(index, chunk)?) {
+                if let Some(earlier) = entries.insert(key, row).filter(|_| index.is_unique()) {
+                    return Err(self.duplicate(index, row, [self.origin_of(earlier), self.origin_of(row)]));
+                }
+            }
+        }
+        entries.charge_to(budget);
+        Ok(index.entries.get_or_init(|| entries))
+    }
+
+    pub fn verify_keys(&self, budget: &Budget) -> Result<()> {
+        self.indexes.iter().filter(|index| index.is_unique()).try_for_each(|index| self.entries(index, budget).map(drop))
+    }
+
+    pub fn duplicate(&self, index: &Index, row: u64, origins: [Option<String>; 2]) -> Error {
+        let kind = if index.kind == IndexKind::PrimaryKey { "primary key" } else { "unique key" };
+        let name = index.name.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
+        let origins = origins.into_iter().flatten().collect::<Vec<_>>().join(" and ");
+        let origins = if origins.is_empty() { origins } else { format!(" ({origins})") };
+        Error::data(format!("{}: duplicate in {kind}{name}: {}{origins}", self.name, self.describe(&index.columns, row)))
+    }
+}

@@ -1,0 +1,215 @@
+//! The arithmetic operators: exact, with SQL Server's result types, and failing on overflow.
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::compute::kernels::concat_elements::concat_elements_dyn;
+use datafusion::arrow::datatypes::i256;
+use nybble_tsql::ast::Operator;
+use nybble_tsql::{Length, SqlType};
+
+use super::convert::{counts_days, precedence};
+use super::instant::{self, BASE};
+use super::kernel::{Kernel, each_row, show};
+use super::number::*;
+use super::{Value, varying};
+use crate::error::{Error, Fault, Result};
+
+fn symbol(operator: Operator) -> &'static str {
+    match operator {
+        Operator::Add => "+",
+        Operator::Subtract => "-",
+        Operator::Multiply => "*",
+        Operator::Divide => "/",
+        Operator::Modulo => "%",
+        Operator::BitAnd => "&",
+        Operator::BitOr => "|",
+        Operator::BitXor => "^",
+        Operator::Concatenate => "||",
+    }
+}
+
+pub(crate) fn apply(left: Value, operator: Operator, right: Value) -> Result<Value> {
+    use Operator::*;
+    if operator == Concatenate {
+        return concatenate(left.into_text()?, right.into_text()?);
+    }
+    let higher = match std::cmp::max_by_key(&left.ty, &right.ty, |ty| precedence(ty)) {
+        SqlType::Null => SqlType::Int,
+        higher => higher.clone(),
+    };
+    let is_bitwise = matches!(operator, BitAnd | BitOr | BitXor);
+    let is_exact = higher.digits().is_some() && higher != SqlType::Bit;
+    if operator == Add && higher.length().is_some() {
+        let widest = if higher.is_text() { SqlType::VARCHAR_MAX } else { SqlType::VARBINARY_MAX };
+        let like = |value: Value| if value.ty.is_text() == higher.is_text() && value.ty != SqlType::Null { Ok(value) } else { value.convert(&widest) };
+        concatenate(like(left)?, like(right)?)
+    } else if counts_days(&higher) && matches!(operator, Add | Subtract) {
+        Ok(add_days(left.convert(&higher)?, operator, right.convert(&higher)?))
+    } else if higher.is_float() && matches!(operator, Add | Subtract | Multiply | Divide) {
+        Ok(approximate(left.convert(&higher)?, operator, right.convert(&higher)?))
+    } else if if is_bitwise { higher.is_integer() || higher == SqlType::Bit } else { is_exact } {
+        let as_exact = |value: Value| if value.ty.digits().is_some() { Ok(value) } else { value.convert(&higher) };
+        let (left, right) = (as_exact(left)?, as_exact(right)?);
+        let ty = match (&higher, left.digits(), right.digits()) {
+            (SqlType::Decimal(..), Some(left), Some(right)) => decimal_result(left, operator, right),
+            _ => higher,
+        };
+        Ok(exact(left, operator, right, ty))
+    } else {
+        let error = Error::script(format!("{} does not apply to {} and {}", symbol(operator), left.ty, right.ty));
+        Err(if higher.is_temporal() { error.with_help("use DATEADD or DATEDIFF") } else { error })
+    }
+}
+
+/// SQL Server's table of "Precision, scale, and length".
+fn decimal_result((p1, s1): (u8, u8), operator: Operator, (p2, s2): (u8, u8)) -> SqlType {
+    let (whole, scale) = match operator {
+        Operator::Multiply => (p1 - s1 + p2 - s2 + 1, s1 + s2),
+        Operator::Divide => (p1 - s1 + s2, (s1 + p2 + 1).max(6)),
+        Operator::Modulo => ((p1 - s1).min(p2 - s2), s1.max(s2)),
+        _ => {
+            let (whole, scale) = ((p1 - s1).max(p2 - s2), s1.max(s2));
+            return SqlType::Decimal((whole + scale + 1).min(38), scale.min(38 - whole));
+        }
+    };
+    SqlType::Decimal((whole + scale).clamp(1, 38), scale.min(38u8.saturating_sub(whole).max(6)))
+}
+
+/// One operator at fixed scales. A quotient is cut short at the result's scale, and any other result is rounded to it.
+struct Scaled {
+    operator: Operator,
+    /// The powers of ten that each operand is multiplied by, and that the result is divided by.
+    factors: [i256; 3],
+    /// The same, where they are small enough for the fast path.
+    narrow: Option<[i128; 3]>,
+}
+
+impl Scaled {
+    fn new(operator: Operator, left: u8, right: u8, result: u8) -> Self {
+        let aligned = left.max(right);
+        let exponents = match operator {
+            Operator::Multiply => [0, 0, left + right - result],
+            Operator::Divide => [result + right - left, 0, 0],
+            _ => [aligned - left, aligned - right, aligned - result],
+        };
+        let narrow = exponents.iter().all(|&exponent| exponent <= 38).then(|| exponents.map(power_of_ten));
+        Self { operator, factors: exponents.map(|e| i256::from_i128(10).wrapping_pow(e.into())), narrow }
+    }
+
+    fn in_128_bits(&self, left: i128, right: i128) -> Option<i128> {
+        let [left_factor, right_factor, divisor] = self.narrow?;
+        let (left, right) = (left.checked_mul(left_factor)?, right.checked_mul(right_factor)?);
+        let result = match self.operator {
+            Operator::Subtract => left.checked_sub(right)?,
+            Operator::Multiply => left.checked_mul(right)?,
+            Operator::Divide => left.checked_div(right)?,
+            Operator::Modulo => left.checked_rem(right)?,
+            Operator::BitAnd => left & right,
+            Operator::BitOr => left | right,
+            Operator::BitXor => left ^ right,
+            Operator::Add | Operator::Concatenate => left.checked_add(right)?,
+        };
+        Some(if divisor == 1 { result } else { divide_rounding(result, divisor) })
+    }
+
+    fn in_256_bits(&self, left: i128, right: i128) -> Option<i128> {
+        let [left_factor, right_factor, divisor] = self.factors;
+        let left = i256::from_i128(left).checked_mul(left_factor)?;
+        let right = i256::from_i128(right).checked_mul(right_factor)?;
+        let result = match self.operator {
+            Operator::Subtract => left.checked_sub(right)?,
+            Operator::Multiply => left.checked_mul(right)?,
+            Operator::Divide => left.checked_div(right)?,
+            Operator::Modulo => left.checked_rem(right)?,
+            _ => left.checked_add(right)?,
+        };
+        let half = divisor / i256::from_i128(2) * result.signum();
+        result.checked_add(half)?.checked_div(divisor)?.to_i128()
+    }
+}
+
+fn operation(arrays: &[ArrayRef], row: usize, operator: Operator) -> String {
+    format!("{} {} {}", show(&arrays[0], row), symbol(operator), show(&arrays[1], row))
+}
+
+fn division_by_zero() -> Fault {
+    Fault::new("division by zero").with_help("x / NULLIF(y, 0) gives NULL instead")
+}
+
+/// Applies an operator to exact numbers, for a result of type `ty`.
+pub(crate) fn exact(left: Value, operator: Operator, right: Value, ty: SqlType) -> Value {
+    let scaled = Scaled::new(operator, scale_of(&left.ty), scale_of(&right.ty), scale_of(&ty));
+    let (divides, range) = (matches!(operator, Operator::Divide | Operator::Modulo), exact_range(&ty));
+    Kernel::new(format!("{operator:?}")).partial(divides).call(vec![left, right], ty.clone(), move |arrays| {
+        let (left, right) = (exact_values(&arrays[0]), exact_values(&arrays[1]));
+        let results = each_row(arrays, |row| {
+            let (left, right) = (left[row], right[row]);
+            match scaled.in_128_bits(left, right).or_else(|| scaled.in_256_bits(left, right)) {
+                Some(result) if range.contains(&result) => Ok(Some(result)),
+                _ if divides && right == 0 => Err(division_by_zero().of(operation(arrays, row, operator))),
+                _ => Err(overflow(&ty).of(operation(arrays, row, operator))),
+            }
+        })?;
+        Ok(exact_array(results, &ty))
+    })
+}
+
+fn approximate(left: Value, operator: Operator, right: Value) -> Value {
+    let ty = left.ty.clone();
+    Kernel::new(format!("{operator:?}")).partial(operator == Operator::Divide).call(vec![left, right], ty.clone(), move |arrays| {
+        let (left, right) = (float_values(&arrays[0]), float_values(&arrays[1]));
+        let results = each_row(arrays, |row| {
+            let result = match operator {
+                Operator::Subtract => Ok(left[row] - right[row]),
+                Operator::Multiply => Ok(left[row] * right[row]),
+                Operator::Divide if right[row] == 0.0 => Err(division_by_zero()),
+                Operator::Divide => Ok(left[row] / right[row]),
+                _ => Ok(left[row] + right[row]),
+            };
+            let result = result.and_then(|result| checked_float(result, &ty));
+            result.map(Some).map_err(|fault| fault.of(operation(arrays, row, operator)))
+        })?;
+        Ok(float_array(results, &ty))
+    })
+}
+
+fn add_days(left: Value, operator: Operator, right: Value) -> Value {
+    let (ty, sign) = (left.ty.clone(), if operator == Operator::Add { 1 } else { -1 });
+    Kernel::new(format!("{operator:?}")).call(vec![left, right], ty.clone(), move |arrays| {
+        let (left, right) = (instant::instants(&arrays[0]), instant::instants(&arrays[1]));
+        let results = each_row(arrays, |row| instant::fit(left[row] + sign * (right[row] - BASE), &ty).map(Some))?;
+        Ok(instant::instant_array(results, &ty))
+    })
+}
+
+/// Joins two texts, or two byte strings.
+pub(crate) fn concatenate(left: Value, right: Value) -> Result<Value> {
+    let size = |value: &Value| value.ty.length().and_then(Length::limit).map(u64::from);
+    let unicode = left.is_unicode() || right.is_unicode();
+    let length = varying(size(&left).zip(size(&right)).map(|(left, right)| left + right), unicode);
+    let ty = if left.ty.is_text() { SqlType::Text { unicode, length } } else { SqlType::Binary(length) };
+    Ok(Kernel::new("concatenate").call(vec![left, right], ty, |arrays| Ok(concat_elements_dyn(&arrays[0], &arrays[1])?)))
+}
+
+pub(crate) fn negate(value: Value) -> Result<Value> {
+    let (ty, written_digits) = match &value.ty {
+        SqlType::Null => return Ok(value),
+        SqlType::TinyInt => (SqlType::SmallInt, None),
+        ty if ty.is_float() => return apply(Value::int(0), Operator::Subtract, value),
+        ty if ty.digits().is_some() && *ty != SqlType::Bit => (ty.clone(), value.written_digits),
+        ty => return Err(Error::script(format!("- does not apply to {ty}"))),
+    };
+    Ok(Value { written_digits, ..exact(Value::int(0), Operator::Subtract, value, ty) })
+}
+
+pub(crate) fn bit_not(value: Value) -> Result<Value> {
+    let ones = match value.ty {
+        SqlType::Bit => 1,
+        SqlType::TinyInt => 255,
+        _ => -1,
+    };
+    if !value.ty.is_integer() && value.ty != SqlType::Bit {
+        return Err(Error::script(format!("~ does not apply to {}", value.ty)));
+    }
+    let ty = value.ty.clone();
+    Ok(exact(value, Operator::BitXor, Value::int(ones), ty))
+}

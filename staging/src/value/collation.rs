@@ -1,0 +1,212 @@
+//! Text under a collation. Each text maps to a key whose bytes compare as the collation does, so that joins, groups,
+//! sorts and indexes need know nothing of collations.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::{ArrayRef, AsArray, BinaryBuilder, StringBuilder};
+use icu_collator::{Collator, CollatorBorrowed};
+use icu_normalizer::DecomposingNormalizerBorrowed;
+use nybble_tsql::Collation;
+
+use crate::error::{Error, Result};
+
+/// How firmly a value holds its collation. The firmer of two values decides.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Strength {
+    /// A literal, a variable, or a stage column with no COLLATE.
+    #[default]
+    Default,
+    Declared,
+    Warehouse,
+    Explicit,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Label {
+    collation: Collation,
+    strength: Strength,
+    /// Another collation that is held as firmly. That is an error only once text is compared.
+    rival: Option<Collation>,
+}
+
+impl Label {
+    pub fn new(collation: Collation, strength: Strength) -> Self {
+        Self { collation, strength, rival: None }
+    }
+
+    pub fn meet(self, other: Self) -> Self {
+        if self.strength != other.strength {
+            return std::cmp::max_by_key(self, other, |label| label.strength);
+        }
+        Self { rival: self.rival.or(other.rival).or((self.collation != other.collation).then_some(other.collation)), ..self }
+    }
+
+    pub fn collation(self) -> Result<Collation> {
+        match self.rival {
+            None => Ok(self.collation),
+            Some(rival) => Err(Error::script(format!("the collations {} and {rival} conflict", self.collation))
+                .with_help("give one side a COLLATE")),
+        }
+    }
+
+    /// The collation that a column made from the value declares.
+    pub fn declared(self) -> Result<Option<Collation>> {
+        Ok(Some(self.collation()?).filter(|_| self.strength > Strength::Default))
+    }
+}
+
+pub(crate) fn named(name: &str) -> Result<Collation> {
+    if name.eq_ignore_ascii_case("database_default") {
+        return Ok(Collation::default());
+    }
+    Collation::from_name(name).ok_or_else(|| {
+        Error::script(format!("the collation {name} is not supported")).with_help(
+            "use Latin1_General[_100]_BIN2, or its CI_AS, CI_AI, CS_AS or CS_AI, SQL_Latin1_General_CP1_*, or EBCDIC",
+        )
+    })
+}
+
+static DICTIONARY: LazyLock<CollatorBorrowed<'static>> =
+    LazyLock::new(|| Collator::try_new(Default::default(), Default::default()).expect("the root collation is built in"));
+const DECOMPOSE: DecomposingNormalizerBorrowed = DecomposingNormalizerBorrowed::new_nfd();
+
+/// A collation, as it applies to `varchar` or to `nvarchar`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Rules {
+    collation: Collation,
+    expands_ligatures: bool,
+}
+
+impl Rules {
+    pub fn new(collation: Collation, unicode: bool) -> Self {
+        Self { collation, expands_ligatures: matches!(collation, Collation::Latin1 { legacy, .. } if unicode || !legacy) }
+    }
+
+    /// Whether texts are equal only if they are the same but for trailing spaces.
+    pub fn is_exact(self) -> bool {
+        !matches!(self.collation, Collation::Latin1 { .. })
+    }
+
+    /// The one character that stands for all those equal to `c`.
+    pub fn fold_char(self, c: char) -> char {
+        let Collation::Latin1 { ignore_case, ignore_accents, .. } = self.collation else { return c };
+        if c.is_ascii() {
+            return if ignore_case { c.to_ascii_lowercase() } else { c };
+        }
+        let c = match c {
+            '\u{ff01}'..='\u{ff5e}' => char::from((c as u32 - 0xfee0) as u8),
+            _ if !ignore_accents => c,
+            // Unicode does not decompose a stroke.
+            'ø' => 'o',
+            'Ø' => 'O',
+            'đ' => 'd',
+            'Đ' => 'D',
+            'ł' => 'l',
+            'Ł' => 'L',
+            _ => {
+                let mut parts = DECOMPOSE.normalize_iter([c].into_iter());
+                parts.next().filter(|_| parts.all(is_accent)).unwrap_or(c)
+            }
+        };
+        match c {
+            'ς' if ignore_case => 'σ',
+            _ if ignore_case && c != 'İ' => c.to_lowercase().next().unwrap_or(c),
+            _ => c,
+        }
+    }
+
+    /// Replaces `folded` with the one text that stands for all those equal to `text`.
+    fn fold(self, text: &str, folded: &mut String) {
+        folded.clear();
+        let text = text.trim_end_matches(' ');
+        let Collation::Latin1 { ignore_accents, .. } = self.collation else { return folded.push_str(text) };
+        if text.is_ascii() {
+            return folded.extend(text.chars().map(|c| self.fold_char(c)));
+        }
+        for c in DECOMPOSE.normalize_iter(text.chars()).filter(|&c| !(ignore_accents && is_accent(c))) {
+            match (self.fold_char(c), self.expands_ligatures) {
+                ('ß', true) => folded.push_str("ss"),
+                ('æ', true) => folded.push_str("ae"),
+                ('Æ', true) => folded.push_str("AE"),
+                ('œ', true) => folded.push_str("oe"),
+                ('Œ', true) => folded.push_str("OE"),
+                (c, _) => folded.push(c),
+            }
+        }
+    }
+
+    /// Texts that are equal just where the collation finds the originals equal.
+    pub fn equality_keys(self, array: &ArrayRef) -> ArrayRef {
+        let texts = array.as_string::<i32>();
+        let ends_in_space = |&end: &i32| end > 0 && texts.value_data()[end as usize - 1] == b' ';
+        if self.is_exact() && !texts.value_offsets()[1..].iter().any(ends_in_space) {
+            return Arc::clone(array);
+        }
+        let (mut keys, mut folded) = (StringBuilder::with_capacity(array.len(), array.len() * 16), String::new());
+        for text in texts {
+            keys.append_option(text.map(|text| self.fold(text, &mut folded)).map(|()| &folded));
+        }
+        Arc::new(keys.finish())
+    }
+
+    /// Appends bytes that sort as the collation does. No key is the start of another.
+    pub fn write_order_key(self, text: &str, key: &mut Vec<u8>) {
+        match self.collation {
+            Collation::Ebcdic => {
+                let mut bytes = Vec::with_capacity(text.len());
+                for c in text.chars() {
+                    match ebcdic_byte(c) {
+                        Some(0xff) => bytes.extend([0xff, 0]),
+                        Some(byte) => bytes.push(byte),
+                        None => bytes.extend([0xff, 0xff].into_iter().chain(c.to_string().bytes().map(|b| b | 0x80))),
+                    }
+                }
+                write_padded(&bytes, 0x40, key);
+            }
+            Collation::Latin1 { .. } => {
+                let mut folded = String::new();
+                self.fold(text, &mut folded);
+                let Ok(()) = DICTIONARY.write_sort_key_to(&folded, key);
+                // The dictionary ignores some characters that equality does not.
+                key.push(0);
+                write_padded(folded.as_bytes(), b' ', key);
+            }
+            _ => write_padded(text.as_bytes(), b' ', key),
+        }
+    }
+
+    /// The order key of each text. `suffix` may add to it.
+    pub fn order_keys(self, array: &ArrayRef, suffix: impl Fn(&str, &mut Vec<u8>)) -> ArrayRef {
+        let (mut keys, mut key) = (BinaryBuilder::with_capacity(array.len(), array.len() * 16), Vec::new());
+        for text in array.as_string::<i32>() {
+            key.clear();
+            if let Some(text) = text {
+                self.write_order_key(text, &mut key);
+                suffix(text, &mut key);
+            }
+            keys.append_option(text.map(|_| &key));
+        }
+        Arc::new(keys.finish())
+    }
+}
+
+fn is_accent(c: char) -> bool {
+    ('\u{300}'..='\u{36f}').contains(&c)
+}
+
+fn ebcdic_byte(c: char) -> Option<u8> {
+    static CP037: LazyLock<nybble_codecs::Encoding> = LazyLock::new(Default::default);
+    CP037.encode_char(c)
+}
+
+/// Writes bytes so that they sort as if padded with `space` for ever. Each space says whether the next other byte is
+/// below a space (0), never comes (1), or is above it (2).
+fn write_padded(mut bytes: &[u8], space: u8, key: &mut Vec<u8>) {
+    while let Some(spaces) = bytes.iter().position(|&byte| byte != space) {
+        key.extend(std::iter::repeat_n([space, if bytes[spaces] < space { 0 } else { 2 }], spaces).flatten());
+        let word = bytes[spaces..].iter().take_while(|&&byte| byte != space).count();
+        key.extend_from_slice(&bytes[spaces..spaces + word]);
+        bytes = &bytes[spaces + word..];
+    }
+    key.extend([space, 1]);
+}

@@ -1,0 +1,105 @@
+//! Comparing values: the keys by which they are equal, and by which they sort.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, BinaryArray};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::row::{RowConverter, Rows, SortField};
+use datafusion::logical_expr::{Expr, Operator, binary_expr, cast};
+use nybble_tsql::SqlType;
+use nybble_tsql::ast::Comparison;
+
+use super::Value;
+use super::collation::{Label, Rules};
+use super::convert::{common_type, widest_digits};
+use super::kernel::Kernel;
+use crate::error::{Error, Fault, Result};
+
+/// Converts values so that their keys can be compared: to one type that loses nothing, and under one collation.
+pub(crate) fn comparable(values: Vec<Value>) -> Result<Vec<Value>> {
+    let (whole, scale) = widest_digits(&values);
+    let ty = match common_type(&values) {
+        SqlType::Text { unicode: true, .. } => SqlType::NVARCHAR_MAX,
+        SqlType::Text { .. } => SqlType::VARCHAR_MAX,
+        SqlType::Binary(_) => SqlType::VARBINARY_MAX,
+        SqlType::DateTime2(_) => SqlType::DateTime2(7),
+        SqlType::Null => SqlType::Int,
+        ty @ SqlType::Other(_) => return Err(Error::script(format!("values of type {ty} cannot be compared"))),
+        ty => ty,
+    };
+    let label = values.iter().filter(|v| v.ty.is_text()).fold(Label::default(), |label, v| label.meet(v.label));
+    let too_wide = matches!(ty, SqlType::Decimal(..)) && whole + scale > 38;
+    let convert = |value: Value| {
+        if !too_wide {
+            return Ok(Value { label, ..value.convert(&ty)? });
+        }
+        let own = value.ty.digits().map_or(ty.clone(), |(precision, scale)| SqlType::Decimal(precision, scale));
+        let (value, wide) = (value.convert(&own)?, DataType::Decimal256(76, scale as i8));
+        Ok(Value::derived(cast(value.expr.clone(), wide.clone()), SqlType::Other(wide), [&value]))
+    };
+    values.into_iter().map(convert).collect()
+}
+
+pub(crate) fn compare_keys(left: Expr, comparison: Comparison, right: Expr) -> Expr {
+    let operator = match comparison {
+        Comparison::Equal => Operator::Eq,
+        Comparison::NotEqual => Operator::NotEq,
+        Comparison::Less => Operator::Lt,
+        Comparison::LessOrEqual => Operator::LtEq,
+        Comparison::Greater => Operator::Gt,
+        Comparison::GreaterOrEqual => Operator::GtEq,
+    };
+    binary_expr(left, operator, right)
+}
+
+pub(crate) fn compare(left: Value, comparison: Comparison, right: Value) -> Result<Value> {
+    let pair = comparable(vec![left, right])?;
+    let expr = compare_keys(pair[0].key_for(comparison)?, comparison, pair[1].key_for(comparison)?);
+    Ok(Value::derived(expr, SqlType::Bit, &pair))
+}
+
+impl Value {
+    pub fn rules(&self) -> Result<Rules> {
+        Ok(Rules::new(self.label.collation()?, self.is_unicode()))
+    }
+
+    pub fn key_for(&self, comparison: Comparison) -> Result<Expr> {
+        match comparison {
+            Comparison::Equal | Comparison::NotEqual => self.equality_key(),
+            _ => self.order_key(),
+        }
+    }
+
+    pub fn equality_key(&self) -> Result<Expr> {
+        if !self.ty.is_text() {
+            return Ok(self.expr.clone());
+        }
+        let rules = self.rules()?;
+        // One spelling for each kind of key, so that the planner can tell when an index holds it.
+        let name = if rules.is_exact() { "unpadded".to_owned() } else { format!("folded {rules:?}") };
+        let text = Value::new(self.expr.clone(), SqlType::VARCHAR_MAX);
+        Ok(Kernel::new(name).call(vec![text], SqlType::VARCHAR_MAX, move |a| Ok(rules.equality_keys(&a[0]))).expr)
+    }
+
+    pub fn order_key(&self) -> Result<Expr> {
+        if !self.ty.is_text() {
+            return Ok(self.expr.clone());
+        }
+        let rules = self.rules()?;
+        let keys = move |arrays: &[ArrayRef]| Ok(rules.order_keys(&arrays[0], |_, _| ()));
+        Ok(Kernel::new(format!("order {rules:?}")).call(vec![self.clone()], SqlType::VARBINARY_MAX, keys).expr)
+    }
+}
+
+/// Each row of the arrays as bytes that are equal just when the rows are, nulls included.
+pub(crate) fn encode_rows(arrays: &[ArrayRef]) -> Result<Rows, Fault> {
+    let fields = arrays.iter().map(|array| SortField::new(array.data_type().clone())).collect();
+    Ok(RowConverter::new(fields)?.convert_columns(arrays)?)
+}
+
+/// One key for several, for joins in which null matches null.
+pub(crate) fn row_key(keys: impl IntoIterator<Item = Expr>) -> Expr {
+    let keys = keys.into_iter().map(|key| Value::new(key, SqlType::Null)).collect();
+    let encode = |arrays: &[ArrayRef]| Ok(Arc::new(BinaryArray::from_iter_values(encode_rows(arrays)?.iter())) as _);
+    Kernel::new("row_key").call(keys, SqlType::VARBINARY_MAX, encode).expr
+}

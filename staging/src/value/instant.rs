@@ -1,0 +1,74 @@
+//! Dates and times outside their arrays. Each is worked on as microseconds since 1970.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, NaiveDateTime};
+use datafusion::arrow::array::*;
+use datafusion::arrow::buffer::ScalarBuffer;
+use datafusion::arrow::datatypes::*;
+use nybble_tsql::SqlType;
+
+use crate::error::Fault;
+
+pub(crate) const SECOND: i64 = 1_000_000;
+pub(crate) const MINUTE: i64 = 60 * SECOND;
+pub(crate) const HOUR: i64 = 60 * MINUTE;
+pub(crate) const DAY: i64 = 24 * HOUR;
+/// 1900-01-01: day 0 of `datetime`, and the date of a bare time.
+pub(crate) const BASE: i64 = -25_567 * DAY;
+const YEAR_1: i64 = -719_162 * DAY;
+const YEAR_1753: i64 = -79_257 * DAY;
+const YEAR_10000: i64 = 2_932_897 * DAY;
+
+pub(crate) fn instants(array: &ArrayRef) -> ScalarBuffer<i64> {
+    match array.data_type() {
+        DataType::Date32 => {
+            array.as_primitive::<Date32Type>().values().iter().map(|&day| DAY.saturating_mul(day.into())).collect()
+        }
+        DataType::Time64(_) => {
+            array.as_primitive::<Time64MicrosecondType>().values().iter().map(|time| BASE + time % DAY).collect()
+        }
+        _ => array.as_primitive::<TimestampMicrosecondType>().values().clone(),
+    }
+}
+
+/// An array of instants that have been through [`fit`].
+pub(crate) fn instant_array(values: Vec<Option<i64>>, ty: &SqlType) -> ArrayRef {
+    let values = values.into_iter();
+    match ty {
+        SqlType::Date => Arc::new(values.map(|v| v.map(|v| v.div_euclid(DAY) as i32)).collect::<Date32Array>()),
+        SqlType::Time(_) => Arc::new(values.map(|v| v.map(|v| v.rem_euclid(DAY))).collect::<Time64MicrosecondArray>()),
+        _ => Arc::new(values.collect::<TimestampMicrosecondArray>()),
+    }
+}
+
+/// Rounds an instant as the type stores it, and checks the type's range.
+pub(crate) fn fit(instant: i64, ty: &SqlType) -> Result<i64, Fault> {
+    let out_of_range = || Fault::new(format!("out of range for {ty}"));
+    if !(YEAR_1..YEAR_10000).contains(&instant) {
+        return Err(out_of_range());
+    }
+    let nearest = |instant: i64, unit: i64| (instant + unit / 2).div_euclid(unit) * unit;
+    // `datetime` counts three-hundredths of a second, and shows them as .000, .003 and .007.
+    let ticked = || {
+        let ticks = (instant.rem_euclid(SECOND) * 300 + SECOND / 2) / SECOND;
+        instant.div_euclid(SECOND) * SECOND + (ticks * 10 + 1) / 3 * 1000
+    };
+    let (instant, range) = match ty {
+        SqlType::DateTime => (ticked(), YEAR_1753..YEAR_10000),
+        SqlType::SmallDateTime => (nearest(ticked(), MINUTE), BASE..BASE + 65_536 * DAY),
+        SqlType::Time(digits) | SqlType::DateTime2(digits) => {
+            (nearest(instant, 10i64.pow(6u32.saturating_sub((*digits).into()))), YEAR_1..YEAR_10000)
+        }
+        _ => (instant, YEAR_1..YEAR_10000),
+    };
+    if range.contains(&instant) { Ok(instant) } else { Err(out_of_range()) }
+}
+
+pub(crate) fn to_calendar(instant: i64) -> NaiveDateTime {
+    DateTime::from_timestamp_micros(instant).map_or(NaiveDateTime::MAX, |utc| utc.naive_utc())
+}
+
+pub(crate) fn from_calendar(calendar: NaiveDateTime) -> i64 {
+    calendar.and_utc().timestamp_micros()
+}
