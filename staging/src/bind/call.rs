@@ -1,0 +1,86 @@
+//! Calls: telling aggregates, windows and functions apart, and the functions that need more than their arguments.
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::lit;
+use nybble_tsql::SqlType;
+use nybble_tsql::ast::{Call, ExprKind};
+
+use super::scope::Context;
+use super::{Binder, aggregate, system, window};
+use crate::error::{Error, Result};
+use crate::function::{self, expect_arguments};
+use crate::value::Value;
+use crate::value::instant::from_calendar;
+use crate::{crypto, script};
+
+/// Each function that reads the clock, with its type and whether it gives UTC.
+const CLOCKS: [(&str, SqlType, bool); 6] = [
+    ("getdate", SqlType::DateTime, false),
+    ("current_timestamp", SqlType::DateTime, false),
+    ("current_date", SqlType::Date, false),
+    ("sysdatetime", SqlType::DateTime2(7), false),
+    ("getutcdate", SqlType::DateTime, true),
+    ("sysutcdatetime", SqlType::DateTime2(7), true),
+];
+
+impl Binder<'_> {
+    pub(super) fn call(&mut self, call: &Call, cx: &mut Context) -> Result<Value> {
+        let name = call.name.folded();
+        let upper = name.to_uppercase();
+        if let Some(over) = &call.over {
+            return self.window(call, over, cx);
+        }
+        if aggregate::is_aggregate(call) {
+            let value = cx.grouping.as_ref().and_then(|grouping| grouping.aggregate(call));
+            return value.ok_or_else(|| Error::script(format!("the aggregate {upper} cannot be used here")));
+        }
+        if window::NAMES.contains(&name.as_str()) {
+            return Err(Error::script(format!("{upper} needs an OVER clause")));
+        }
+        if call.star || call.distinct || !call.within_group.is_empty() {
+            return Err(Error::script(format!("{upper} is not a supported aggregate")));
+        }
+        if name == "iif" {
+            expect_arguments(&name, 3..=3, call.arguments.len())?;
+            let branch = (self.condition(&call.arguments[0], cx)?, self.value(&call.arguments[1], cx)?);
+            return Value::case(vec![branch], self.value(&call.arguments[2], cx)?);
+        }
+        let arguments = match call.arguments.first().map(|first| &*first.kind) {
+            Some(ExprKind::Column { name: part, .. }) if function::takes_date_part(&name) => {
+                [vec![Value::text(&part.value, false)], self.values(&call.arguments[1..], cx)?].concat()
+            }
+            _ => self.values(&call.arguments, cx)?,
+        };
+        if let Some((_, ty, is_utc)) = CLOCKS.iter().find(|(clock, ..)| *clock == name) {
+            expect_arguments(&name, 0..=0, arguments.len())?;
+            let now = if *is_utc { self.batch.now.naive_utc() } else { self.batch.now.naive_local() };
+            let now = ScalarValue::TimestampMicrosecond(Some(from_calendar(now)), None);
+            return Value::new(lit(now), SqlType::DateTime2(7)).convert(ty);
+        }
+        match name.as_str() {
+            "object_id" => self.object_id(&arguments),
+            "schema_id" => {
+                expect_arguments(&name, 1..=1, arguments.len())?;
+                let schema = arguments[0].constant_text("the schema")?.to_lowercase();
+                let exists = system::schemas(self.stage).contains(&schema);
+                Ok(if exists { Value::int(system::id_of(&schema)) } else { Value::null(SqlType::Int) })
+            }
+            name if crypto::functions::NAMES.contains(&name) => crypto::functions::call(name, arguments, &self.stage.keys),
+            name => function::call(name, arguments).unwrap_or_else(|| Err(unknown_function(name))),
+        }
+    }
+
+    fn object_id(&self, arguments: &[Value]) -> Result<Value> {
+        expect_arguments("object_id", 1..=2, arguments.len())?;
+        let kind = arguments.get(1).map_or(Ok("U"), |kind| kind.constant_text("the kind of object"))?;
+        let name = script::table_name(arguments[0].constant_text("the object's name")?);
+        let found = name.ok().filter(|_| kind.trim().eq_ignore_ascii_case("U")).map(|name| self.stage.existing(&name));
+        Ok(found.transpose()?.flatten().map_or(Value::null(SqlType::Int), |name| Value::int(system::id_of(&name))))
+    }
+}
+
+pub(super) fn unknown_function(name: &str) -> Error {
+    let others = CLOCKS.iter().map(|(name, ..)| *name).chain(["iif", "object_id", "schema_id"]);
+    let known = function::names().chain(aggregate::NAMES).chain(window::NAMES).chain(crypto::functions::NAMES);
+    Error::unknown("supported function", &name.to_uppercase(), known.chain(others).map(str::to_uppercase))
+}

@@ -1,0 +1,224 @@
+//! FROM: tables, CTEs, subqueries, files and their joins.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::logical_expr::{JoinType, cast};
+use nybble_tsql::ast::{Alias, Expr, ExprKind, JoinKind, Name, TableExpr, TableName};
+use nybble_tsql::{COLLATION_KEY, SqlType};
+
+use super::expression::connect;
+use super::scope::{Base, Context, Field, Range, Scope, Selection, Tables};
+use super::subquery::has_subquery;
+use super::{Binder, conjuncts, system};
+use crate::error::{Error, Result};
+use crate::mainframe::MainframeFiles;
+use crate::plan::relation::{Node, Relation, Scan, ids_in};
+use crate::stage::Place;
+use crate::storage::table::{FILE_COLUMN, RECORD_COLUMN, Table, same_name};
+use crate::value::collation::{self, Label, Strength};
+use crate::value::{Origin, Value, column};
+
+/// Lets errors about the fields' values name their file and record.
+fn trace_origin(fields: &mut [Field]) {
+    let id = |name| fields.iter().find(|field| same_name(&field.name, name)).and_then(|field| ids_in(&field.value.expr).next());
+    let origin = id(FILE_COLUMN).zip(id(RECORD_COLUMN)).map(|(file, record)| Origin { file, record });
+    fields.iter_mut().for_each(|field| field.value.origin = origin.clone());
+}
+
+fn one_range(selection: Selection, name: Option<&Name>, source: Option<String>, is_aliased: bool) -> Tables {
+    let name = name.map(Name::to_string).unwrap_or_default();
+    Tables::new(selection.relation, vec![Range { name, source, is_aliased, fields: selection.fields, bases: selection.bases }])
+}
+
+fn rename(selection: &mut Selection, alias: &Alias) -> Result<()> {
+    let (names, columns) = (alias.columns.len(), selection.fields.len());
+    if names != 0 && names != columns {
+        return Err(Error::script(format!("{} has {columns} columns, but names {names}", alias.name)).at(alias.name.span));
+    }
+    for (field, name) in selection.fields.iter_mut().zip(&alias.columns) {
+        (field.name, field.is_named) = (name.value.clone(), true);
+    }
+    Ok(())
+}
+
+impl Binder<'_> {
+    pub fn tables(&mut self, from: &TableExpr, outer: Option<&Scope>) -> Result<Tables> {
+        match from {
+            TableExpr::Table { name, alias } => self.table(name, alias.as_ref()),
+            TableExpr::Derived { query, alias } => {
+                let mut selection = self.query(query, outer)?;
+                alias.iter().try_for_each(|alias| rename(&mut selection, alias))?;
+                Ok(one_range(selection, alias.as_ref().map(|alias| &alias.name), None, true))
+            }
+            TableExpr::Function { name, arguments, alias } => {
+                let selection = self.table_function(name, arguments).map_err(|error| error.at(name.span))?;
+                Ok(one_range(selection, alias.as_ref(), None, true))
+            }
+            TableExpr::Join { kind, left, right, on } => {
+                let left = self.tables(left, outer)?;
+                let lateral = Scope::new(&left.ranges, outer);
+                let is_apply = matches!(kind, JoinKind::CrossApply | JoinKind::OuterApply);
+                let right = self.tables(right, if is_apply { Some(&lateral) } else { outer })?;
+                self.join(left, *kind, right, on.as_ref(), outer)
+            }
+        }
+    }
+
+    pub fn table(&mut self, name: &TableName, alias: Option<&Name>) -> Result<Tables> {
+        let (source, selection) = self.named(name).map_err(|error| error.at(name.span))?;
+        Ok(one_range(selection, alias.or(Some(&name.table)), Some(source), alias.is_some()))
+    }
+
+    fn cte_named(&self, name: &TableName) -> Option<usize> {
+        let is_bare = name.schema.is_none() && name.database.is_none();
+        self.ctes.iter().rposition(|cte| is_bare && same_name(&cte.alias.name.value, &name.table.value))
+    }
+
+    /// What a range that reads this name has for its `source`.
+    pub fn source_of(&self, name: &TableName) -> Result<String> {
+        Ok(match self.cte_named(name) {
+            Some(_) => name.table.folded(),
+            None => self.stage.place_of(name)?.into_name(),
+        })
+    }
+
+    fn named(&mut self, name: &TableName) -> Result<(String, Selection)> {
+        if let Some(at) = self.cte_named(name) {
+            let later = self.ctes.split_off(at);
+            let expanding = self.expanding.replace(name.table.folded());
+            let selection = self.query(&later[0].query, None);
+            let alias = later[0].alias.clone();
+            self.ctes.extend(later);
+            self.expanding = expanding;
+            let mut selection = selection?;
+            rename(&mut selection, &alias)?;
+            return Ok((name.table.folded(), selection));
+        }
+        if name.schema.is_none() && self.expanding == Some(name.table.folded()) {
+            return Err(Error::script("recursive CTEs are not supported").with_help("use a WHILE loop and a #temp table"));
+        }
+        let unknown = || self.stage.unknown_table(name);
+        match self.stage.place_of(name)? {
+            Place::Stage(key) => {
+                let table = self.stage.tables.get(&key).ok_or_else(unknown)?;
+                self.inputs.needs_rows = true;
+                self.inputs.lineage.absorb(&table.lineage);
+                self.inputs.tables.push(key.clone());
+                Ok((key.clone(), self.stored_table(&key, table)))
+            }
+            Place::System(view) => {
+                let table = system::view(&view, self.stage)?;
+                let selection = self.stored_table(&view, &Arc::new(table));
+                Ok((view, Selection::new(selection.relation, selection.fields)))
+            }
+            Place::Warehouse(full_name) => {
+                let table = self.stage.warehouse.table(&full_name).ok_or_else(unknown)?;
+                Ok((full_name, self.provided(table.reader(&self.stage.engine)?, Strength::Warehouse)?))
+            }
+        }
+    }
+
+    pub fn stored_table(&mut self, key: &str, table: &Arc<Table>) -> Selection {
+        let columns: Vec<_> = table.columns.iter().map(|column| self.fresh(&column.name)).collect();
+        let field = |(column, id): (&crate::storage::table::Column, &String)| Field { hidden: column.hidden, ..Field::new(&column.name, column.value(id)) };
+        let mut fields: Vec<_> = table.columns.iter().zip(&columns).map(field).collect();
+        trace_origin(&mut fields);
+        let row = self.fresh("");
+        let scanned = columns.iter().cloned().chain([row.clone()]).collect();
+        let scan = Relation::new(Node::Scan(Scan { provider: table.numbered(), columns: scanned, table: Some(Arc::clone(table)) }));
+        let base = Base { table: key.to_owned(), columns, row, scan: scan.clone() };
+        Selection { relation: scan, fields, bases: vec![Some(Arc::new(base))] }
+    }
+
+    /// Rows from outside the stage, whose collations hold with this strength.
+    pub fn provided(&mut self, provider: Arc<dyn TableProvider>, strength: Strength) -> Result<Selection> {
+        self.inputs.needs_rows = true;
+        let (mut columns, mut casts, mut fields) = (Vec::new(), Vec::new(), Vec::new());
+        for field in provider.schema().fields() {
+            let (ty, mut id) = (SqlType::of_field(field), self.fresh(field.name()));
+            columns.push(id.clone());
+            if ty.arrow() != *field.data_type() {
+                let stored = std::mem::replace(&mut id, self.fresh(field.name()));
+                casts.push((id.clone(), cast(column(&stored), ty.arrow())));
+            }
+            let collation = field.metadata().get(COLLATION_KEY).map(|name| collation::named(name)).transpose()?;
+            let label = Label::new(collation.unwrap_or_default(), strength);
+            fields.push(Field::new(field.name(), Value { label, ..Value::new(column(&id), ty) }));
+        }
+        trace_origin(&mut fields);
+        Ok(Selection::new(Relation::new(Node::Scan(Scan { provider, columns, table: None })).extend(casts), fields))
+    }
+
+    fn table_function(&mut self, name: &Name, arguments: &[(Option<Name>, Expr)]) -> Result<Selection> {
+        if name.folded() != "read_mainframe" {
+            return Err(Error::unknown("table function", &name.value, ["read_mainframe"]));
+        }
+        let mut texts = Vec::new();
+        for (option, expr) in arguments {
+            // An option's value may be a bare word.
+            let text = match &*expr.kind {
+                ExprKind::Column { qualifier, name } if option.is_some() && qualifier.is_empty() => name.value.clone(),
+                _ => self.plain_value(expr, "an argument")?.into_text()?.constant_text("an argument")?.to_owned(),
+            };
+            texts.push((option.as_ref().map(Name::folded), text));
+        }
+        let files = MainframeFiles::open(texts, self.stage)?;
+        let sensitive = files.sensitive_columns();
+        let mut selection = self.provided(Arc::new(files), Strength::Default)?;
+        for field in &mut selection.fields {
+            field.value.sensitive = sensitive.contains(&field.name);
+            field.hidden = [FILE_COLUMN, RECORD_COLUMN].contains(&field.name.as_str());
+        }
+        Ok(selection)
+    }
+
+    pub fn join(&mut self, left: Tables, kind: JoinKind, right: Tables, on: Option<&Expr>, outer: Option<&Scope>) -> Result<Tables> {
+        let clashes = |range: &&Range| {
+            let differs_in_schema = |other: &Range| !range.is_aliased && !other.is_aliased && range.source != other.source;
+            !range.name.is_empty() && left.ranges.iter().any(|other| same_name(&other.name, &range.name) && !differs_in_schema(other))
+        };
+        if let Some(twice) = right.ranges.iter().find(clashes) {
+            return Err(Error::script(format!("FROM has two tables named {}", twice.name)).with_help("give each its own alias"));
+        }
+        let ranges = [left.ranges, right.ranges].concat();
+        let mut outer_conditions = [left.outer_conditions, right.outer_conditions].concat();
+        let has_cross_join = left.has_cross_join || right.has_cross_join || (kind == JoinKind::Inner && on.is_none());
+        let (scope, mut sides) = (Scope::new(&ranges, outer), [left.relation, right.relation]);
+
+        let (mut conditions, mut afterwards) = (Vec::new(), Vec::new());
+        for condition in on.map(conjuncts).unwrap_or_default() {
+            match has_subquery(condition) {
+                false => conditions.push(self.condition(condition, &mut Context::new(scope, Relation::unit()))?),
+                true if kind == JoinKind::Inner => afterwards.push(condition),
+                true => conditions.push(self.condition_on_one_side(condition, scope, &mut sides)?),
+            }
+        }
+        let on = (!conditions.is_empty()).then(|| connect(conditions, true)).transpose()?.map(|on| on.expr);
+        outer_conditions.extend(on.clone().filter(|_| kind != JoinKind::Inner));
+        let [left, right] = sides;
+        let relation = match (kind, right.only_added_columns()) {
+            (JoinKind::CrossApply | JoinKind::OuterApply, Some(added)) => left.extend(added.to_vec()),
+            (JoinKind::Inner | JoinKind::CrossApply, _) => left.join(JoinType::Inner, right, on),
+            (JoinKind::Left | JoinKind::OuterApply, _) => left.join(JoinType::Left, right, on),
+            (JoinKind::Right, _) => right.join(JoinType::Left, left, on),
+            (JoinKind::Full, _) => left.join(JoinType::Full, right, on),
+        };
+        let mut cx = Context::new(scope, relation);
+        self.filter(&afterwards, &mut cx)?;
+        Ok(Tables { relation: cx.relation, ranges, outer_conditions, has_cross_join })
+    }
+
+    /// Binds an outer join's condition, joining its subqueries to the side whose columns they use.
+    fn condition_on_one_side(&mut self, condition: &Expr, scope: Scope, sides: &mut [Relation; 2]) -> Result<Value> {
+        for side in 0..2 {
+            let mut cx = Context::new(scope, sides[side].clone());
+            let value = self.condition(condition, &mut cx)?;
+            if cx.relation.free.is_disjoint(&sides[1 - side].columns) {
+                sides[side] = cx.relation;
+                return Ok(value);
+            }
+        }
+        Err(Error::script("in the condition of an outer join or MERGE, a subquery can use only one side").at(condition.span))
+    }
+}

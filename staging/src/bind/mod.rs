@@ -1,0 +1,116 @@
+//! Binding: from a statement's syntax to a [`Relation`] and typed values, with every name resolved.
+
+mod aggregate;
+mod call;
+mod expression;
+mod from;
+mod grouping;
+mod query;
+pub(crate) mod scope;
+mod set;
+mod subquery;
+pub(crate) mod system;
+mod window;
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::Expr;
+use nybble_tsql::ast::{Cte, Name};
+
+pub(crate) use self::expression::conjuncts;
+use crate::Stage;
+use crate::error::{Error, Result};
+use crate::plan::relation::Relation;
+use crate::statement::Batch;
+use crate::storage::table::Lineage;
+use crate::value::{Id, Value, column};
+
+/// CTEs are expanded where they are used, so a short script can stand for a huge plan.
+const MOST_NESTED_QUERIES: usize = 64;
+const MOST_QUERIES: usize = 5000;
+
+/// What a statement has been found to depend on.
+#[derive(Debug, Default)]
+pub(crate) struct Inputs {
+    pub lineage: Lineage,
+    /// The stage tables, once for each time that one is named.
+    pub tables: Vec<String>,
+    pub variables: Vec<Name>,
+    /// Whether it depends on rows, which a rehearsal does not have.
+    pub needs_rows: bool,
+}
+
+/// Binds one statement.
+pub(crate) struct Binder<'a> {
+    stage: &'a Stage,
+    batch: &'a Batch<'a>,
+    pub inputs: Inputs,
+    /// The CTEs in sight, innermost last.
+    ctes: Vec<Arc<Cte>>,
+    /// The name of the CTE whose own query is being bound.
+    expanding: Option<String>,
+    ids: usize,
+    depth: usize,
+    queries: usize,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(stage: &'a Stage, batch: &'a Batch<'a>) -> Self {
+        let inputs = Inputs::default();
+        Self { stage, batch, inputs, ctes: Vec::new(), expanding: None, ids: 0, depth: 0, queries: 0 }
+    }
+
+    pub fn fresh(&mut self, name: &str) -> Id {
+        self.ids += 1;
+        format!("{name}#{}", self.ids)
+    }
+
+    pub fn declare_ctes(&mut self, ctes: &[Cte]) -> Result<()> {
+        for (at, cte) in ctes.iter().enumerate() {
+            let name = &cte.alias.name;
+            if ctes[..at].iter().any(|earlier| earlier.alias.name.folded() == name.folded()) {
+                return Err(Error::script(format!("there are two CTEs named {name}")).at(name.span));
+            }
+            self.ctes.push(Arc::new(cte.clone()));
+        }
+        Ok(())
+    }
+
+    fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.queries += 1;
+        if self.depth >= MOST_NESTED_QUERIES || self.queries > MOST_QUERIES {
+            let message = format!(
+                "with its CTEs written out, this has more than {MOST_QUERIES} queries, or more than \
+                 {MOST_NESTED_QUERIES} inside one another"
+            );
+            return Err(Error::script(message).with_help("put some of the rows in a #temp table first"));
+        }
+        self.depth += 1;
+        let visible = self.ctes.len();
+        let bound = bind(self);
+        self.ctes.truncate(visible);
+        self.depth -= 1;
+        bound
+    }
+
+    /// Makes each expression a column of the relation, unless it is one already.
+    fn columns_for(&mut self, relation: &mut Relation, exprs: impl IntoIterator<Item = Expr>) -> Vec<Id> {
+        let mut added = Vec::new();
+        let id_for = |expr: Expr| match expr {
+            Expr::Column(column) if relation.columns.contains(&column.name) => column.name,
+            expr => {
+                let id = self.fresh("");
+                added.push((id.clone(), expr));
+                id
+            }
+        };
+        let ids = exprs.into_iter().map(id_for).collect();
+        *relation = relation.clone().extend(added);
+        ids
+    }
+
+    /// The value as a column of the relation.
+    pub fn stored(&mut self, relation: &mut Relation, value: &Value) -> Value {
+        value.with_expr(column(&self.columns_for(relation, [value.expr.clone()])[0]))
+    }
+}

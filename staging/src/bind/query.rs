@@ -1,0 +1,209 @@
+//! SELECT and its clauses.
+
+use std::collections::HashMap;
+
+use datafusion::logical_expr::SortExpr;
+use nybble_tsql::SqlType;
+use nybble_tsql::ast::{Expr, ExprKind, OrderKey, Query, QueryBody, Select, SelectItem};
+
+use super::grouping::aggregates_in;
+use super::scope::{Context, Field, Range, Scope, Selection, Tables};
+use super::{Binder, conjuncts};
+use crate::error::{Error, Result};
+use crate::plan::relation::Relation;
+use crate::storage::table::same_name;
+use crate::value::{Value, column};
+
+/// What one key of ORDER BY sorts by.
+enum Sorted {
+    /// The selected column in this place.
+    Selected(usize),
+    Computed(Box<Value>),
+}
+
+fn sort_key(value: &Value, key: &OrderKey) -> Result<Option<SortExpr>> {
+    if let SqlType::Other(ty) = &value.ty {
+        return Err(Error::script(format!("values of type {ty} cannot be sorted")).at(key.value.span));
+    }
+    let expr = value.order_key().map_err(|error| error.at(key.value.span))?;
+    Ok(value.constant().is_none().then(|| expr.sort(!key.descending, key.nulls_first)))
+}
+
+/// The place of the selected column that a number or a bare name stands for.
+fn selected(expr: &Expr, fields: &[Field]) -> Result<Option<usize>> {
+    match &*expr.kind {
+        ExprKind::Number(place) => match place.parse::<usize>() {
+            Ok(place) if (1..=fields.len()).contains(&place) => Ok(Some(place - 1)),
+            _ => Err(Error::script(format!("there is no column number {place}")).at(expr.span)),
+        },
+        ExprKind::Column { qualifier, name } if qualifier.is_empty() => {
+            let found: Vec<_> = (0..fields.len()).filter(|&at| same_name(&fields[at].name, &name.value)).collect();
+            if found.iter().any(|&at| fields[at].value.expr != fields[found[0]].value.expr) {
+                return Err(Error::script(format!("the column {name} is ambiguous")).at(expr.span));
+            }
+            Ok(found.first().copied())
+        }
+        _ => Ok(None),
+    }
+}
+
+/// What a key of GROUP BY means. Beyond T-SQL, it may be a selected column's number or alias.
+fn group_key<'a>(key: &'a Expr, items: &'a [SelectItem], scope: &Scope) -> Result<&'a Expr> {
+    let item = match &*key.kind {
+        ExprKind::Number(place) => {
+            let before = place.parse::<usize>().ok().and_then(|place| items.get(..place));
+            let before = before.filter(|items| items.iter().all(|item| matches!(item, SelectItem::Value { .. })));
+            let wrong = || Error::script(format!("there is no column number {place} to group by")).at(key.span);
+            Some(before.and_then(<[_]>::last).ok_or_else(wrong)?)
+        }
+        ExprKind::Column { qualifier, name } if qualifier.is_empty() && !scope.has(name) => items.iter().find(
+            |item| matches!(item, SelectItem::Value { alias: Some(alias), .. } if same_name(&alias.value, &name.value)),
+        ),
+        _ => None,
+    };
+    Ok(if let Some(SelectItem::Value { value, .. }) = item { value } else { key })
+}
+
+impl Binder<'_> {
+    pub fn query(&mut self, query: &Query, outer: Option<&Scope>) -> Result<Selection> {
+        self.nested(|binder| binder.ordered(query, outer)).map_err(|error| error.at(query.span))
+    }
+
+    fn ordered(&mut self, query: &Query, outer: Option<&Scope>) -> Result<Selection> {
+        self.declare_ctes(&query.with)?;
+        let (mut selection, order, top) = match &query.body {
+            QueryBody::Select(select) => {
+                let (selection, order) = self.select(select, &query.order_by, outer)?;
+                (selection, order, select.top.as_ref())
+            }
+            body => {
+                let mut selection = self.body(body, outer)?;
+                let ranges = [Range { fields: selection.fields.clone(), ..Range::default() }];
+                let mut cx = Context::new(Scope::new(&ranges, outer), selection.relation);
+                let sorted = self.sorted(&query.order_by, &selection.fields, &mut cx)?;
+                selection.relation = cx.relation;
+                let order = order_of(sorted, &query.order_by, &selection.fields)?;
+                (selection, order, None)
+            }
+        };
+        if top.is_some() && (query.fetch.is_some() || query.offset.is_some()) {
+            return Err(Error::script("TOP cannot be used with OFFSET, FETCH or LIMIT"));
+        }
+        let (skip, fetch) = (self.row_count(query.offset.as_ref())?, self.row_count(top.or(query.fetch.as_ref()))?);
+        if !order.is_empty() || skip.is_some() || fetch.is_some() {
+            selection.relation = selection.relation.slice(order, skip.unwrap_or(0), fetch);
+        }
+        Ok(selection)
+    }
+
+    /// An operand of a set operation, or a whole query but for its order.
+    pub(super) fn body(&mut self, body: &QueryBody, outer: Option<&Scope>) -> Result<Selection> {
+        match body {
+            QueryBody::Select(select) => {
+                let (mut selection, _) = self.select(select, &[], outer)?;
+                if let Some(top) = self.row_count(select.top.as_ref())? {
+                    selection.relation = selection.relation.slice(Vec::new(), 0, Some(top));
+                }
+                Ok(selection)
+            }
+            QueryBody::Values(rows) => self.rows_of_values(rows, outer, |binder, _, expr, cx| binder.value(expr, cx)),
+            QueryBody::Nested(query) => self.query(query, outer),
+            QueryBody::Set { operator, operands } => self.set_operation(*operator, operands, outer),
+        }
+    }
+
+    fn select(&mut self, select: &Select, order_by: &[OrderKey], outer: Option<&Scope>) -> Result<(Selection, Vec<SortExpr>)> {
+        let Tables { relation, ranges, .. } = match &select.from {
+            Some(from) => self.tables(from, outer)?,
+            None => Tables::new(Relation::unit(), Vec::new()),
+        };
+        let mut cx = Context::new(Scope::new(&ranges, outer), relation);
+        self.filter(&select.filter.as_ref().map(conjuncts).unwrap_or_default(), &mut cx)?;
+
+        let mut calls = Vec::new();
+        let items = select.items.iter().filter_map(|item| if let SelectItem::Value { value, .. } = item { Some(value) } else { None });
+        items.chain(&select.having).chain(order_by.iter().map(|key| &key.value)).for_each(|expr| aggregates_in(expr, &mut calls));
+        let is_grouped = !(calls.is_empty() && select.group_by.is_empty() && select.having.is_none());
+        // A group comes from no one record.
+        let mut of_groups = if is_grouped { ranges.clone() } else { Vec::new() };
+        of_groups.iter_mut().flat_map(|range| &mut range.fields).for_each(|field| field.value.origin = None);
+        if is_grouped {
+            let of_rows = std::mem::replace(&mut cx.scope.ranges, &of_groups);
+            let keys = select.group_by.iter().map(|key| self.value(group_key(key, &select.items, &cx.scope)?, &mut cx));
+            let keys = keys.collect::<Result<_>>()?;
+            cx.scope.ranges = of_rows;
+            cx.grouping = Some(self.group(keys, &calls, &mut cx)?);
+            cx.scope.ranges = &of_groups;
+            self.filter(&select.having.as_ref().map(conjuncts).unwrap_or_default(), &mut cx)?;
+        }
+
+        cx.window_keys = Some(HashMap::new());
+        let mut fields = Vec::new();
+        for item in &select.items {
+            fields.extend(self.item(item, &mut cx)?);
+        }
+        let mut sorted = self.sorted(order_by, &fields, &mut cx)?;
+        let bases = if is_grouped { vec![None] } else { ranges.iter().flat_map(|range| range.bases.clone()).collect() };
+        let mut selection = Selection { relation: cx.relation, fields, bases };
+        if select.distinct {
+            let grouping = self.distinct(&mut selection)?;
+            for (sorted, key) in sorted.iter_mut().zip(order_by) {
+                if let Sorted::Computed(value) = sorted {
+                    **value = grouping.settle(*value.clone(), &selection.relation).map_err(|error| error.at(key.value.span))?;
+                }
+            }
+        }
+        let exprs: Vec<_> = selection.fields.iter().map(|field| field.value.expr.clone()).collect();
+        let ids = self.columns_for(&mut selection.relation, exprs);
+        selection.fields.iter_mut().zip(ids).for_each(|(field, id)| field.value.expr = column(&id));
+        let order = order_of(sorted, order_by, &selection.fields)?;
+        Ok((selection, order))
+    }
+
+    fn item(&mut self, item: &SelectItem, cx: &mut Context) -> Result<Vec<Field>> {
+        let (fields, span) = match item {
+            SelectItem::Star { qualifier, span } => {
+                let ranges = cx.scope.named(qualifier);
+                if ranges.is_empty() {
+                    let error = if qualifier.is_empty() { Error::script("* needs a FROM clause") } else { cx.scope.unknown_qualifier(qualifier) };
+                    return Err(error.at(*span));
+                }
+                (ranges.iter().flat_map(|range| &range.fields).filter(|field| !field.hidden).cloned().collect(), *span)
+            }
+            SelectItem::Value { value: expr, alias } => {
+                let own = if let ExprKind::Column { name, .. } = &*expr.kind { Some(name) } else { None };
+                let name = alias.as_ref().or(own).map(|name| name.value.as_str());
+                let field = Field::new(name.unwrap_or(self.batch.text_of(expr.span)), self.value(expr, cx)?);
+                (vec![Field { is_named: name.is_some(), ..field }], expr.span)
+            }
+        };
+        let settle = |field: Field| Ok(Field { value: cx.settle(field.value).map_err(|error| error.at(span))?, ..field });
+        fields.into_iter().map(settle).collect()
+    }
+
+    fn sorted(&mut self, keys: &[OrderKey], fields: &[Field], cx: &mut Context) -> Result<Vec<Sorted>> {
+        let sorted = |key: &OrderKey| match selected(&key.value, fields)? {
+            Some(at) => Ok(Sorted::Selected(at)),
+            None => Ok(Sorted::Computed(Box::new(self.settled(&key.value, cx)?))),
+        };
+        keys.iter().map(sorted).collect()
+    }
+
+    fn settled(&mut self, expr: &Expr, cx: &mut Context) -> Result<Value> {
+        let value = self.value(expr, cx)?;
+        cx.settle(value).map_err(|error| error.at(expr.span))
+    }
+
+    /// The order of a window or an aggregate.
+    pub(super) fn sort_keys(&mut self, keys: &[OrderKey], cx: &mut Context) -> Result<Vec<SortExpr>> {
+        keys.iter().filter_map(|key| self.settled(&key.value, cx).and_then(|value| sort_key(&value, key)).transpose()).collect()
+    }
+}
+
+fn order_of(sorted: Vec<Sorted>, keys: &[OrderKey], fields: &[Field]) -> Result<Vec<SortExpr>> {
+    let key = |(sorted, key): (Sorted, &OrderKey)| match sorted {
+        Sorted::Selected(at) => sort_key(&fields[at].value, key).transpose(),
+        Sorted::Computed(value) => sort_key(&value, key).transpose(),
+    };
+    sorted.into_iter().zip(keys).filter_map(key).collect()
+}

@@ -1,0 +1,98 @@
+//! UNION, EXCEPT, INTERSECT and VALUES: rows from several places, in one set of types.
+
+use std::sync::Arc;
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::JoinType;
+use nybble_tsql::ast::{Expr, QueryBody, SetOperator};
+
+use super::Binder;
+use super::scope::{Context, Field, Scope, Selection};
+use crate::error::{Error, Result};
+use crate::plan::relation::{Node, Relation, Scan};
+use crate::storage::chunks::Chunks;
+use crate::storage::provider::ChunkProvider;
+use crate::value::compare::row_key;
+use crate::value::convert::unify;
+use crate::value::{Id, Value, column};
+
+/// A relation, and the values that it gives to a union.
+type Part = (Relation, Vec<Value>);
+
+/// Converts each column to the type that all the parts meet in, and gives a value of each column's kind.
+fn unify_parts(parts: &mut [Part]) -> Result<Vec<Value>> {
+    let width = parts[0].1.len();
+    if let Some((_, other)) = parts.iter().find(|(_, values)| values.len() != width) {
+        return Err(Error::script(format!("these rows differ in their number of columns: {width} and {}", other.len())));
+    }
+    let unify_column = |at: usize| {
+        let values = unify(parts.iter().map(|(_, values)| values[at].clone()).collect())?;
+        let kind = Value { origin: None, ..Value::derived(values[0].expr.clone(), values[0].ty.clone(), &values) };
+        parts.iter_mut().zip(values).for_each(|((_, row), value)| row[at] = kind.with_expr(value.expr));
+        Ok(kind)
+    };
+    (0..width).map(unify_column).collect()
+}
+
+impl Binder<'_> {
+    pub(super) fn set_operation(&mut self, operator: SetOperator, operands: &[QueryBody], outer: Option<&Scope>) -> Result<Selection> {
+        let operands = operands.iter().map(|operand| self.body(operand, outer)).collect::<Result<Vec<_>>>()?;
+        let mut parts: Vec<_> = operands.iter().map(|operand| (operand.relation.clone(), operand.values())).collect();
+        let kinds = unify_parts(&mut parts)?;
+        let mut fields = operands[0].fields.clone();
+        let (kind, others) = match operator {
+            SetOperator::Except => (JoinType::LeftAnti, parts.split_off(1)),
+            SetOperator::Intersect => (JoinType::LeftSemi, parts.split_off(1)),
+            _ => (JoinType::Inner, Vec::new()),
+        };
+        let ids: Vec<_> = fields.iter().map(|field| self.fresh(&field.name)).collect();
+        fields.iter_mut().zip(&kinds).zip(&ids).for_each(|((field, kind), id)| field.value = kind.with_expr(column(id)));
+        let mut selection = Selection::new(union(parts, &ids), fields);
+        let key_of = |values: &[Value]| values.iter().map(Value::equality_key).collect::<Result<Vec<_>>>().map(row_key);
+        for (other, values) in others {
+            let same = key_of(&selection.values())?.eq(key_of(&values)?);
+            selection.relation = selection.relation.join(kind, other, Some(same));
+        }
+        if operator != SetOperator::UnionAll {
+            self.distinct(&mut selection)?;
+        }
+        Ok(selection)
+    }
+
+    /// The rows after VALUES. `bind` is given each value's place in its row.
+    pub fn rows_of_values(
+        &mut self,
+        rows: &[Vec<Expr>],
+        outer: Option<&Scope>,
+        bind: impl Fn(&mut Self, usize, &Expr, &mut Context) -> Result<Value>,
+    ) -> Result<Selection> {
+        let mut parts = Vec::new();
+        for row in rows {
+            let mut cx = Context::new(Scope::new(&[], outer), Relation::unit());
+            let values = row.iter().enumerate().map(|(at, expr)| bind(self, at, expr, &mut cx)).collect::<Result<_>>()?;
+            parts.push((cx.relation, values));
+        }
+        let kinds = unify_parts(&mut parts)?;
+        let names = (1..=kinds.len()).map(|place| format!("column{place}"));
+        let ids: Vec<_> = names.clone().map(|name| self.fresh(&name)).collect();
+        let fields = names.zip(&kinds).zip(&ids).map(|((name, kind), id)| Field::new(name, kind.with_expr(column(id))));
+        let constants = |at: usize| parts.iter().map(|(_, row)| row[at].constant().cloned()).collect::<Option<Vec<_>>>();
+        let relation = match (0..kinds.len()).map(constants).collect::<Option<Vec<_>>>() {
+            Some(columns) => {
+                let arrays = columns.into_iter().map(ScalarValue::iter_to_array).collect::<Result<Vec<_>, _>>()?;
+                let mut chunks = Chunks::default();
+                chunks.push(&arrays, rows.len(), &self.stage.engine.budget)?;
+                let provider = Arc::new(ChunkProvider::of_types(kinds.iter().map(|kind| &kind.ty), chunks));
+                Relation::new(Node::Scan(Scan { provider, columns: ids.clone(), table: None }))
+            }
+            None => union(parts, &ids),
+        };
+        Ok(Selection::new(relation, fields.collect()))
+    }
+}
+
+fn union(parts: Vec<Part>, ids: &[Id]) -> Relation {
+    let project = |(relation, values): Part| relation.project(ids.iter().cloned().zip(values.into_iter().map(|value| value.expr)).collect());
+    let mut inputs: Vec<_> = parts.into_iter().map(project).collect();
+    if inputs.len() == 1 { inputs.remove(0) } else { Relation::new(Node::Union(inputs)) }
+}
