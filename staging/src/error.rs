@@ -73,6 +73,18 @@ impl Error {
         self
     }
 
+    /// Forgets a place in text that the user did not write.
+    pub(crate) fn unplaced(mut self) -> Self {
+        (self.0.span, self.0.position) = (None, None);
+        self
+    }
+
+    /// Names what it is about.
+    pub(crate) fn about(mut self, subject: impl fmt::Display) -> Self {
+        self.0.message = format!("{subject}: {}", self.0.message);
+        self
+    }
+
     pub(crate) fn located_in(mut self, text: &str) -> Self {
         self.0.position = self.0.span.map(|span| span.position(text));
         self

@@ -50,6 +50,18 @@ pub struct Statement {
     pub hints: Vec<Name>,
 }
 
+impl Statement {
+    /// The statements directly inside this one.
+    pub fn nested(&self) -> Vec<&Statement> {
+        match &self.kind {
+            StatementKind::If { then, otherwise, .. } => [&**then].into_iter().chain(otherwise.as_deref()).collect(),
+            StatementKind::While { body, .. } => vec![body],
+            StatementKind::Block(statements) => statements.iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum StatementKind {
     Select {
@@ -308,6 +320,31 @@ pub enum JoinKind {
 pub struct Expr {
     pub kind: Box<ExprKind>,
     pub span: Span,
+}
+
+impl Expr {
+    /// The expressions directly inside this one, without those of its subqueries.
+    pub fn operands(&self) -> Vec<&Expr> {
+        use ExprKind::*;
+        match &*self.kind {
+            Null | Default | Number(_) | Text { .. } | Bytes(_) | Variable(_) | Column { .. } | Subquery(_) | Exists(_) => Vec::new(),
+            Negate(only) | BitNot(only) | Collate(only, _) | IsNull(only) | Any(only, ..) | Not(only) => vec![only],
+            Binary(left, _, right) | Compare(left, _, right) | IsDistinct(left, right) => vec![left, right],
+            Cast { value, style, .. } => [value].into_iter().chain(style).collect(),
+            Case { operand, branches, otherwise } => {
+                operand.iter().chain(branches.iter().flat_map(|(when, then)| [when, then])).chain(otherwise).collect()
+            }
+            Call(call) => {
+                let order = call.within_group.iter().chain(call.over.iter().flat_map(|over| &over.order_by));
+                let partition = call.over.iter().flat_map(|over| &over.partition_by);
+                call.arguments.iter().chain(partition).chain(order.map(|key| &key.value)).collect()
+            }
+            Like { value, pattern, escape } => [value, pattern].into_iter().chain(escape).collect(),
+            Between { value, low, high } => vec![value, low, high],
+            InList(value, list) => [value].into_iter().chain(list).collect(),
+            And(operands) | Or(operands) => operands.iter().collect(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

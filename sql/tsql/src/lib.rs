@@ -20,7 +20,7 @@ mod source;
 mod types;
 
 pub use collation::{COLLATION_KEY, Collation};
-pub use parser::parse;
+pub use parser::{parse, parse_table_name};
 pub use source::{Position, Span, SyntaxError};
 pub use types::{Length, SqlType, TYPE_KEY};
 

@@ -112,6 +112,11 @@ impl<'a> Scope<'a> {
         self.ranges.iter().filter(matches).collect()
     }
 
+    /// Whether this level has a column of the name.
+    pub fn has(&self, name: &Name) -> bool {
+        self.ranges.iter().flat_map(|range| &range.fields).any(|field| same_name(&field.name, &name.value))
+    }
+
     pub fn unknown_qualifier(&self, qualifier: &[Name]) -> Error {
         let written = qualifier.iter().map(Name::to_string).collect::<Vec<_>>().join(".");
         let known = self.levels().flat_map(|scope| scope.ranges).map(|range| &range.name);

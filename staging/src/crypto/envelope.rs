@@ -20,7 +20,7 @@ use crate::error::Fault;
 
 const MAGIC: [u8; 4] = *b"\xeeNYB";
 const VERSION: u8 = 1;
-const HEADER_SIZE: usize = 12;
+pub(crate) const HEADER_SIZE: usize = 12;
 pub(crate) const NONCE_SIZE: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, BinaryArray, StringArray};
+use datafusion::arrow::array::{BinaryArray, StringArray};
 use nybble_tsql::SqlType;
 use sha2::{Digest, Sha256};
 
-use super::envelope::{Header, Mode, NONCE_SIZE};
+use super::envelope::{HEADER_SIZE, Header, Mode, NONCE_SIZE};
 use super::foreign::Foreign;
 use super::keyring::{Keyring, NamedKey};
 use super::random_bytes;
@@ -135,19 +135,30 @@ pub(crate) fn content(value: Value, keys: &Keyring) -> Value {
     })
 }
 
-/// The values moved from previous keys to current ones, or `None` if none needs to be.
-pub(crate) fn rekey(array: &ArrayRef, keys: &Keyring) -> Result<Option<ArrayRef>, Fault> {
-    let (nonces, mut changed) = (random_bytes(NONCE_SIZE * array.len())?, false);
-    let rekeyed = rows_into::<BinaryArray, _>(std::slice::from_ref(array), |row| {
-        let value = bytes_at(array, row);
-        let Some(header) = Header::of(value)?.filter(|header| !keys.is_current(header.key)) else {
-            return Ok(Some(value.to_vec()));
-        };
-        // Another pipeline's column may share the table.
-        let Some((key, old)) = keys.owner_of(header.key) else { return Ok(Some(value.to_vec())) };
-        let new = key.current.cipher.as_ref().ok_or_else(|| Fault::key(format!("the key {} is shorter than 32 bytes", key.name)))?;
-        changed = true;
-        new.seal(header.mode, nonces.as_chunks().0[row], &old.open(header, value)?).map(Some)
-    })?;
-    Ok(changed.then_some(rekeyed))
+/// The bytes that say how a value is encrypted, or none if it is not.
+pub(crate) fn header_bytes(value: Value) -> Value {
+    Kernel::new("header").call(vec![value], SqlType::VARBINARY_MAX, |arrays| {
+        rows_into::<BinaryArray, _>(arrays, |row| {
+            let value = bytes_at(&arrays[0], row);
+            Ok(Some(&value[..Header::of(value)?.map_or(0, |_| HEADER_SIZE)]))
+        })
+    })
+}
+
+/// The values, moved from previous keys to current ones.
+pub(crate) fn rekey(value: Value, keys: &Keyring) -> Value {
+    let keys = keys.clone();
+    Kernel::new("rekey").volatile().call(vec![value], SqlType::VARBINARY_MAX, move |arrays| {
+        let nonces = random_bytes(NONCE_SIZE * arrays[0].len())?;
+        rows_into::<BinaryArray, _>(arrays, |row| {
+            let value = bytes_at(&arrays[0], row);
+            let stale = Header::of(value)?.filter(|header| !keys.is_current(header.key));
+            // A value under a key that is not ours may be another pipeline's.
+            let Some((header, (key, old))) = stale.and_then(|header| Some((header, keys.owner_of(header.key)?))) else {
+                return Ok(Some(value.to_vec()));
+            };
+            let new = key.cipher().map_err(|error| Fault::key(error.to_string()))?;
+            new.seal(header.mode, nonces.as_chunks().0[row], &old.open(header, value)?).map(Some)
+        })
+    })
 }

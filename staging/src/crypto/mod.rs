@@ -4,6 +4,7 @@ pub(crate) mod envelope;
 mod foreign;
 pub(crate) mod functions;
 pub(crate) mod keyring;
+pub(crate) mod stored;
 
 use crate::error::Fault;
 

@@ -2,9 +2,10 @@
 
 use std::cmp::Ordering;
 
-use datafusion::arrow::array::{Array, make_comparator};
-use datafusion::arrow::compute::interleave;
-use datafusion::functions::core::expr_fn;
+use datafusion::arrow::array::{Array, ArrayRef, make_comparator};
+use datafusion::arrow::compute::kernels::zip::zip;
+use datafusion::arrow::compute::{interleave, is_not_null};
+use datafusion::logical_expr::Expr;
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::Comparison;
 
@@ -15,9 +16,20 @@ use crate::value::convert::unify;
 use crate::value::kernel::Kernel;
 
 pub(crate) fn coalesce(arguments: Vec<Value>) -> Result<Value> {
-    let arguments = unify(arguments)?;
-    let expr = expr_fn::coalesce(arguments.iter().map(|argument| argument.expr.clone()).collect());
-    Ok(Value::derived(expr, arguments[0].ty.clone(), &arguments))
+    let mut arguments = unify(arguments)?;
+    // A later argument that could fail is computed only where it is needed.
+    if !arguments[1..].iter().all(|later| matches!(later.expr, Expr::Column(_) | Expr::Literal(..))) {
+        let last = arguments.remove(arguments.len() - 1);
+        return Value::case(arguments.into_iter().map(|argument| (argument.is_not_null(), argument)).collect(), last);
+    }
+    let ty = arguments[0].ty.clone();
+    Ok(Kernel::new("coalesce").call(arguments, ty, |arrays| {
+        let fill = |found: ArrayRef, next| match found.null_count() {
+            0 => Ok(found),
+            _ => zip(&is_not_null(&found)?, &found, next),
+        };
+        Ok(arrays[1..].iter().try_fold(arrays[0].clone(), |found, next: &ArrayRef| fill(found, next))?)
+    }))
 }
 
 /// Unlike COALESCE, it has the type of its first argument, and cuts the second to fit.

@@ -10,8 +10,9 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::physical_plan::execute_stream_partitioned;
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::SessionConfig;
 use futures::TryStreamExt;
 use tokio::task::JoinSet;
 
@@ -24,11 +25,21 @@ use crate::storage::chunks::{CHUNK_ROWS, Chunks};
 /// Queries need room for a few batches whatever the limit.
 const LEAST_QUERY_MEMORY: usize = 16 << 20;
 
+/// The rewrites that plans need. Those of expressions are left out: constants are folded already, and the rest can
+/// change what a null or an error comes to.
+fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
+    const RULES: [&str; 10] = [
+        "extract_equijoin_predicate", "eliminate_duplicated_expr", "eliminate_filter", "eliminate_cross_join", "eliminate_limit",
+        "push_down_limit", "push_down_filter", "single_distinct_aggregation_to_group_by", "common_sub_expression_eliminate", "optimize_projections",
+    ];
+    Optimizer::new().rules.into_iter().filter(|rule| RULES.contains(&rule.name())).collect()
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Engine {
-    state: Arc<SessionState>,
+    pub state: Arc<SessionState>,
     /// Hash joins cannot spill. Under a limit, this plans a statement again with joins that can.
-    spilling_state: Option<Arc<SessionState>>,
+    pub spilling_state: Option<Arc<SessionState>>,
     pub budget: Budget,
     /// Plans everything, and gives no rows.
     pub rehearsing: bool,
@@ -60,7 +71,7 @@ impl Engine {
         let runtime = runtime.build_arc()?;
         let state = |config| {
             let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(Arc::clone(&runtime));
-            Arc::new(builder.with_default_features().build())
+            Arc::new(builder.with_optimizer_rules(optimizer_rules()).build())
         };
         let spilling_state = memory_limit.map(|_| {
             // DataFusion plans a merge join only for several partitions.
@@ -69,10 +80,6 @@ impl Engine {
             state(config)
         });
         Ok(Self { state: state(config), spilling_state, budget, rehearsing: false })
-    }
-
-    pub fn session(&self) -> SessionContext {
-        SessionContext::new_with_config_rt(self.state.config().clone(), Arc::clone(self.state.runtime_env()))
     }
 
     /// The `outputs` of each row of the relation.
@@ -120,9 +127,7 @@ pub(crate) fn evaluate(expr: &Expr, rows: usize) -> Result<ArrayRef> {
     if let Some(constant) = expr.as_literal() {
         return Ok(constant.to_array_of_size(rows)?);
     }
-    // COALESCE exists only to be rewritten as CASE, which simplifying does.
-    let expr = datafusion::optimizer::simplify_expressions::ExprSimplifier::new(Default::default()).simplify(expr.clone())?;
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     let batch = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
-    Ok(CONTEXT.create_physical_expr(expr, &DFSchema::empty())?.evaluate(&batch)?.into_array(rows)?)
+    Ok(CONTEXT.create_physical_expr(expr.clone(), &DFSchema::empty())?.evaluate(&batch)?.into_array(rows)?)
 }

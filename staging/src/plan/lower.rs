@@ -24,6 +24,14 @@ use crate::value::{Id, column};
 
 pub(super) type Plan = LogicalPlanBuilder;
 
+/// DataFusion's planning recurses, and takes time that grows faster than the plan.
+const MOST_HEIGHT: usize = 400;
+const MOST_NODES: usize = 20_000;
+
+fn too_large() -> Error {
+    Error::script("this statement has too many joins, subqueries and windows").with_help("put some of the rows in a #temp table first")
+}
+
 /// The distinct values of the columns that a relation has free.
 struct Domain {
     plan: Plan,
@@ -40,6 +48,9 @@ pub(super) struct Lowering<'a> {
 /// The plan that gives `outputs` for each row of the relation.
 pub(super) fn lower(relation: Relation, outputs: Vec<Expr>, engine: &Engine) -> Result<LogicalPlan> {
     let relation = relation.project(outputs.into_iter().enumerate().map(|(at, expr)| (format!("#out{at}"), expr)).collect());
+    if relation.height > MOST_HEIGHT || relation.size > MOST_NODES {
+        return Err(too_large());
+    }
     let (mut used, mut pending) = (BTreeSet::new(), vec![&relation]);
     while let Some(relation) = pending.pop() {
         used.extend(relation.node.uses());
@@ -80,6 +91,9 @@ impl Lowering<'_> {
 
     /// The relation's columns, and with a domain also the domain's.
     fn lower(&mut self, relation: &Relation, domain: Option<&Domain>) -> Result<Plan> {
+        if self.names > MOST_NODES {
+            return Err(too_large());
+        }
         if let Some(domain) = domain.filter(|_| relation.free.is_empty()) {
             return match *relation.node {
                 Node::Unit => Ok(domain.plan.clone()),

@@ -50,6 +50,8 @@ pub(crate) struct Relation {
     /// Whether running it twice is cheap and surely gives the same rows.
     pub repeatable: bool,
     pub height: usize,
+    /// Its nodes, counting a shared one each time.
+    pub size: usize,
 }
 
 pub(crate) fn ids_in(expr: &Expr) -> impl Iterator<Item = Id> {
@@ -117,11 +119,36 @@ impl Relation {
         };
         let repeatable = is_plain && inputs.iter().all(|i| i.repeatable) && !node.exprs().iter().any(|e| e.is_volatile());
         let height = 1 + inputs.iter().map(|input| input.height).max().unwrap_or(0);
-        Self { node: Arc::new(node), columns, free, repeatable, height }
+        let size = inputs.iter().fold(1, |size: usize, input| size.saturating_add(input.size));
+        Self { node: Arc::new(node), columns, free, repeatable, height, size }
     }
 
     pub fn unit() -> Self {
         Self::new(Node::Unit)
+    }
+
+    /// Its columns, if it is one row that reads no table.
+    pub fn only_added_columns(&self) -> Option<&[Named]> {
+        match &*self.node {
+            Node::Extend(input, named) if matches!(*input.node, Node::Unit) => Some(named),
+            _ => None,
+        }
+    }
+
+    /// The same number of rows, without the columns computed last.
+    pub fn without_added_columns(self) -> Self {
+        match &*self.node {
+            Node::Extend(input, _) => input.clone(),
+            _ => self,
+        }
+    }
+
+    /// Whether its rows come in the order of one table's.
+    pub fn is_in_scan_order(&self) -> bool {
+        match &*self.node {
+            Node::Filter(input, _) | Node::Extend(input, _) => input.is_in_scan_order(),
+            node => matches!(node, Node::Scan(_)),
+        }
     }
 
     pub fn filter(self, condition: Expr) -> Self {

@@ -19,6 +19,7 @@ use super::engine::Engine;
 use super::spool::Spool;
 use crate::error::Result;
 use crate::storage::spill::lock;
+use crate::storage::table::same_name;
 
 #[derive(Debug)]
 pub(crate) struct Warehouse {
@@ -38,21 +39,17 @@ pub(crate) struct WarehouseTable {
     kept: OnceLock<Option<(Vec<usize>, Spool)>>,
 }
 
-fn same(left: &str, right: &str) -> bool {
-    left.to_lowercase() == right.to_lowercase()
-}
-
 impl Warehouse {
     pub fn new(catalog: Arc<dyn CatalogProvider>, default_schema: String) -> Self {
         Self { catalog, default_schema, opened: Mutex::default() }
     }
 
     /// A schema's name as scripts write it, in lower case.
-    pub fn schema_name(&self, schema: Option<&str>) -> String {
-        schema.filter(|schema| !same(schema, &self.default_schema)).map_or("dbo".to_owned(), str::to_lowercase)
+    fn schema_name(&self, schema: Option<&str>) -> String {
+        schema.filter(|schema| !same_name(schema, &self.default_schema)).map_or("dbo".to_owned(), str::to_lowercase)
     }
 
-    fn full_name(&self, schema: Option<&str>, table: &str) -> String {
+    pub fn full_name(&self, schema: Option<&str>, table: &str) -> String {
         format!("{}.{}", self.schema_name(schema), table.to_lowercase())
     }
 
@@ -68,15 +65,9 @@ impl Warehouse {
         self.tables().map(|(schema, table)| self.full_name(Some(&schema), &table))
     }
 
-    pub fn has(&self, schema: Option<&str>, table: &str) -> bool {
-        let wanted = self.full_name(schema, table);
-        self.names().any(|name| name == wanted)
-    }
-
-    /// Makes a table, if there is one of this name, available to [`Self::table`].
-    pub async fn open(&self, schema: Option<&str>, table: &str) -> Result<()> {
-        let name = self.full_name(schema, table);
-        if self.table(schema, table).is_some() {
+    /// Makes the table of this full name, if there is one, available to [`Self::table`].
+    pub async fn open(&self, name: &str) -> Result<()> {
+        if self.table(name).is_some() {
             return Ok(());
         }
         let found = self.tables().find(|(schema, table)| self.full_name(Some(schema), table) == name);
@@ -84,14 +75,14 @@ impl Warehouse {
             && let Some(schema) = self.catalog.schema(&schema)
             && let Some(provider) = schema.table(&table).await?
         {
-            let table = WarehouseTable { name: name.clone(), provider, reads: Mutex::default(), kept: OnceLock::new() };
-            lock(&self.opened).insert(name, Arc::new(table));
+            let table = WarehouseTable { name: name.to_owned(), provider, reads: Mutex::default(), kept: OnceLock::new() };
+            lock(&self.opened).insert(name.to_owned(), Arc::new(table));
         }
         Ok(())
     }
 
-    pub fn table(&self, schema: Option<&str>, table: &str) -> Option<Arc<WarehouseTable>> {
-        lock(&self.opened).get(&self.full_name(schema, table)).cloned()
+    pub fn table(&self, name: &str) -> Option<Arc<WarehouseTable>> {
+        lock(&self.opened).get(name).cloned()
     }
 }
 

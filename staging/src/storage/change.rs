@@ -35,6 +35,27 @@ pub(crate) struct Write {
     /// The type of the supplied values.
     pub ty: SqlType,
     pub sensitive: bool,
+    pub mode: Mode,
+    /// The input's columns that hold the value's file and record, if it has its own.
+    pub origin: Vec<usize>,
+}
+
+impl Write {
+    pub fn null(column: usize) -> Self {
+        Self { column, supply: Supply::Null, ty: SqlType::Null, sensitive: false, mode: Mode::Store, origin: Vec::new() }
+    }
+
+    /// For [`Table::fill`]: the column's own values, checked again.
+    pub fn unchanged(table: &Table, column: usize) -> Self {
+        Self { supply: Supply::Input(column), ty: table.columns[column].ty.clone(), ..Self::null(column) }
+    }
+
+    /// Fails if no value of its type can go in its column.
+    pub fn check(&self, table: &Table) -> Result<()> {
+        let column = &table.columns[self.column];
+        let conversion = Conversion::new(&self.ty, &column.ty, None, self.mode);
+        conversion.map(drop).map_err(|error| error.about(format_args!("{}.{}", table.name, column.name)))
+    }
 }
 
 /// How rows are inserted.
@@ -53,7 +74,7 @@ impl Table {
     /// Converts values to a column's type and checks its rules. `origin` names a row's file and record.
     fn conform(&self, write: &Write, array: &ArrayRef, origin: impl Fn(usize) -> Option<String>) -> Result<ArrayRef> {
         let column = &self.columns[write.column];
-        let converted = Conversion::new(&write.ty, &column.ty, None, Mode::Store)?.apply(array).and_then(|array| {
+        let converted = Conversion::new(&write.ty, &column.ty, None, write.mode)?.apply(array).and_then(|array| {
             match array.nulls().filter(|_| !column.nullable).and_then(|nulls| nulls.iter().position(|valid| !valid)) {
                 Some(row) => Err(Fault::new("NULL is not allowed").in_row(row)),
                 None => Ok(array),
@@ -66,7 +87,7 @@ impl Table {
     }
 
     /// A column's values for `rows` new rows, after the `earlier` new rows of the same statement.
-    pub fn supplied(&self, write: &Write, input: &[ArrayRef], rows: usize, earlier: u64, origin: &[ArrayRef]) -> Result<ArrayRef> {
+    fn supplied(&self, write: &Write, input: &[ArrayRef], rows: usize, earlier: u64, origin: &[ArrayRef]) -> Result<ArrayRef> {
         let array = match (&write.supply, self.columns[write.column].identity) {
             (Supply::Input(at), _) => Arc::clone(&input[*at]),
             (Supply::Default(expr), _) => evaluate(expr, rows)?,
@@ -76,7 +97,21 @@ impl Table {
             }
             _ => new_null_array(&write.ty.arrow(), rows),
         };
-        self.conform(write, &array, |row| describe_origin(origin, row))
+        let own: Vec<_> = write.origin.iter().map(|&at| Arc::clone(&input[at])).collect();
+        self.conform(write, &array, |row| describe_origin(&own, row).or_else(|| describe_origin(origin, row)))
+    }
+
+    /// Writes one column in every row. It may be the next that the rows lack. The caller drops this version on any error.
+    pub fn fill(&mut self, write: &Write, budget: &Budget) -> Result<()> {
+        for at in 0..self.chunks.0.len() {
+            let chunk = &self.chunks.0[at];
+            let input = if matches!(write.supply, Supply::Input(_)) { chunk.arrays()? } else { Vec::new() };
+            let segment = budget.keep(self.supplied(write, &input, chunk.rows, chunk.start, &[])?)?;
+            let columns = &mut self.chunks.0[at].columns;
+            columns.splice(write.column..columns.len().min(write.column + 1), [segment]);
+        }
+        self.indexes.iter_mut().filter(|index| index.columns.contains(&write.column)).for_each(|index| index.invalidate());
+        Ok(())
     }
 
     /// Adds rows: all of them, or on an error none.
@@ -213,13 +248,6 @@ impl Table {
         }
         self.indexes.iter_mut().for_each(|index| index.invalidate());
         Ok(before - self.chunks.rows())
-    }
-
-    /// Removes every row, and says how many.
-    pub fn clear(&mut self) -> u64 {
-        self.indexes.iter_mut().for_each(|index| index.invalidate());
-        self.fed_by.clear();
-        std::mem::take(&mut self.chunks).rows()
     }
 }
 

@@ -20,6 +20,8 @@ use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExp
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 
+use nybble_tsql::SqlType;
+
 use super::chunks::{Chunk, Chunks};
 use super::table::Table;
 
@@ -30,12 +32,19 @@ pub(crate) struct ChunkProvider {
     pub chunks: Chunks,
 }
 
+impl ChunkProvider {
+    /// Columns are named by their places.
+    pub fn of_types<'a>(types: impl Iterator<Item = &'a SqlType>, chunks: Chunks) -> Self {
+        let fields: Vec<_> = types.enumerate().map(|(at, ty)| Field::new(at.to_string(), ty.arrow(), true)).collect();
+        Self { schema: Arc::new(Schema::new(fields)), chunks }
+    }
+}
+
 impl Table {
-    /// The table for plans: columns are named by their places, and the row number comes last.
+    /// The table for plans, with the row number as its last column.
     pub fn numbered(&self) -> Arc<dyn TableProvider> {
-        let types = self.columns.iter().map(|column| column.ty.arrow()).chain([nybble_tsql::SqlType::BigInt.arrow()]);
-        let fields: Vec<_> = types.enumerate().map(|(at, ty)| Field::new(at.to_string(), ty, true)).collect();
-        Arc::new(ChunkProvider { schema: Arc::new(Schema::new(fields)), chunks: self.chunks.clone() })
+        let types = self.columns.iter().map(|column| &column.ty).chain([&SqlType::BigInt]);
+        Arc::new(ChunkProvider::of_types(types, self.chunks.clone()))
     }
 }
 
@@ -62,7 +71,7 @@ impl TableProvider for ChunkProvider {
 }
 
 /// Reads some of the chunks' columns. Each partition is a run of neighbours, so partitions in order are rows in order.
-pub(crate) fn scan_chunks(chunks: &Chunks, columns: Vec<usize>, schema: SchemaRef, session: &dyn Session) -> Arc<dyn ExecutionPlan> {
+fn scan_chunks(chunks: &Chunks, columns: Vec<usize>, schema: SchemaRef, session: &dyn Session) -> Arc<dyn ExecutionPlan> {
     let share = chunks.0.len().div_ceil(session.config().target_partitions()).max(1);
     let mut partitions: Vec<Arc<[Chunk]>> = chunks.0.chunks(share).map(Arc::from).collect();
     if partitions.is_empty() {

@@ -12,7 +12,8 @@ use super::budget::Budget;
 use super::chunks::{Chunk, Chunks};
 use super::index::{Entries, Fingerprint, Index, fingerprints};
 use crate::error::{Error, HIDDEN, Result};
-use crate::value::collation::Rules;
+use crate::value::collation::{Label, Rules, Strength};
+use crate::value::{Value, column};
 use crate::value::kernel::{describe_origin, show};
 
 pub(crate) const FILE_COLUMN: &str = "_file";
@@ -21,6 +22,27 @@ pub(crate) const RECORD_COLUMN: &str = "_record";
 /// Whether the loader adds a column of this name to a source's own.
 pub(crate) fn is_bookkeeping(name: &str) -> bool {
     [FILE_COLUMN, RECORD_COLUMN, "_sequence"].iter().any(|known| known.eq_ignore_ascii_case(name))
+}
+
+/// Names compare without regard to case.
+pub(crate) fn same_name(left: &str, right: &str) -> bool {
+    left.chars().flat_map(char::to_lowercase).eq(right.chars().flat_map(char::to_lowercase))
+}
+
+/// The sources behind a table, by name.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Lineage {
+    /// Those whose rows or values have reached it.
+    pub fed_by: BTreeSet<String>,
+    /// Those that its rows were selected from.
+    pub rows_from: BTreeSet<String>,
+}
+
+impl Lineage {
+    pub fn absorb(&mut self, other: &Self) {
+        self.fed_by.extend(other.fed_by.iter().cloned());
+        self.rows_from.extend(other.rows_from.iter().cloned());
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +71,17 @@ impl Column {
         Self { name, ty, collation: None, nullable: true, default: None, identity: None, hidden: false, sensitive: false }
     }
 
+    pub fn of_field(field: &Field) -> Self {
+        let collation = field.metadata().get(COLLATION_KEY).and_then(|name| Collation::from_name(name));
+        Self { collation, ..Self::new(field.name(), SqlType::of_field(field)) }
+    }
+
+    /// The column in a plan that knows it by this id.
+    pub fn value(&self, id: &str) -> Value {
+        let label = self.collation.map(|collation| Label::new(collation, Strength::Declared)).unwrap_or_default();
+        Value { label, sensitive: self.sensitive, ..Value::new(column(id), self.ty.clone()) }
+    }
+
     fn field(&self) -> Field {
         let field = Field::new(&self.name, self.ty.arrow(), self.nullable);
         let says_more = SqlType::of_field(&field) != self.ty && !matches!(self.ty, SqlType::Other(_));
@@ -73,8 +106,9 @@ pub(crate) struct Table {
     pub columns: Vec<Column>,
     pub chunks: Chunks,
     pub indexes: Vec<Index>,
-    /// The sources whose rows or values have reached it.
-    pub fed_by: BTreeSet<String>,
+    pub lineage: Lineage,
+    /// Whether a source made it, and not a script.
+    pub is_of_source: bool,
     pub takes_identity_values: bool,
 }
 
@@ -83,9 +117,15 @@ impl Table {
         Arc::new(Schema::new(self.columns.iter().map(Column::field).collect::<Vec<_>>()))
     }
 
+    /// A version with no rows, and so no lineage.
+    pub fn emptied(&self) -> Self {
+        let indexes = self.indexes.iter().map(|index| Index { entries: Arc::default(), ..index.clone() }).collect();
+        Self { name: self.name.clone(), columns: self.columns.clone(), indexes, chunks: Chunks::default(), lineage: Lineage::default(), ..*self }
+    }
+
     pub fn find(&self, name: &str) -> Option<usize> {
         let exact = self.columns.iter().position(|column| column.name == name);
-        exact.or_else(|| self.columns.iter().position(|column| column.name.to_lowercase() == name.to_lowercase()))
+        exact.or_else(|| self.columns.iter().position(|column| same_name(&column.name, name)))
     }
 
     pub fn column_named(&self, name: &ast::Name) -> Result<usize> {

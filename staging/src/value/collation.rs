@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::array::{ArrayRef, AsArray, BinaryBuilder, StringBuilder};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, StringBuilder};
 use icu_collator::{Collator, CollatorBorrowed};
 use icu_normalizer::DecomposingNormalizerBorrowed;
 use nybble_tsql::Collation;
@@ -155,7 +155,7 @@ impl Rules {
             Collation::Ebcdic => {
                 let mut bytes = Vec::with_capacity(text.len());
                 for c in text.chars() {
-                    match ebcdic_byte(c) {
+                    match nybble_codecs::cp037_byte(c) {
                         Some(0xff) => bytes.extend([0xff, 0]),
                         Some(byte) => bytes.push(byte),
                         None => bytes.extend([0xff, 0xff].into_iter().chain(c.to_string().bytes().map(|b| b | 0x80))),
@@ -192,11 +192,6 @@ impl Rules {
 
 fn is_accent(c: char) -> bool {
     ('\u{300}'..='\u{36f}').contains(&c)
-}
-
-fn ebcdic_byte(c: char) -> Option<u8> {
-    static CP037: LazyLock<nybble_codecs::Encoding> = LazyLock::new(Default::default);
-    CP037.encode_char(c)
 }
 
 /// Writes bytes so that they sort as if padded with `space` for ever. Each space says whether the next other byte is

@@ -22,6 +22,14 @@ pub(crate) enum Mode {
     Try,
     /// Into a column: text that is too long is an error.
     Store,
+    /// From outside into a column: so is a number that would lose digits.
+    Load,
+}
+
+impl Mode {
+    fn stores(self) -> bool {
+        matches!(self, Self::Store | Self::Load)
+    }
 }
 
 /// Reads one row of an array as another kind of value.
@@ -51,10 +59,10 @@ impl Conversion {
         let allowed = match (from, to) {
             _ if from == to || *from == Null => true,
             (Other(_), _) | (_, Other(_)) | (Date, Time(_)) | (Time(_), Date) => false,
-            (Text { .. }, Binary(_)) => mode != Mode::Store,
+            (Text { .. }, Binary(_)) => !mode.stores(),
             (Text { .. }, _) | (_, Text { .. }) | (Binary(_), Binary(_)) => true,
             (Binary(_), other) | (other, Binary(_)) => other.is_integer(),
-            _ if from.is_temporal() => to.is_temporal() || (counts_days(from) && is_number(to) && mode != Mode::Store),
+            _ if from.is_temporal() => to.is_temporal() || (counts_days(from) && is_number(to) && !mode.stores()),
             _ => is_number(from) && (is_number(to) || counts_days(to)),
         };
         if !allowed {
@@ -81,7 +89,7 @@ impl Conversion {
     }
 
     /// Whether every value stays as it is, so that at most the array's type changes.
-    fn is_lossless(&self) -> bool {
+    pub fn is_lossless(&self) -> bool {
         use {Length::*, SqlType::*};
         let holds = |from: &Length, to: &Length| match (from, to) {
             (_, Max) => true,
@@ -147,6 +155,10 @@ impl Conversion {
         }
     }
 
+    fn inexact(&self) -> Fault {
+        Fault::new(format!("has more decimal places than {}", self.to))
+    }
+
     fn invalid(&self) -> Fault {
         Fault::new(format!("cannot convert to {}", self.to))
     }
@@ -155,7 +167,12 @@ impl Conversion {
         let (from, to, scale) = (&self.from, &self.to, scale_of(&self.to));
         let is_bit = *to == SqlType::Bit;
         if from.is_text() {
-            Box::new(move |row| self.parse_exact(text_at(array, row).trim_matches(' ')).ok_or_else(|| self.invalid()))
+            Box::new(move |row| {
+                let text = text_at(array, row).trim_matches(' ');
+                let value = self.parse_exact(text).ok_or_else(|| self.invalid())?;
+                let places = text.split_once('.').map_or(0, |(_, fraction)| fraction.trim_end_matches('0').len());
+                if self.mode == Mode::Load && places > scale.into() { Err(self.inexact()) } else { Ok(value) }
+            })
         } else if from.is_binary() {
             Box::new(move |row| {
                 let low = bytes_at(array, row).iter().fold(0u64, |sum, &byte| sum << 8 | u64::from(byte));
@@ -172,7 +189,8 @@ impl Conversion {
             Box::new(move |row| match values[row] {
                 value if is_bit => Ok((value != 0).into()),
                 value if scale >= from_scale => value.checked_mul(factor).ok_or_else(|| overflow(to)),
-                value if to.is_integer() && !from.is_money() => Ok(value / factor),
+                value if self.mode == Mode::Load && value % factor != 0 => Err(self.inexact()),
+ value if to.is_integer() && !from.is_money() => Ok(value / factor),
                 value => Ok(divide_rounding(value, factor)),
             })
         } else {
@@ -261,7 +279,7 @@ impl Conversion {
         if let Some((end, _)) = text.char_indices().nth(limit) {
             let only_spaces = text[end..].bytes().all(|byte| byte == b' ');
             let is_whole = is_number(&self.from) || self.from == SqlType::UniqueIdentifier;
-            if is_whole || (self.mode == Mode::Store && !only_spaces) {
+            if is_whole || (self.mode.stores() && !only_spaces) {
                 return Err(Fault::new(format!("too long for {}", self.to)));
             }
             text.to_mut().truncate(end);
@@ -299,7 +317,7 @@ impl Conversion {
 
     fn fit_bytes<'a>(&self, mut bytes: Cow<'a, [u8]>) -> Result<Cow<'a, [u8]>, Fault> {
         let Some(limit) = self.to.length().and_then(Length::limit).map(|limit| limit as usize) else { return Ok(bytes) };
-        if bytes.len() > limit && self.mode == Mode::Store {
+        if bytes.len() > limit && self.mode.stores() {
             return Err(Fault::new(format!("too long for {}", self.to)));
         }
         if bytes.len() > limit || matches!(self.to, SqlType::Binary(Length::Fixed(_))) {

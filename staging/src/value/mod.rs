@@ -13,9 +13,9 @@ pub(crate) mod kernel;
 pub(crate) mod like;
 pub(crate) mod number;
 
-use datafusion::arrow::datatypes::DataType;
+
 use datafusion::common::{Column, ScalarValue};
-use datafusion::logical_expr::{Case, Expr, cast, lit};
+use datafusion::logical_expr::{Case, Expr, lit};
 use nybble_tsql::{Length, SqlType};
 
 use self::collation::Label;
@@ -138,14 +138,11 @@ impl Value {
         let (conditions, mut results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
         results.push(otherwise);
         let results = convert::unify(results)?;
-        // DataFusion turns a boolean CASE into ANDs and ORs, which evaluate every branch.
-        let is_bit = results[0].ty == SqlType::Bit;
-        let opaque = |expr| if is_bit { cast(expr, DataType::Int16) } else { expr };
-        let mut exprs: Vec<_> = results.iter().map(|result| Box::new(opaque(result.expr.clone()))).collect();
+        let mut exprs: Vec<_> = results.iter().map(|result| Box::new(result.expr.clone())).collect();
         let otherwise = exprs.pop();
         let branches = conditions.iter().map(|condition| Box::new(condition.expr.clone())).zip(exprs).collect();
         let case = Expr::Case(Case::new(None, branches, otherwise));
-        Ok(Self::derived(if is_bit { case.gt(lit(0i16)) } else { case }, results[0].ty.clone(), &results))
+        Ok(Self::derived(case, results[0].ty.clone(), &results))
     }
 
     pub fn is_null(&self) -> Self {

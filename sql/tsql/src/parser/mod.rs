@@ -41,6 +41,14 @@ pub fn parse(text: &str) -> Result<Vec<Vec<Statement>>> {
     }
 }
 
+/// Parses `table`, `schema.table` or `#table`, with or without brackets. Here a reserved word needs none.
+pub fn parse_table_name(text: &str) -> Result<TableName> {
+    let mut parser = Parser::new(text)?;
+    let first = parser.any_word()?;
+    let name = parser.table_name_from(first)?;
+    if *parser.peek() == Token::End { Ok(name) } else { Err(parser.expected("the end of the name")) }
+}
+
 pub(crate) fn parse_type(text: &str) -> Result<SqlType> {
     Parser::new(text)?.data_type(1)
 }
@@ -246,8 +254,12 @@ impl<'a> Parser<'a> {
     }
 
     fn table_name(&mut self) -> Result<TableName> {
-        let start = self.span();
-        let table = if matches!(self.peek(), Token::Variable(_)) { self.variable()? } else { self.name()? };
+        let first = if matches!(self.peek(), Token::Variable(_)) { self.variable()? } else { self.name()? };
+        self.table_name_from(first)
+    }
+
+    fn table_name_from(&mut self, table: Name) -> Result<TableName> {
+        let start = table.span;
         let mut name = TableName { database: None, schema: None, table, span: start };
         while self.eat(".") {
             if name.database.is_some() {

@@ -213,7 +213,10 @@ impl Parser<'_> {
             let name = self.name()?;
             let argument = |p: &mut Self| {
                 let name = p.is_at(1, "=").then(|| p.any_word().and_then(|name| p.expect("=").map(|()| name)));
-                Ok((name.transpose()?, p.expression()?))
+                let name = name.transpose()?;
+                // `name => value`, as other dialects write it.
+ p.eat(">");
+ Ok((name, p.expression()?))
             };
             let arguments = self.bracketed(|p| p.list(argument))?;
             return Ok(TableExpr::Function { name, arguments, alias: self.alias()? });

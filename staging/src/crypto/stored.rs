@@ -1,0 +1,181 @@
+//! Encrypted columns on their way to the warehouse, and those already in it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use datafusion::arrow::array::AsArray;
+use datafusion::functions_aggregate::min_max::min_udaf;
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::JoinType;
+use nybble_tsql::SqlType;
+use nybble_tsql::ast::Comparison;
+
+use super::envelope::{Header, Mode};
+use super::functions::{REKEY_HELP, content, header_bytes, rekey};
+use crate::bind::Binder;
+use crate::bind::scope::Selection;
+use crate::error::{Error, ErrorKind, Result};
+use crate::function::coalesce;
+use crate::plan::relation::{Node, Relation};
+use crate::plan::warehouse::WarehouseTable;
+use crate::statement::{Batch, pairings};
+use crate::storage::change::{Supply, Write};
+use crate::storage::chunks::Chunks;
+use crate::storage::table::{Column, Table, same_name};
+use crate::value::collation::Strength;
+use crate::value::compare::compare;
+use crate::value::{Value, column};
+use crate::{Stage, StagedTable, script};
+
+/// A warehouse table with its values under the current keys.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Rekeyed {
+    /// The columns that changed.
+    pub columns: Vec<String>,
+    pub table: StagedTable,
+}
+
+/// How the values of a column are encrypted. `None` stands for those that are not.
+type Headers = BTreeSet<Option<Header>>;
+
+fn headers_in(chunks: &Chunks, at: usize) -> Result<Headers> {
+    let mut headers = Headers::new();
+    for chunk in &chunks.0 {
+        for value in chunk.columns[at].array()?.as_binary::<i32>().iter().flatten() {
+            headers.insert(Header::of(value).map_err(|fault| fault.report(true, None))?);
+        }
+    }
+    Ok(headers)
+}
+
+fn value_named(selection: &Selection, name: &str) -> Option<Value> {
+    selection.fields.iter().find(|field| same_name(&field.name, name)).map(|field| field.value.clone())
+}
+
+fn refusal(message: String, help: &str) -> Error {
+    Error::new(ErrorKind::Key, message).with_help(help)
+}
+
+impl Stage {
+    /// The stage table `from`, ready to be published to the warehouse's `to` by these key columns.
+    ///
+    /// Where a key's plaintext is unchanged, the stored ciphertext takes the place of the new one, so that the row is
+    /// unchanged too. A column that would end up under two keys is refused.
+    pub async fn for_publish(&self, from: &str, to: &str, key: &[String]) -> Result<StagedTable> {
+        let mut table = Arc::clone(&self.tables[&self.key_of_existing(from)?]);
+        if !table.columns.iter().any(|column| column.ty.is_binary()) {
+            return Ok(StagedTable::new(table));
+        }
+        let target = self.warehouse_table(to).await?;
+        for at in (0..table.columns.len()).filter(|&at| table.columns[at].ty.is_binary()).collect::<Vec<_>>() {
+            let (name, new) = (table.columns[at].name.clone(), headers_in(&table.chunks, at)?);
+            let (is_key, is_randomized) = (key.iter().any(|key| same_name(key, &name)), new.iter().flatten().any(|header| header.mode == Mode::Randomized));
+            if is_key && is_randomized {
+                let message = format!("{}.{name} is a key, and encrypt() never gives the same value twice", table.name);
+                return Err(refusal(message, "use encrypt_deterministic() or keyed_hash()"));
+            }
+            if let Some(target) = target.as_ref().filter(|_| new.iter().any(Option::is_some) || (is_key && !new.is_empty())) {
+                let (stored, place) = (self.stored_headers(target, &name).await?, format!("{}.{name}", target.name));
+                let ids = |headers: &Headers| headers.iter().flatten().map(|header| header.key).collect::<BTreeSet<_>>();
+                if let Some(old) = ids(&stored).difference(&ids(&new)).next().filter(|_| !ids(&new).is_empty()) {
+                    return Err(refusal(format!("{place} is encrypted under another key, with id {old}"), REKEY_HELP));
+                }
+                if is_key && !stored.is_empty() && stored != new {
+                    let message = format!("{place} is a key, and is not encrypted in the way that the new rows are");
+                    return Err(refusal(message, "use the same function as before, or publish to a new table"));
+                }
+            }
+            if is_randomized && !key.is_empty() {
+                table = Arc::new(self.reuse_ciphertexts(&table, at, target.as_deref(), key).await?);
+            }
+        }
+        Ok(StagedTable::new(table))
+    }
+
+    /// A warehouse table with the values under `previous` keys rewritten, or `None` if it has none.
+    pub async fn rekeyed(&self, table: &str) -> Result<Option<Rekeyed>> {
+        let Some(stored) = self.warehouse_table(table).await? else { return Ok(None) };
+        let columns: Vec<_> = stored.provider.schema().fields().iter().map(|field| Column::of_field(field)).collect();
+        let mut stale = Vec::new();
+        for (at, column) in columns.iter().enumerate() {
+            let is_previous = |header: &Header| !self.keys.is_current(header.key) && self.keys.owner_of(header.key).is_some();
+            if self.stored_headers(&stored, &column.name).await?.iter().flatten().any(is_previous) {
+                stale.push(at);
+            }
+        }
+        if stale.is_empty() {
+            return Ok(None);
+        }
+        let batch = Batch::new("", self);
+        let rows = Binder::new(self, &batch).provided(Arc::clone(&stored.provider), Strength::Warehouse)?;
+        let output = |(at, value): (usize, Value)| if stale.contains(&at) { rekey(value, &self.keys).expr } else { value.expr };
+        let outputs = rows.values().into_iter().enumerate().map(output).collect();
+        let chunks = self.engine.rows(rows.relation, outputs).await?;
+        let changed = stale.iter().map(|&at| columns[at].name.clone()).collect();
+        let table = Table { name: stored.name.clone(), columns, chunks, ..Table::default() };
+        Ok(Some(Rekeyed { columns: changed, table: StagedTable::new(Arc::new(table)) }))
+    }
+
+    async fn warehouse_table(&self, name: &str) -> Result<Option<Arc<WarehouseTable>>> {
+        let name = self.place_of(&script::table_name(name)?)?.into_name();
+        self.warehouse.open(&name).await?;
+        Ok(self.warehouse.table(&name))
+    }
+
+    async fn stored_headers(&self, table: &WarehouseTable, name: &str) -> Result<Headers> {
+        let batch = Batch::new("", self);
+        let mut binder = Binder::new(self, &batch);
+        let mut rows = binder.provided(Arc::clone(&table.provider), Strength::Warehouse)?;
+        let Some(value) = value_named(&rows, name).filter(|value| value.ty.is_binary()) else { return Ok(Headers::new()) };
+        let id = binder.fresh("");
+        rows.relation = rows.relation.extend(vec![(id.clone(), header_bytes(value).expr)]).aggregate(vec![id.clone()], Vec::new(), false);
+        headers_in(&self.engine.rows(rows.relation, vec![column(&id)]).await?, 0)
+    }
+
+    /// Gives the rows that agree in key and plaintext one ciphertext: the warehouse's, if it has one.
+    async fn reuse_ciphertexts(&self, table: &Arc<Table>, at: usize, target: Option<&WarehouseTable>, key: &[String]) -> Result<Table> {
+        let batch = Batch::new("", self);
+        let mut binder = Binder::new(self, &batch);
+        let (name, new) = (&table.columns[at].name, binder.stored_table("", table));
+        let (mut relation, own) = (new.relation.clone(), new.fields[at].value.clone());
+        let own_content = binder.stored(&mut relation, &content(own.clone(), &self.keys));
+        let keys: Vec<_> = key.iter().filter_map(|key| Some((key, value_named(&new, key)?))).collect();
+        let old = target.map(|target| binder.provided(Arc::clone(&target.provider), Strength::Warehouse)).transpose()?;
+        let valid_to = old.as_ref().and_then(|old| value_named(old, "valid_to"));
+
+        let mut choices = vec![own.clone()];
+        // A history table takes each of a key's rows in turn, and so these must agree among themselves as well.
+        if old.is_none() || valid_to.is_some() {
+            let (mut first, id) = (WindowFunction::new(min_udaf(), vec![own.expr.clone()]), binder.fresh(""));
+            let parts = keys.iter().map(|(_, value)| value).chain([&own_content]);
+            first.params.partition_by = parts.map(|part| Ok(binder.stored(&mut relation, &part.with_expr(part.equality_key()?)).expr)).collect::<Result<_>>()?;
+            relation = Relation::new(Node::Window(relation, id.clone(), Box::new(first)));
+            choices[0] = own.with_expr(column(&id));
+        }
+        if let Some(old) = old
+            && let Some(stored) = value_named(&old, name).filter(|stored| stored.ty.is_binary())
+            && let Some(pairs) = keys.iter().map(|(key, value)| Some((value.clone(), value_named(&old, key)?))).collect::<Option<Vec<_>>>()
+        {
+            let mut same = own_content.expr.clone().eq(content(stored.clone(), &self.keys).expr);
+            for (new, old) in pairs {
+                same = same.and(compare(new, Comparison::Equal, old)?.expr);
+            }
+            // Of a history table's versions, the open one comes first.
+            let closed = valid_to.map(|valid_to| valid_to.is_not_null());
+            relation = relation.join(JoinType::Left, old.relation, Some(same));
+            choices.insert(0, stored);
+            if let Some(closed) = closed {
+                relation = relation.slice(vec![closed.expr.sort(true, false)], 0, None);
+            }
+        }
+        let row = new.bases.iter().flatten().map(|base| column(&base.row));
+        let outputs = row.chain([coalesce(choices)?.expr]).collect();
+        let chosen = self.engine.rows(relation.filter(own_content.expr.is_not_null()), outputs).await?;
+        let mut pairings = pairings(&chosen, |_, _| true)?;
+        pairings.dedup_by_key(|(row, _)| *row);
+        let (mut table, write) = (Table::clone(table), Write { supply: Supply::Input(1), ty: SqlType::VARBINARY_MAX, ..Write::null(at) });
+        table.update(&[write], &chosen, &pairings, &[], &self.engine.budget)?;
+        Ok(table)
+    }
+}

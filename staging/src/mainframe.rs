@@ -1,0 +1,215 @@
+//! `read_mainframe`: files as a table. Its partitions are plain files and ranges of bytes.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::project_schema;
+use datafusion::datasource::TableType;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::Expr;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use nybble_codecs::{Copybook, Decoder, Event, FileSummary, Input, OnError, ReadOptions};
+use serde_json::{Value as Json, json};
+
+use crate::Stage;
+use crate::error::{Error, ErrorKind, Result};
+use crate::storage::spill::lock;
+use crate::storage::table::{FILE_COLUMN, RECORD_COLUMN};
+
+/// A file is cut only into ranges of at least this size.
+const LEAST_RANGE: u64 = 8 << 20;
+
+#[derive(Clone)]
+pub(crate) struct MainframeFiles {
+    /// With their sizes. A pipe has none.
+    files: Vec<(PathBuf, Option<u64>)>,
+    decoder: Decoder,
+    options: ReadOptions,
+    /// The decoder's columns, then the file and the record.
+    schema: SchemaRef,
+    remarks: Arc<Mutex<Vec<String>>>,
+}
+
+impl std::fmt::Debug for MainframeFiles {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.files.fmt(f)
+    }
+}
+
+impl From<nybble_codecs::Error> for Error {
+    fn from(error: nybble_codecs::Error) -> Self {
+        let kind = match error.kind() {
+            nybble_codecs::ErrorKind::Copybook | nybble_codecs::ErrorKind::Options => ErrorKind::Script,
+            nybble_codecs::ErrorKind::Data => ErrorKind::Data,
+            _ => ErrorKind::External,
+        };
+        error.help().into_iter().fold(Self::new(kind, &error), Self::with_help)
+    }
+}
+
+/// Reads options from their names and texts. A list is its items with commas between, and a map is `key=value` items.
+fn read_options(named: Vec<(String, String)>) -> Result<ReadOptions> {
+    let mut all = serde_json::Map::new();
+    for (name, text) in named {
+        if !ReadOptions::KEYS.contains(&name.as_str()) {
+            return Err(Error::unknown("reading option", &name, ReadOptions::KEYS));
+        }
+        // A rule of `when` has commas of its own, and is repeated instead.
+        let items: Vec<_> = if name == "when" { vec![&*text] } else { text.split(',').map(str::trim).collect() };
+        let map = items.iter().map(|item| item.split_once('=').map(|(key, value)| (key.trim().to_owned(), json!(value.trim()))));
+        let truth = ["0", "false", "1", "true"].iter().position(|word| word.eq_ignore_ascii_case(&text)).map(|at| json!(at > 1));
+        let readings = [Some(json!(text)), text.parse::<u64>().ok().map(Json::from), truth, Some(json!(items)), map.collect::<Option<_>>().map(Json::Object)];
+        let problem = |value: &Json| serde_json::from_value::<ReadOptions>(json!({ &name: value })).err();
+        let Some(value) = readings.into_iter().flatten().find(|value| problem(value).is_none()) else {
+            let why = problem(&if name == "when" { json!(items) } else { json!(text) }).map(|why| why.to_string());
+            return Err(Error::script(format!("{name}: {}", why.unwrap_or_default())));
+        };
+        match (all.get_mut(&name), value) {
+            (Some(Json::Array(earlier)), Json::Array(more)) => earlier.extend(more),
+            (Some(_), _) => return Err(Error::script(format!("the option {name} is given twice"))),
+            (None, value) => drop(all.insert(name, value)),
+        }
+    }
+    serde_json::from_value(Json::Object(all)).map_err(Error::script)
+}
+
+fn matching(directory: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
+    if directory.join(pattern).exists() {
+        return Ok(vec![directory.join(pattern)]);
+    }
+    let full = Path::new(&glob::Pattern::escape(&directory.to_string_lossy())).join(pattern);
+    let found = glob::glob(&full.to_string_lossy()).map_err(|error| Error::script(format!("{pattern}: {error}")))?;
+    let mut paths = found.collect::<Result<Vec<_>, _>>().map_err(|error| Error::new(ErrorKind::External, error))?;
+    paths.retain(|path| !path.is_dir());
+    paths.sort_by(|a, b| natord::compare(&a.to_string_lossy(), &b.to_string_lossy()));
+    if paths.is_empty() { Err(Error::new(ErrorKind::External, format!("no file matches {pattern}"))) } else { Ok(paths) }
+}
+
+impl MainframeFiles {
+    /// Takes the function's arguments, each with its name if it has one.
+    pub fn open(arguments: Vec<(Option<String>, String)>, stage: &Stage) -> Result<Self> {
+        let (plain, named): (Vec<_>, Vec<_>) = arguments.into_iter().partition(|(name, _)| name.as_deref().is_none_or(|name| name == "copybook"));
+        let [(_, pattern), (_, copybook)] = &plain[..] else {
+            return Err(Error::script("read_mainframe takes files, a copybook, and options by name")
+                .with_help("as in read_mainframe('inbox/SALES.*', 'sales.cpy', encoding = 'cp500')"));
+        };
+        let mut options = read_options(named.into_iter().filter_map(|(name, text)| Some((name?, text))).collect())?;
+        options.copy_path.iter_mut().for_each(|folder| *folder = stage.directory.join(&folder));
+        let decoder = Decoder::new(&Copybook::open(stage.directory.join(copybook), &options)?, &options)?;
+        // An earlier part of the night may be what a rehearsal's files wait for.
+        let paths = if stage.engine.rehearsing { Vec::new() } else { matching(&stage.directory, pattern)? };
+        let files = paths.into_iter().map(|path| Input::open(&path).map(|input| (path, input.size()))).collect::<Result<_, _>>()?;
+        let origin = [Field::new(FILE_COLUMN, DataType::Utf8, false), Field::new(RECORD_COLUMN, DataType::Int64, false)];
+        let fields: Vec<_> = decoder.schema().fields().iter().cloned().chain(origin.map(Arc::new)).collect();
+        Ok(Self { files, decoder, options, schema: Arc::new(Schema::new(fields)), remarks: Arc::clone(&stage.remarks) })
+    }
+
+    pub fn sensitive_columns(&self) -> Vec<String> {
+        self.decoder.origins().into_iter().filter(|column| column.sensitive).map(|column| column.name).collect()
+    }
+
+    /// About `count` runs of neighbouring ranges, of about equal size.
+    fn partitions(&self, count: usize) -> Vec<Vec<Part>> {
+        // The limit on rejects is for one reading of all the files.
+        let count = if self.options.on_error == OnError::Fail { count as u64 } else { 1 };
+        let share = self.files.iter().filter_map(|(_, size)| *size).sum::<u64>().div_ceil(count).max(LEAST_RANGE);
+        let (mut partitions, mut before) = (vec![Vec::new(); count as usize], 0);
+        for (path, size) in &self.files {
+            let size = size.unwrap_or(0);
+            for start in (0..size.max(1)).step_by(share as usize) {
+                let range = (size > share).then(|| start..size.min(start + share));
+                partitions[((before + start) / share).min(count - 1) as usize].push(Part { path: path.clone(), range });
+            }
+            before += size;
+        }
+        partitions
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Part {
+    path: PathBuf,
+    /// `None` for the whole file.
+    range: Option<Range<u64>>,
+}
+
+#[async_trait]
+impl TableProvider for MainframeFiles {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(&self, session: &dyn Session, projection: Option<&Vec<usize>>, _: &[Expr], _: Option<usize>) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        let (mut files, own) = (self.clone(), self.decoder.schema().fields().len());
+        files.schema = project_schema(&self.schema, projection)?;
+        // Which records are rejected must not depend on which columns a query happens to use.
+        if let Some(projection) = projection.filter(|_| self.options.on_error != OnError::Reject) {
+            let decoded: Vec<_> = projection.iter().copied().filter(|&at| at < own).collect();
+            files.decoder = files.decoder.with_projection(&decoded).map_err(Error::from)?;
+        }
+        let partition = |parts| Arc::new(Partition { files: files.clone(), parts }) as Arc<dyn PartitionStream>;
+        let partitions = self.partitions(session.config().target_partitions()).into_iter().map(partition).collect();
+        Ok(Arc::new(StreamingTableExec::try_new(files.schema(), partitions, None, [], false, None)?))
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Partition {
+    files: MainframeFiles,
+    parts: Vec<Part>,
+}
+
+impl Partition {
+    /// Stops early once `send` says that nobody is listening.
+    fn read(&self, send: impl Fn(RecordBatch) -> bool) -> Result<()> {
+        let open = |part: &Part| Input::open(&part.path).map(|input| part.range.clone().into_iter().fold(input, Input::with_range));
+        let name = |file: usize| self.parts[file].path.display().to_string();
+        for event in self.files.decoder.read(self.parts.iter().map(open).collect::<Result<Vec<_>, _>>()?) {
+            match event? {
+                Event::Batch(batch) => {
+                    let rows = batch.records.len();
+                    let array = |field: &Arc<Field>| match batch.rows.column_by_name(field.name()) {
+                        Some(array) => Arc::clone(array),
+                        None if field.name() == FILE_COLUMN => Arc::new(StringArray::new_repeated(name(batch.file), rows)) as ArrayRef,
+                        None => Arc::new(batch.records.clone()),
+                    };
+                    let (arrays, options) = (self.files.schema.fields().iter().map(array).collect(), RecordBatchOptions::new().with_row_count(Some(rows)));
+                    if !send(RecordBatch::try_new_with_options(self.files.schema(), arrays, &options)?) {
+                        break;
+                    }
+                }
+                Event::FileDone(FileSummary { file, rejected, nulled, .. }) => {
+                    let counts = [(rejected, "records rejected"), (nulled, "invalid values read as NULL")];
+                    let remarks = counts.into_iter().filter(|(count, _)| *count > 0);
+                    lock(&self.files.remarks).extend(remarks.map(|(count, what)| format!("{}: {what}: {count}", name(file))));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl PartitionStream for Partition {
+    fn schema(&self) -> &SchemaRef {
+        &self.files.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let mut stream = RecordBatchReceiverStreamBuilder::new(self.files.schema(), 2);
+        let (partition, sender) = (self.clone(), stream.tx());
+        stream.spawn_blocking(move || Ok(partition.read(|batch| sender.blocking_send(Ok(batch)).is_ok())?));
+        stream.build()
+    }
+}

@@ -1,0 +1,112 @@
+//! Loading batches from outside into stage tables.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::Schema;
+use nybble_tsql::SqlType;
+
+use crate::Stage;
+use crate::bind::Binder;
+use crate::error::{Error, Result};
+use crate::statement::Batch;
+use crate::storage::change::{Insertion, Supply, Write};
+use crate::storage::table::{Column, FILE_COLUMN, RECORD_COLUMN, Table, is_bookkeeping, same_name};
+use crate::value::Value;
+use crate::value::convert::{Conversion, Mode, common_type};
+
+/// Where [`Stage::append`] puts batches of one schema.
+#[derive(Clone, Debug)]
+pub struct SourceTable {
+    key: String,
+    columns: Vec<Column>,
+}
+
+impl Stage {
+    /// Prepares `table` for a source's batches. If it exists, its columns are matched to the schema's by name.
+    pub fn create_source(&mut self, table: &str, source: &str, schema: &Schema, sensitive: &[String]) -> Result<SourceTable> {
+        let (key, name) = self.names_of(table)?;
+        let mut table = self.tables.get(&key).map_or(Table { name, is_of_source: true, ..Table::default() }, |table| Table::clone(table));
+        let mut columns = Vec::new();
+        for field in schema.fields() {
+            let sensitive = sensitive.iter().any(|name| same_name(name, field.name()));
+            columns.push(Column { sensitive, ..Column::of_field(field) });
+            table.make_room_for(&columns[columns.len() - 1], &self.engine.budget)?;
+        }
+        table.lineage.fed_by.insert(source.to_owned());
+        table.lineage.rows_from.insert(source.to_owned());
+        let source = SourceTable { key: key.clone(), columns };
+        self.insertion(&source, &table)?;
+        self.unread.insert(key.clone());
+        self.tables.insert(key, Arc::new(table));
+        Ok(source)
+    }
+
+    /// Adds rows under the table's rules: all of them, or on an error none.
+    pub fn append(&mut self, source: &SourceTable, batch: &RecordBatch) -> Result<()> {
+        let gone = || Error::script(format!("there is no table {}", source.key));
+        let insertion = self.insertion(source, self.tables.get(&source.key).ok_or_else(gone)?)?;
+        let arrays = stored_arrays(batch, &source.columns);
+        let table = Arc::make_mut(self.tables.get_mut(&source.key).ok_or_else(gone)?);
+        table.insert(&insertion, [arrays], &self.engine.budget).map(drop)
+    }
+
+    /// Makes `table` hold just these rows, which come from no source.
+    pub fn put(&mut self, table: &str, batch: &RecordBatch) -> Result<()> {
+        let (key, name) = self.names_of(table)?;
+        let columns = batch.schema().fields().iter().map(|field| Column::of_field(field)).collect();
+        let mut table = Table { name, columns, ..Table::default() };
+        table.chunks.push(&stored_arrays(batch, &table.columns)?, batch.num_rows(), &self.engine.budget)?;
+        self.tables.insert(key, Arc::new(table));
+        Ok(())
+    }
+
+    fn insertion(&self, source: &SourceTable, table: &Table) -> Result<Insertion> {
+        let place = |name| source.columns.iter().position(|column| column.name == name);
+        let origin: Vec<_> = place(FILE_COLUMN).into_iter().chain(place(RECORD_COLUMN)).collect();
+        let supplied = |(at, column): (usize, &Column)| {
+            let write = Write { supply: Supply::Input(at), sensitive: column.sensitive, mode: Mode::Load, ..Write::null(table.find(&column.name)?) };
+            Some(Write { ty: column.ty.clone(), ..write })
+        };
+        let batch = Batch::new("", self);
+        let writes = source.columns.iter().enumerate().filter_map(supplied).collect();
+        Binder::new(self, &batch).completed(table, writes, origin).map_err(Error::unplaced)
+    }
+}
+
+/// The batch's arrays, each in the Arrow type that the stage holds its column in.
+fn stored_arrays(batch: &RecordBatch, columns: &[Column]) -> Result<Vec<ArrayRef>> {
+    let fits = |(array, column): (&ArrayRef, &Column)| Ok(cast_with_options(array, &column.ty.arrow(), &CastOptions { safe: false, ..Default::default() })?);
+    if batch.num_columns() != columns.len() {
+        return Err(Error::script("a batch has other columns than its source"));
+    }
+    batch.columns().iter().zip(columns).map(fits).collect()
+}
+
+impl Table {
+    /// Makes sure that a source's column can be loaded. A table that sources made grows to fit; a declared one does not.
+    fn make_room_for(&mut self, column: &Column, budget: &crate::storage::budget::Budget) -> Result<()> {
+        let Some(at) = self.find(&column.name) else {
+            if !self.is_of_source && !is_bookkeeping(&column.name) {
+                return Err(Error::script(format!("{} has no column for the source's {}", self.name, column.name))
+                    .with_help("add it to the table, or use the source's `columns` or `rename`"));
+            }
+            self.add_column(Column { hidden: !self.is_of_source, ..column.clone() })?;
+            return self.fill(&Write::null(self.columns.len() - 1), budget);
+        };
+        let own = &mut self.columns[at];
+        own.sensitive |= column.sensitive;
+        if self.is_of_source && own.ty != column.ty {
+            let ty = common_type(&[&own.ty, &column.ty].map(|ty: &SqlType| Value::null(ty.clone())));
+            let holds = |from| Conversion::new(from, &ty, None, Mode::Load).is_ok_and(|conversion| conversion.is_lossless());
+            if !holds(&own.ty) || !holds(&column.ty) {
+                let message = format!("{}.{} is {} in one layout and {} in another", self.name, own.name, own.ty, column.ty);
+                return Err(Error::script(message).with_help("declare the table in a step with phase = \"before\""));
+            }
+            let write = Write { supply: Supply::Input(at), ty: std::mem::replace(&mut own.ty, ty), ..Write::null(at) };
+            return self.fill(&write, budget);
+        }
+        Ok(())
+    }
+}

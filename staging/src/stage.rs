@@ -1,0 +1,212 @@
+//! The stage: its tables by name, and what statements on it can reach.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider};
+use nybble_tsql::ast::TableName;
+use nybble_tsql::quote_name;
+
+use crate::error::{Error, Result};
+use crate::plan::engine::Engine;
+use crate::plan::warehouse::Warehouse;
+use crate::storage::table::Table;
+use crate::{Keyring, Outcome, Script, StagedTable, script, statement};
+
+/// What a [`Stage`] starts with.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Bytes for tables and queries together. Past it they spill to files that have no name.
+    pub memory_limit: Option<usize>,
+    pub keys: Keyring,
+    /// Names and values. Each is `@name` in every script, and overrides the value of a DECLARE.
+    pub variables: Vec<(String, String)>,
+    /// The read-only tables, in every schema but `stage`.
+    pub warehouse: Option<Arc<dyn CatalogProvider>>,
+    /// The warehouse's schema that `dbo`, or no schema, stands for.
+    pub default_schema: String,
+    /// What the paths of `read_mainframe` are relative to.
+    pub directory: PathBuf,
+}
+
+/// Tables that last as long as this value, and the engine that runs T-SQL on them.
+pub struct Stage {
+    pub(crate) engine: Engine,
+    pub(crate) warehouse: Arc<Warehouse>,
+    pub(crate) keys: Keyring,
+    pub(crate) variables: BTreeMap<String, String>,
+    pub(crate) directory: PathBuf,
+    /// By their names in lower case: `stage.sales`, `#work`, `@rows`.
+    pub(crate) tables: BTreeMap<String, Arc<Table>>,
+    /// The tables of sources that no statement has read yet.
+    pub(crate) unread: BTreeSet<String>,
+    /// In a rehearsal, the tables that exist or not depending on the data.
+    pub(crate) doubtful: BTreeSet<String>,
+    /// The notes that are given only once.
+    pub(crate) noted: BTreeSet<String>,
+    /// Notes from plans that are running.
+    pub(crate) remarks: Arc<Mutex<Vec<String>>>,
+}
+
+/// Where a name points, with the name in full and in lower case.
+pub(crate) enum Place {
+    Stage(String),
+    System(String),
+    Warehouse(String),
+}
+
+impl Place {
+    pub fn into_name(self) -> String {
+        match self {
+            Self::Stage(name) | Self::System(name) | Self::Warehouse(name) => name,
+        }
+    }
+}
+
+impl Stage {
+    /// Queries use as many threads as the current tokio runtime has.
+    pub fn new(options: Options) -> Result<Self> {
+        let catalog = options.warehouse.unwrap_or_else(|| Arc::new(MemoryCatalogProvider::new()));
+        Ok(Self {
+            engine: Engine::new(options.memory_limit)?,
+            warehouse: Arc::new(Warehouse::new(catalog, options.default_schema)),
+            keys: options.keys,
+            variables: options.variables.into_iter().map(|(name, value)| (script::variable_key(&name), value)).collect(),
+            directory: options.directory,
+            tables: BTreeMap::new(),
+            unread: BTreeSet::new(),
+            doubtful: BTreeSet::new(),
+            noted: BTreeSet::new(),
+            remarks: Arc::default(),
+        })
+    }
+
+    /// A copy that plans every statement and reads no row. Where a condition depends on rows, it plans both branches.
+    ///
+    /// It also tells this stage which columns of the warehouse are needed more than once, so that they are read once.
+    pub fn rehearsal(&self) -> Self {
+        let emptied = |table: &Table| Table { lineage: table.lineage.clone(), ..table.emptied() };
+        Self {
+            engine: Engine { rehearsing: true, ..self.engine.clone() },
+            warehouse: Arc::clone(&self.warehouse),
+            keys: self.keys.clone(),
+            variables: self.variables.clone(),
+            directory: self.directory.clone(),
+            tables: self.tables.iter().map(|(key, table)| (key.clone(), Arc::new(emptied(table)))).collect(),
+            unread: self.unread.clone(),
+            doubtful: BTreeSet::new(),
+            noted: self.noted.clone(),
+            remarks: Arc::default(),
+        }
+    }
+
+    /// Runs a script, up to its first error. The statement that fails, or is dropped unfinished, changes nothing.
+    pub async fn run(&mut self, script: &Script) -> Result<Outcome> {
+        statement::run(self, script).await.map_err(|error| error.located_in(&script.text))
+    }
+
+    /// A stage table as it is now. The name is T-SQL, and with no schema means one in `stage`.
+    pub fn table(&self, name: &str) -> Result<StagedTable> {
+        Ok(StagedTable::new(Arc::clone(&self.tables[&self.key_of_existing(name)?])))
+    }
+
+    /// Copies a table to a temporary one with one more column, which is true where a T-SQL condition holds.
+    /// Returns the copy's name.
+    pub async fn with_flag(&mut self, table: &str, column: &str, condition: &str) -> Result<String> {
+        let (copy, column) = (format!("#flagged_{}", self.tables.len()), quote_name(column));
+        self.tables.insert(copy.clone(), Arc::clone(&self.tables[&self.key_of_existing(table)?]));
+        let text = format!("ALTER TABLE {copy} ADD {column} bit UPDATE {copy} SET {column} = IIF(({condition}\n), 1, 0)");
+        self.run(&Script::parse(&text).map_err(Error::unplaced)?).await.map_err(Error::unplaced)?;
+        Ok(copy)
+    }
+
+    /// The key of a stage table that a pipeline names, and its name as messages show it.
+    pub(crate) fn names_of(&self, text: &str) -> Result<(String, String)> {
+        let mut name = script::table_name(text)?;
+        if name.schema.is_none() && !is_temporary(&name) {
+            name.schema = Some(nybble_tsql::ast::Name { value: "stage".to_owned(), span: name.span });
+        }
+        Ok((self.writable(&name).map_err(Error::unplaced)?, shown_name(&name)))
+    }
+
+    pub(crate) fn key_of_existing(&self, text: &str) -> Result<String> {
+        let (key, shown) = self.names_of(text)?;
+        if self.tables.contains_key(&key) { Ok(key) } else { Err(Error::unknown("table", &shown, self.tables.keys())) }
+    }
+
+    pub(crate) fn place_of(&self, name: &TableName) -> Result<Place> {
+        let (schema, table) = (name.schema.as_ref().map(|schema| schema.folded()), name.table.folded());
+        if is_temporary(name) {
+            return Ok(Place::Stage(table));
+        }
+        if name.database.is_some() {
+            let error = Error::script(format!("{name} names a database, and there is only the warehouse"));
+            return Err(error.with_help("write schema.table").at(name.span));
+        }
+        Ok(match schema.as_deref() {
+            Some("stage") => Place::Stage(format!("stage.{table}")),
+            Some(schema @ ("sys" | "information_schema")) => Place::System(format!("{schema}.{table}")),
+            schema => Place::Warehouse(self.warehouse.full_name(schema, &table)),
+        })
+    }
+
+    /// The table's full name, if there is such a table.
+    pub(crate) fn existing(&self, name: &TableName) -> Result<Option<String>> {
+        Ok(match self.place_of(name)? {
+            Place::Stage(key) => Some(key).filter(|key| self.tables.contains_key(key)),
+            Place::Warehouse(name) => self.warehouse.names().find(|known| *known == name),
+            Place::System(_) => None,
+        })
+    }
+
+    /// The key of a table that a statement may create or change.
+    pub(crate) fn writable(&self, name: &TableName) -> Result<String> {
+        match self.place_of(name)? {
+            Place::Stage(key) => Ok(key),
+            _ => Err(Error::script(format!("{name} is in the warehouse, which SQL can only read"))
+                .with_help(format!("work on stage.{}, and let a [[publish]] write to the warehouse", name.table))
+                .at(name.span)),
+        }
+    }
+
+    /// The key of a table that a statement may change, and the table.
+    pub(crate) fn target(&self, name: &TableName) -> Result<(String, Arc<Table>)> {
+        let key = self.writable(name)?;
+        let table = self.tables.get(&key).ok_or_else(|| self.unknown_table(name))?;
+        Ok((key, Arc::clone(table)))
+    }
+
+    pub(crate) fn unknown_table(&self, name: &TableName) -> Error {
+        let known: Vec<_> = self.tables.keys().cloned().chain(self.warehouse.names()).collect();
+        let in_other_schema = known.iter().find(|known| known.ends_with(&format!(".{}", name.table.folded())));
+        let full_name = self.place_of(name).map_or_else(|_| name.to_string(), Place::into_name);
+        let error = Error::unknown("table", &full_name, &known).at(name.span);
+        in_other_schema.into_iter().fold(error, |error, other| error.with_help(format!("did you mean {other}?")))
+    }
+
+    /// Makes the warehouse's tables of these names ready to be bound.
+    pub(crate) async fn open(&self, names: &[TableName]) -> Result<()> {
+        for name in names {
+            let wanted = match self.place_of(name)? {
+                Place::Stage(_) => continue,
+                Place::System(_) => self.warehouse.names().collect(),
+                Place::Warehouse(full_name) => vec![full_name],
+            };
+            for full_name in wanted {
+                self.warehouse.open(&full_name).await.map_err(|error| error.at(name.span))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_temporary(name: &TableName) -> bool {
+    name.table.value.starts_with(['#', '@'])
+}
+
+/// A stage table's name as messages show it.
+pub(crate) fn shown_name(name: &TableName) -> String {
+    if is_temporary(name) { name.table.to_string() } else { format!("stage.{}", name.table) }
+}

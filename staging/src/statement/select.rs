@@ -1,0 +1,50 @@
+//! SELECT, with or without INTO.
+
+use std::sync::Arc;
+
+use nybble_tsql::SqlType;
+use nybble_tsql::ast::{Query, TableName};
+
+use super::Run;
+use crate::StagedTable;
+use crate::error::{Error, Result};
+use crate::stage::shown_name;
+use crate::storage::table::{Column, Table};
+
+impl Run<'_> {
+    pub(super) async fn select(&mut self, query: &Query, into: Option<&TableName>) -> Result<()> {
+        let key = into.map(|name| self.vacant(name)).transpose()?;
+        let mut binder = self.binder();
+        let selection = binder.query(query, None)?;
+        let inputs = binder.inputs;
+        let mut table = Table { name: into.map(shown_name).unwrap_or_default(), ..Table::default() };
+        for field in &selection.fields {
+            let ty = if field.value.ty == SqlType::Null { SqlType::Int } else { field.value.ty.clone() };
+            let mut column = Column { sensitive: field.value.sensitive, ..Column::new(&field.name, ty) };
+            if into.is_none() {
+                table.columns.push(column);
+                continue;
+            }
+            if !field.is_named {
+                return Err(Error::script(format!("the column {} needs a name", field.name)).with_help("give it one with AS"));
+            }
+            column.collation = if column.ty.is_text() { field.value.label.declared()? } else { None };
+            table.add_column(column)?;
+        }
+        let outputs = selection.values().into_iter().map(|value| value.expr).collect();
+        table.chunks = self.stage.engine.rows(selection.relation, outputs).await?;
+        table.lineage = self.consume(inputs);
+        let rows = table.chunks.rows();
+        match key {
+            Some(key) => {
+                self.stage.tables.insert(key, Arc::new(table));
+                self.changed(rows);
+            }
+            None => {
+                self.outcome.results.push(StagedTable::new(Arc::new(table)));
+                self.batch.set_row_count(rows, self.stage.engine.rehearsing);
+            }
+        }
+        Ok(())
+    }
+}
