@@ -82,6 +82,10 @@ impl<'a> Lexer<'a> {
         SyntaxError::new(message, Span { start, end: start + width })
     }
 
+    fn unclosed(&self, start: usize, close: &str) -> SyntaxError {
+        SyntaxError { is_unfinished: true, ..self.error(start, format!("the closing {close} is missing")) }
+    }
+
     fn skip_blanks(&mut self) -> Result<(), SyntaxError> {
         loop {
             self.take_while(is_blank);
@@ -97,7 +101,7 @@ impl<'a> Lexer<'a> {
                         depth -= 1;
                     } else {
                         let next = self.rest().chars().next();
-                        self.at += next.ok_or_else(|| self.error(start, "this comment has no closing */"))?.len_utf8();
+                        self.at += next.ok_or_else(|| self.unclosed(start, "*/"))?.len_utf8();
                     }
                 }
             } else {
@@ -140,7 +144,7 @@ impl<'a> Lexer<'a> {
         let mut value = String::new();
         loop {
             let length = self.rest().find(close);
-            let length = length.ok_or_else(|| self.error(start, format!("the closing {close} is missing")))?;
+            let length = length.ok_or_else(|| self.unclosed(start, close))?;
             value.push_str(&self.rest()[..length]);
             self.at += length + close.len();
             if !self.eat(close) {

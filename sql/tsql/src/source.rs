@@ -36,10 +36,12 @@ impl Span {
 pub struct SyntaxError {
     pub message: String,
     pub span: Span,
+    /// Whether the text ended too soon, so that more of it might mend it.
+    pub is_unfinished: bool,
 }
 
 impl SyntaxError {
     pub(crate) fn new(message: impl Into<String>, span: Span) -> Self {
-        Self { message: message.into(), span }
+        Self { message: message.into(), span, is_unfinished: false }
     }
 }

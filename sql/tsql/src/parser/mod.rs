@@ -148,7 +148,7 @@ impl<'a> Parser<'a> {
     }
 
     fn error(&self, message: impl Into<String>) -> SyntaxError {
-        SyntaxError::new(message, self.span())
+        SyntaxError { is_unfinished: *self.peek() == Token::End, ..SyntaxError::new(message, self.span()) }
     }
 
     fn expected(&self, what: &str) -> SyntaxError {
