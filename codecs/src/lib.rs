@@ -56,3 +56,4 @@ pub use options::{
 };
 #[cfg(any(feature = "arrow-ipc", feature = "csv", feature = "jsonl", feature = "parquet"))]
 pub use output::{OutputFormat, Writer};
+pub use text::cp037_byte;

@@ -63,9 +63,20 @@ fn read_options(named: Vec<(String, String)>) -> Result<ReadOptions> {
         }
         // A rule of `when` has commas of its own, and is repeated instead.
         let items: Vec<_> = if name == "when" { vec![&*text] } else { text.split(',').map(str::trim).collect() };
-        let map = items.iter().map(|item| item.split_once('=').map(|(key, value)| (key.trim().to_owned(), json!(value.trim()))));
-        let truth = ["0", "false", "1", "true"].iter().position(|word| word.eq_ignore_ascii_case(&text)).map(|at| json!(at > 1));
-        let readings = [Some(json!(text)), text.parse::<u64>().ok().map(Json::from), truth, Some(json!(items)), map.collect::<Option<_>>().map(Json::Object)];
+        let map = items
+            .iter()
+            .map(|item| item.split_once('=').map(|(key, value)| (key.trim().to_owned(), json!(value.trim()))));
+        let truth = ["0", "false", "1", "true"]
+            .iter()
+            .position(|word| word.eq_ignore_ascii_case(&text))
+            .map(|at| json!(at > 1));
+        let readings = [
+            Some(json!(text)),
+            text.parse::<u64>().ok().map(Json::from),
+            truth,
+            Some(json!(items)),
+            map.collect::<Option<_>>().map(Json::Object),
+        ];
         let problem = |value: &Json| serde_json::from_value::<ReadOptions>(json!({ &name: value })).err();
         let Some(value) = readings.into_iter().flatten().find(|value| problem(value).is_none()) else {
             let why = problem(&if name == "when" { json!(items) } else { json!(text) }).map(|why| why.to_string());
@@ -89,13 +100,18 @@ fn matching(directory: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     let mut paths = found.collect::<Result<Vec<_>, _>>().map_err(|error| Error::new(ErrorKind::External, error))?;
     paths.retain(|path| !path.is_dir());
     paths.sort_by(|a, b| natord::compare(&a.to_string_lossy(), &b.to_string_lossy()));
-    if paths.is_empty() { Err(Error::new(ErrorKind::External, format!("no file matches {pattern}"))) } else { Ok(paths) }
+    if paths.is_empty() {
+        Err(Error::new(ErrorKind::External, format!("no file matches {pattern}")))
+    } else {
+        Ok(paths)
+    }
 }
 
 impl MainframeFiles {
     /// Takes the function's arguments, each with its name if it has one.
     pub fn open(arguments: Vec<(Option<String>, String)>, stage: &Stage) -> Result<Self> {
-        let (plain, named): (Vec<_>, Vec<_>) = arguments.into_iter().partition(|(name, _)| name.as_deref().is_none_or(|name| name == "copybook"));
+        let (plain, named): (Vec<_>, Vec<_>) =
+            arguments.into_iter().partition(|(name, _)| name.as_deref().is_none_or(|name| name == "copybook"));
         let [(_, pattern), (_, copybook)] = &plain[..] else {
             return Err(Error::script("read_mainframe takes files, a copybook, and options by name")
                 .with_help("as in read_mainframe('inbox/SALES.*', 'sales.cpy', encoding = 'cp500')"));
@@ -105,8 +121,12 @@ impl MainframeFiles {
         let decoder = Decoder::new(&Copybook::open(stage.directory.join(copybook), &options)?, &options)?;
         // An earlier part of the night may be what a rehearsal's files wait for.
         let paths = if stage.engine.rehearsing { Vec::new() } else { matching(&stage.directory, pattern)? };
-        let files = paths.into_iter().map(|path| Input::open(&path).map(|input| (path, input.size()))).collect::<Result<_, _>>()?;
-        let origin = [Field::new(FILE_COLUMN, DataType::Utf8, false), Field::new(RECORD_COLUMN, DataType::Int64, false)];
+        let files = paths
+            .into_iter()
+            .map(|path| Input::open(&path).map(|input| (path, input.size())))
+            .collect::<Result<_, _>>()?;
+        let origin =
+            [Field::new(FILE_COLUMN, DataType::Utf8, false), Field::new(RECORD_COLUMN, DataType::Int64, false)];
         let fields: Vec<_> = decoder.schema().fields().iter().cloned().chain(origin.map(Arc::new)).collect();
         Ok(Self { files, decoder, options, schema: Arc::new(Schema::new(fields)), remarks: Arc::clone(&stage.remarks) })
     }
@@ -150,7 +170,13 @@ impl TableProvider for MainframeFiles {
         TableType::Temporary
     }
 
-    async fn scan(&self, session: &dyn Session, projection: Option<&Vec<usize>>, _: &[Expr], _: Option<usize>) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
         let (mut files, own) = (self.clone(), self.decoder.schema().fields().len());
         files.schema = project_schema(&self.schema, projection)?;
         // Which records are rejected must not depend on which columns a query happens to use.
@@ -173,7 +199,9 @@ struct Partition {
 impl Partition {
     /// Stops early once `send` says that nobody is listening.
     fn read(&self, send: impl Fn(RecordBatch) -> bool) -> Result<()> {
-        let open = |part: &Part| Input::open(&part.path).map(|input| part.range.clone().into_iter().fold(input, Input::with_range));
+        let open = |part: &Part| {
+            Input::open(&part.path).map(|input| part.range.clone().into_iter().fold(input, Input::with_range))
+        };
         let name = |file: usize| self.parts[file].path.display().to_string();
         for event in self.files.decoder.read(self.parts.iter().map(open).collect::<Result<Vec<_>, _>>()?) {
             match event? {
@@ -181,10 +209,15 @@ impl Partition {
                     let rows = batch.records.len();
                     let array = |field: &Arc<Field>| match batch.rows.column_by_name(field.name()) {
                         Some(array) => Arc::clone(array),
-                        None if field.name() == FILE_COLUMN => Arc::new(StringArray::new_repeated(name(batch.file), rows)) as ArrayRef,
+                        None if field.name() == FILE_COLUMN => {
+                            Arc::new(StringArray::new_repeated(name(batch.file), rows)) as ArrayRef
+                        }
                         None => Arc::new(batch.records.clone()),
                     };
-                    let (arrays, options) = (self.files.schema.fields().iter().map(array).collect(), RecordBatchOptions::new().with_row_count(Some(rows)));
+                    let (arrays, options) = (
+                        self.files.schema.fields().iter().map(array).collect(),
+                        RecordBatchOptions::new().with_row_count(Some(rows)),
+                    );
                     if !send(RecordBatch::try_new_with_options(self.files.schema(), arrays, &options)?) {
                         break;
                     }
@@ -192,7 +225,8 @@ impl Partition {
                 Event::FileDone(FileSummary { file, rejected, nulled, .. }) => {
                     let counts = [(rejected, "records rejected"), (nulled, "invalid values read as NULL")];
                     let remarks = counts.into_iter().filter(|(count, _)| *count > 0);
-                    lock(&self.files.remarks).extend(remarks.map(|(count, what)| format!("{}: {what}: {count}", name(file))));
+                    lock(&self.files.remarks)
+                        .extend(remarks.map(|(count, what)| format!("{}: {what}: {count}", name(file))));
                 }
                 _ => {}
             }

@@ -25,9 +25,18 @@ pub struct SourceTable {
 
 impl Stage {
     /// Prepares `table` for a source's batches. If it exists, its columns are matched to the schema's by name.
-    pub fn create_source(&mut self, table: &str, source: &str, schema: &Schema, sensitive: &[String]) -> Result<SourceTable> {
+    pub fn create_source(
+        &mut self,
+        table: &str,
+        source: &str,
+        schema: &Schema,
+        sensitive: &[String],
+    ) -> Result<SourceTable> {
         let (key, name) = self.names_of(table)?;
-        let mut table = self.tables.get(&key).map_or(Table { name, is_of_source: true, ..Table::default() }, |table| Table::clone(table));
+        let mut table = self
+            .tables
+            .get(&key)
+            .map_or(Table { name, is_of_source: true, ..Table::default() }, |table| Table::clone(table));
         let mut columns = Vec::new();
         for field in schema.fields() {
             let sensitive = sensitive.iter().any(|name| same_name(name, field.name()));
@@ -66,7 +75,12 @@ impl Stage {
         let place = |name| source.columns.iter().position(|column| column.name == name);
         let origin: Vec<_> = place(FILE_COLUMN).into_iter().chain(place(RECORD_COLUMN)).collect();
         let supplied = |(at, column): (usize, &Column)| {
-            let write = Write { supply: Supply::Input(at), sensitive: column.sensitive, mode: Mode::Load, ..Write::null(table.find(&column.name)?) };
+            let write = Write {
+                supply: Supply::Input(at),
+                sensitive: column.sensitive,
+                mode: Mode::Load,
+                ..Write::null(table.find(&column.name)?)
+            };
             Some(Write { ty: column.ty.clone(), ..write })
         };
         let batch = Batch::new("", self);
@@ -77,7 +91,9 @@ impl Stage {
 
 /// The batch's arrays, each in the Arrow type that the stage holds its column in.
 fn stored_arrays(batch: &RecordBatch, columns: &[Column]) -> Result<Vec<ArrayRef>> {
-    let fits = |(array, column): (&ArrayRef, &Column)| Ok(cast_with_options(array, &column.ty.arrow(), &CastOptions { safe: false, ..Default::default() })?);
+    let fits = |(array, column): (&ArrayRef, &Column)| {
+        Ok(cast_with_options(array, &column.ty.arrow(), &CastOptions { safe: false, ..Default::default() })?)
+    };
     if batch.num_columns() != columns.len() {
         return Err(Error::script("a batch has other columns than its source"));
     }
@@ -99,9 +115,11 @@ impl Table {
         own.sensitive |= column.sensitive;
         if self.is_of_source && own.ty != column.ty {
             let ty = common_type(&[&own.ty, &column.ty].map(|ty: &SqlType| Value::null(ty.clone())));
-            let holds = |from| Conversion::new(from, &ty, None, Mode::Load).is_ok_and(|conversion| conversion.is_lossless());
+            let holds =
+                |from| Conversion::new(from, &ty, None, Mode::Load).is_ok_and(|conversion| conversion.is_lossless());
             if !holds(&own.ty) || !holds(&column.ty) {
-                let message = format!("{}.{} is {} in one layout and {} in another", self.name, own.name, own.ty, column.ty);
+                let message =
+                    format!("{}.{} is {} in one layout and {} in another", self.name, own.name, own.ty, column.ty);
                 return Err(Error::script(message).with_help("declare the table in a step with phase = \"before\""));
             }
             let write = Write { supply: Supply::Input(at), ty: std::mem::replace(&mut own.ty, ty), ..Write::null(at) };

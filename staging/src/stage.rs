@@ -73,7 +73,11 @@ impl Stage {
             engine: Engine::new(options.memory_limit)?,
             warehouse: Arc::new(Warehouse::new(catalog, options.default_schema)),
             keys: options.keys,
-            variables: options.variables.into_iter().map(|(name, value)| (script::variable_key(&name), value)).collect(),
+            variables: options
+                .variables
+                .into_iter()
+                .map(|(name, value)| (script::variable_key(&name), value))
+                .collect(),
             directory: options.directory,
             tables: BTreeMap::new(),
             unread: BTreeSet::new(),
@@ -117,7 +121,8 @@ impl Stage {
     pub async fn with_flag(&mut self, table: &str, column: &str, condition: &str) -> Result<String> {
         let (copy, column) = (format!("#flagged_{}", self.tables.len()), quote_name(column));
         self.tables.insert(copy.clone(), Arc::clone(&self.tables[&self.key_of_existing(table)?]));
-        let text = format!("ALTER TABLE {copy} ADD {column} bit UPDATE {copy} SET {column} = IIF(({condition}\n), 1, 0)");
+        let text =
+            format!("ALTER TABLE {copy} ADD {column} bit UPDATE {copy} SET {column} = IIF(({condition}\n), 1, 0)");
         self.run(&Script::parse(&text).map_err(Error::unplaced)?).await.map_err(Error::unplaced)?;
         Ok(copy)
     }

@@ -65,6 +65,9 @@ pub struct ColumnOrigin {
     /// The field's index in [`Copybook::entries`].
     #[serde(skip)]
     pub entry: usize,
+    /// Whether no message may show its values.
+    #[serde(skip)]
+    pub sensitive: bool,
 }
 
 impl Decoder {
@@ -133,6 +136,10 @@ impl Decoder {
                 data_type: plan.arrow_field(column).data_type().to_string(),
                 storage: item.storage(),
                 entry: entries.partition_point(|&id| id < column.item),
+                sensitive: plan.fields.iter().filter(|field| field.sensitive).any(|field| {
+                    let start = plan.nominal_offset(field);
+                    start < offset + length && offset < start + field.width
+                }),
             }
         };
         plan.frames[RECORD].columns.iter().map(origin).collect()

@@ -4,7 +4,7 @@ mod shifted;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use encoding_rs::Encoding;
 
@@ -17,6 +17,12 @@ pub(crate) const UNMAPPED: char = '\u{FFFD}';
 pub(crate) const NOT_IN_PAGE: Invalid = "a byte is not a character in this code page";
 
 const EBCDIC_TABLES: &str = include_str!("tables/single-byte.txt");
+
+/// The byte of a character in code page 037, by which a mainframe sorts it.
+pub fn cp037_byte(c: char) -> Option<u8> {
+    static PAGE: LazyLock<Option<CodePage>> = LazyLock::new(|| CodePage::ebcdic(37));
+    PAGE.as_ref()?.byte(c)
+}
 
 pub(crate) struct CodePage {
     pub(crate) name: String,

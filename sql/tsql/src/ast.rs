@@ -327,7 +327,15 @@ impl Expr {
     pub fn operands(&self) -> Vec<&Expr> {
         use ExprKind::*;
         match &*self.kind {
-            Null | Default | Number(_) | Text { .. } | Bytes(_) | Variable(_) | Column { .. } | Subquery(_) | Exists(_) => Vec::new(),
+            Null
+            | Default
+            | Number(_)
+            | Text { .. }
+            | Bytes(_)
+            | Variable(_)
+            | Column { .. }
+            | Subquery(_)
+            | Exists(_) => Vec::new(),
             Negate(only) | BitNot(only) | Collate(only, _) | IsNull(only) | Any(only, ..) | Not(only) => vec![only],
             Binary(left, _, right) | Compare(left, _, right) | IsDistinct(left, right) => vec![left, right],
             Cast { value, style, .. } => [value].into_iter().chain(style).collect(),

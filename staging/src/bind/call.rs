@@ -65,7 +65,9 @@ impl Binder<'_> {
                 let exists = system::schemas(self.stage).contains(&schema);
                 Ok(if exists { Value::int(system::id_of(&schema)) } else { Value::null(SqlType::Int) })
             }
-            name if crypto::functions::NAMES.contains(&name) => crypto::functions::call(name, arguments, &self.stage.keys),
+            name if crypto::functions::NAMES.contains(&name) => {
+                crypto::functions::call(name, arguments, &self.stage.keys)
+            }
             name => function::call(name, arguments).unwrap_or_else(|| Err(unknown_function(name))),
         }
     }

@@ -192,7 +192,10 @@ impl Binder<'_> {
         if keys.is_empty() || !values.iter().any(|value| value.expr.any_column_refs()) {
             return values;
         }
-        values.into_iter().map(|value| if value.ty.is_binary() { comparable_bytes(value, keys) } else { value }).collect()
+        values
+            .into_iter()
+            .map(|value| if value.ty.is_binary() { comparable_bytes(value, keys) } else { value })
+            .collect()
     }
 
     fn case(

@@ -21,20 +21,27 @@ use crate::value::{Origin, Value, column};
 
 /// Lets errors about the fields' values name their file and record.
 fn trace_origin(fields: &mut [Field]) {
-    let id = |name| fields.iter().find(|field| same_name(&field.name, name)).and_then(|field| ids_in(&field.value.expr).next());
+    let id = |name| {
+        fields.iter().find(|field| same_name(&field.name, name)).and_then(|field| ids_in(&field.value.expr).next())
+    };
     let origin = id(FILE_COLUMN).zip(id(RECORD_COLUMN)).map(|(file, record)| Origin { file, record });
     fields.iter_mut().for_each(|field| field.value.origin = origin.clone());
 }
 
 fn one_range(selection: Selection, name: Option<&Name>, source: Option<String>, is_aliased: bool) -> Tables {
     let name = name.map(Name::to_string).unwrap_or_default();
-    Tables::new(selection.relation, vec![Range { name, source, is_aliased, fields: selection.fields, bases: selection.bases }])
+    Tables::new(
+        selection.relation,
+        vec![Range { name, source, is_aliased, fields: selection.fields, bases: selection.bases }],
+    )
 }
 
 fn rename(selection: &mut Selection, alias: &Alias) -> Result<()> {
     let (names, columns) = (alias.columns.len(), selection.fields.len());
     if names != 0 && names != columns {
-        return Err(Error::script(format!("{} has {columns} columns, but names {names}", alias.name)).at(alias.name.span));
+        return Err(
+            Error::script(format!("{} has {columns} columns, but names {names}", alias.name)).at(alias.name.span)
+        );
     }
     for (field, name) in selection.fields.iter_mut().zip(&alias.columns) {
         (field.name, field.is_named) = (name.value.clone(), true);
@@ -96,7 +103,9 @@ impl Binder<'_> {
             return Ok((name.table.folded(), selection));
         }
         if name.schema.is_none() && self.expanding == Some(name.table.folded()) {
-            return Err(Error::script("recursive CTEs are not supported").with_help("use a WHILE loop and a #temp table"));
+            return Err(
+                Error::script("recursive CTEs are not supported").with_help("use a WHILE loop and a #temp table")
+            );
         }
         let unknown = || self.stage.unknown_table(name);
         match self.stage.place_of(name)? {
@@ -121,12 +130,19 @@ impl Binder<'_> {
 
     pub fn stored_table(&mut self, key: &str, table: &Arc<Table>) -> Selection {
         let columns: Vec<_> = table.columns.iter().map(|column| self.fresh(&column.name)).collect();
-        let field = |(column, id): (&crate::storage::table::Column, &String)| Field { hidden: column.hidden, ..Field::new(&column.name, column.value(id)) };
+        let field = |(column, id): (&crate::storage::table::Column, &String)| Field {
+            hidden: column.hidden,
+            ..Field::new(&column.name, column.value(id))
+        };
         let mut fields: Vec<_> = table.columns.iter().zip(&columns).map(field).collect();
         trace_origin(&mut fields);
         let row = self.fresh("");
         let scanned = columns.iter().cloned().chain([row.clone()]).collect();
-        let scan = Relation::new(Node::Scan(Scan { provider: table.numbered(), columns: scanned, table: Some(Arc::clone(table)) }));
+        let scan = Relation::new(Node::Scan(Scan {
+            provider: table.numbered(),
+            columns: scanned,
+            table: Some(Arc::clone(table)),
+        }));
         let base = Base { table: key.to_owned(), columns, row, scan: scan.clone() };
         Selection { relation: scan, fields, bases: vec![Some(Arc::new(base))] }
     }
@@ -173,13 +189,24 @@ impl Binder<'_> {
         Ok(selection)
     }
 
-    pub fn join(&mut self, left: Tables, kind: JoinKind, right: Tables, on: Option<&Expr>, outer: Option<&Scope>) -> Result<Tables> {
+    pub fn join(
+        &mut self,
+        left: Tables,
+        kind: JoinKind,
+        right: Tables,
+        on: Option<&Expr>,
+        outer: Option<&Scope>,
+    ) -> Result<Tables> {
         let clashes = |range: &&Range| {
-            let differs_in_schema = |other: &Range| !range.is_aliased && !other.is_aliased && range.source != other.source;
-            !range.name.is_empty() && left.ranges.iter().any(|other| same_name(&other.name, &range.name) && !differs_in_schema(other))
+            let differs_in_schema =
+                |other: &Range| !range.is_aliased && !other.is_aliased && range.source != other.source;
+            !range.name.is_empty()
+                && left.ranges.iter().any(|other| same_name(&other.name, &range.name) && !differs_in_schema(other))
         };
         if let Some(twice) = right.ranges.iter().find(clashes) {
-            return Err(Error::script(format!("FROM has two tables named {}", twice.name)).with_help("give each its own alias"));
+            return Err(
+                Error::script(format!("FROM has two tables named {}", twice.name)).with_help("give each its own alias")
+            );
         }
         let ranges = [left.ranges, right.ranges].concat();
         let mut outer_conditions = [left.outer_conditions, right.outer_conditions].concat();
@@ -219,6 +246,7 @@ impl Binder<'_> {
                 return Ok(value);
             }
         }
-        Err(Error::script("in the condition of an outer join or MERGE, a subquery can use only one side").at(condition.span))
+        Err(Error::script("in the condition of an outer join or MERGE, a subquery can use only one side")
+            .at(condition.span))
     }
 }

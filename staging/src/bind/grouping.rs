@@ -115,7 +115,8 @@ impl Binder<'_> {
         }
         let ungrouped = Arc::clone(&relation.columns);
         let ids = self.columns_for(relation, keys.iter().map(|key| key.expr.clone()));
-        let values: Vec<_> = keys.iter().zip(&ids).map(|(key, id)| Value { origin: None, ..key.with_expr(column(id)) }).collect();
+        let values: Vec<_> =
+            keys.iter().zip(&ids).map(|(key, id)| Value { origin: None, ..key.with_expr(column(id)) }).collect();
         let equality_keys = values.iter().map(Value::equality_key).collect::<Result<Vec<_>>>()?;
         let groups: BTreeSet<_> = self.columns_for(relation, equality_keys).into_iter().collect();
         // Texts that are equal need not be the same. The least stands for them all, so that a rerun picks it too.

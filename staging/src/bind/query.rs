@@ -112,7 +112,12 @@ impl Binder<'_> {
         }
     }
 
-    fn select(&mut self, select: &Select, order_by: &[OrderKey], outer: Option<&Scope>) -> Result<(Selection, Vec<SortExpr>)> {
+    fn select(
+        &mut self,
+        select: &Select,
+        order_by: &[OrderKey],
+        outer: Option<&Scope>,
+    ) -> Result<(Selection, Vec<SortExpr>)> {
         let Tables { relation, ranges, .. } = match &select.from {
             Some(from) => self.tables(from, outer)?,
             None => Tables::new(Relation::unit(), Vec::new()),
@@ -121,8 +126,14 @@ impl Binder<'_> {
         self.filter(&select.filter.as_ref().map(conjuncts).unwrap_or_default(), &mut cx)?;
 
         let mut calls = Vec::new();
-        let items = select.items.iter().filter_map(|item| if let SelectItem::Value { value, .. } = item { Some(value) } else { None });
-        items.chain(&select.having).chain(order_by.iter().map(|key| &key.value)).for_each(|expr| aggregates_in(expr, &mut calls));
+        let items = select
+            .items
+            .iter()
+            .filter_map(|item| if let SelectItem::Value { value, .. } = item { Some(value) } else { None });
+        items
+            .chain(&select.having)
+            .chain(order_by.iter().map(|key| &key.value))
+            .for_each(|expr| aggregates_in(expr, &mut calls));
         let is_grouped = !(calls.is_empty() && select.group_by.is_empty() && select.having.is_none());
         // A group comes from no one record.
         let mut of_groups = if is_grouped { ranges.clone() } else { Vec::new() };
@@ -149,7 +160,9 @@ impl Binder<'_> {
             let grouping = self.distinct(&mut selection)?;
             for (sorted, key) in sorted.iter_mut().zip(order_by) {
                 if let Sorted::Computed(value) = sorted {
-                    **value = grouping.settle(*value.clone(), &selection.relation).map_err(|error| error.at(key.value.span))?;
+                    **value = grouping
+                        .settle(*value.clone(), &selection.relation)
+                        .map_err(|error| error.at(key.value.span))?;
                 }
             }
         }
@@ -165,7 +178,11 @@ impl Binder<'_> {
             SelectItem::Star { qualifier, span } => {
                 let ranges = cx.scope.named(qualifier);
                 if ranges.is_empty() {
-                    let error = if qualifier.is_empty() { Error::script("* needs a FROM clause") } else { cx.scope.unknown_qualifier(qualifier) };
+                    let error = if qualifier.is_empty() {
+                        Error::script("* needs a FROM clause")
+                    } else {
+                        cx.scope.unknown_qualifier(qualifier)
+                    };
                     return Err(error.at(*span));
                 }
                 (ranges.iter().flat_map(|range| &range.fields).filter(|field| !field.hidden).cloned().collect(), *span)
@@ -177,7 +194,8 @@ impl Binder<'_> {
                 (vec![Field { is_named: name.is_some(), ..field }], expr.span)
             }
         };
-        let settle = |field: Field| Ok(Field { value: cx.settle(field.value).map_err(|error| error.at(span))?, ..field });
+        let settle =
+            |field: Field| Ok(Field { value: cx.settle(field.value).map_err(|error| error.at(span))?, ..field });
         fields.into_iter().map(settle).collect()
     }
 
@@ -196,7 +214,9 @@ impl Binder<'_> {
 
     /// The order of a window or an aggregate.
     pub(super) fn sort_keys(&mut self, keys: &[OrderKey], cx: &mut Context) -> Result<Vec<SortExpr>> {
-        keys.iter().filter_map(|key| self.settled(&key.value, cx).and_then(|value| sort_key(&value, key)).transpose()).collect()
+        keys.iter()
+            .filter_map(|key| self.settled(&key.value, cx).and_then(|value| sort_key(&value, key)).transpose())
+            .collect()
     }
 }
 

@@ -23,7 +23,10 @@ type Part = (Relation, Vec<Value>);
 fn unify_parts(parts: &mut [Part]) -> Result<Vec<Value>> {
     let width = parts[0].1.len();
     if let Some((_, other)) = parts.iter().find(|(_, values)| values.len() != width) {
-        return Err(Error::script(format!("these rows differ in their number of columns: {width} and {}", other.len())));
+        return Err(Error::script(format!(
+            "these rows differ in their number of columns: {width} and {}",
+            other.len()
+        )));
     }
     let unify_column = |at: usize| {
         let values = unify(parts.iter().map(|(_, values)| values[at].clone()).collect())?;
@@ -35,7 +38,12 @@ fn unify_parts(parts: &mut [Part]) -> Result<Vec<Value>> {
 }
 
 impl Binder<'_> {
-    pub(super) fn set_operation(&mut self, operator: SetOperator, operands: &[QueryBody], outer: Option<&Scope>) -> Result<Selection> {
+    pub(super) fn set_operation(
+        &mut self,
+        operator: SetOperator,
+        operands: &[QueryBody],
+        outer: Option<&Scope>,
+    ) -> Result<Selection> {
         let operands = operands.iter().map(|operand| self.body(operand, outer)).collect::<Result<Vec<_>>>()?;
         let mut parts: Vec<_> = operands.iter().map(|operand| (operand.relation.clone(), operand.values())).collect();
         let kinds = unify_parts(&mut parts)?;
@@ -46,7 +54,11 @@ impl Binder<'_> {
             _ => (JoinType::Inner, Vec::new()),
         };
         let ids: Vec<_> = fields.iter().map(|field| self.fresh(&field.name)).collect();
-        fields.iter_mut().zip(&kinds).zip(&ids).for_each(|((field, kind), id)| field.value = kind.with_expr(column(id)));
+        fields
+            .iter_mut()
+            .zip(&kinds)
+            .zip(&ids)
+            .for_each(|((field, kind), id)| field.value = kind.with_expr(column(id)));
         let mut selection = Selection::new(union(parts, &ids), fields);
         let key_of = |values: &[Value]| values.iter().map(Value::equality_key).collect::<Result<Vec<_>>>().map(row_key);
         for (other, values) in others {
@@ -69,14 +81,16 @@ impl Binder<'_> {
         let mut parts = Vec::new();
         for row in rows {
             let mut cx = Context::new(Scope::new(&[], outer), Relation::unit());
-            let values = row.iter().enumerate().map(|(at, expr)| bind(self, at, expr, &mut cx)).collect::<Result<_>>()?;
+            let values =
+                row.iter().enumerate().map(|(at, expr)| bind(self, at, expr, &mut cx)).collect::<Result<_>>()?;
             parts.push((cx.relation, values));
         }
         let kinds = unify_parts(&mut parts)?;
         let names = (1..=kinds.len()).map(|place| format!("column{place}"));
         let ids: Vec<_> = names.clone().map(|name| self.fresh(&name)).collect();
         let fields = names.zip(&kinds).zip(&ids).map(|((name, kind), id)| Field::new(name, kind.with_expr(column(id))));
-        let constants = |at: usize| parts.iter().map(|(_, row)| row[at].constant().cloned()).collect::<Option<Vec<_>>>();
+        let constants =
+            |at: usize| parts.iter().map(|(_, row)| row[at].constant().cloned()).collect::<Option<Vec<_>>>();
         let relation = match (0..kinds.len()).map(constants).collect::<Option<Vec<_>>>() {
             Some(columns) => {
                 let arrays = columns.into_iter().map(ScalarValue::iter_to_array).collect::<Result<Vec<_>, _>>()?;
@@ -92,7 +106,9 @@ impl Binder<'_> {
 }
 
 fn union(parts: Vec<Part>, ids: &[Id]) -> Relation {
-    let project = |(relation, values): Part| relation.project(ids.iter().cloned().zip(values.into_iter().map(|value| value.expr)).collect());
+    let project = |(relation, values): Part| {
+        relation.project(ids.iter().cloned().zip(values.into_iter().map(|value| value.expr)).collect())
+    };
     let mut inputs: Vec<_> = parts.into_iter().map(project).collect();
     if inputs.len() == 1 { inputs.remove(0) } else { Relation::new(Node::Union(inputs)) }
 }

@@ -38,7 +38,8 @@ impl Binder<'_> {
     pub fn filter(&mut self, conditions: &[&Expr], cx: &mut Context) -> Result<()> {
         let (nested, plain): (Vec<_>, Vec<_>) = conditions.iter().partition(|condition| has_subquery(condition));
         if !plain.is_empty() {
-            let plain = plain.into_iter().map(|condition| self.settled_condition(condition, cx)).collect::<Result<_>>()?;
+            let plain =
+                plain.into_iter().map(|condition| self.settled_condition(condition, cx)).collect::<Result<_>>()?;
             cx.relation = cx.relation.clone().filter(connect(plain, true)?.expr);
         }
         for condition in nested {
@@ -139,7 +140,13 @@ impl Binder<'_> {
     }
 
     /// True if the comparison holds for some row, false if it fails for all, and otherwise null.
-    pub(super) fn any(&mut self, value: &Expr, comparison: Comparison, query: &Query, cx: &mut Context) -> Result<Value> {
+    pub(super) fn any(
+        &mut self,
+        value: &Expr,
+        comparison: Comparison,
+        query: &Query,
+        cx: &mut Context,
+    ) -> Result<Value> {
         let (mut rows, [own, other]) = self.compared(value, comparison, query, cx)?;
         let key = self.fresh("");
         rows = rows.extend(vec![(key.clone(), other)]);

@@ -56,12 +56,15 @@ fn rows_of(view: &str, full_name: &str, columns: &SchemaRef) -> Vec<Row> {
         "information_schema.tables" => vec![vec![schema.into(), name.into(), "BASE TABLE".into()]],
         "sys.objects" | "sys.tables" => vec![vec![name.into(), id.into(), id_of(schema).into(), "U".into()]],
         "sys.columns" => columns
-            .map(|(field, place)| vec![field.name().as_str().into(), id.into(), place.into(), i32::from(field.is_nullable()).into()])
+            .map(|(field, place)| {
+                vec![field.name().as_str().into(), id.into(), place.into(), i32::from(field.is_nullable()).into()]
+            })
             .collect(),
         _ => columns
             .map(|(field, place)| {
                 let ty = SqlType::of_field(field);
-                let collation = field.metadata().get(COLLATION_KEY).cloned().unwrap_or(Collation::default().to_string());
+                let collation =
+                    field.metadata().get(COLLATION_KEY).cloned().unwrap_or(Collation::default().to_string());
                 vec![
                     schema.into(),
                     name.into(),

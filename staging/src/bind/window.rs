@@ -24,7 +24,16 @@ use crate::plan::relation::{Node, Relation};
 use crate::value::{Value, column};
 
 pub(super) const NAMES: [&str; 10] = [
-    "cume_dist", "dense_rank", "first_value", "lag", "last_value", "lead", "ntile", "percent_rank", "rank", "row_number",
+    "cume_dist",
+    "dense_rank",
+    "first_value",
+    "lag",
+    "last_value",
+    "lead",
+    "ntile",
+    "percent_rank",
+    "rank",
+    "row_number",
 ];
 
 /// Applies a function over the window, and gives the column that will hold its result.
@@ -40,13 +49,15 @@ impl Binder<'_> {
         if call.distinct || name == "string_agg" {
             return Err(Error::script("DISTINCT and STRING_AGG cannot be used with OVER"));
         }
-        let mut settled = |exprs| self.values(exprs, cx)?.into_iter().map(|value| cx.settle(value)).collect::<Result<Vec<_>>>();
+        let mut settled =
+            |exprs| self.values(exprs, cx)?.into_iter().map(|value| cx.settle(value)).collect::<Result<Vec<_>>>();
         let (arguments, partition_by) = (settled(&call.arguments)?, settled(&over.partition_by)?);
         let mut partition_by = partition_by.iter().map(Value::equality_key).collect::<Result<Vec<_>>>()?;
         partition_by.retain(|key| key.as_literal().is_none());
         let mut order_by = self.sort_keys(&over.order_by, cx)?;
         for key in partition_by.iter_mut().chain(order_by.iter_mut().map(|sort| &mut sort.expr)) {
-            let id = known.get(key).cloned().unwrap_or_else(|| self.columns_for(&mut cx.relation, [key.clone()]).remove(0));
+            let id =
+                known.get(key).cloned().unwrap_or_else(|| self.columns_for(&mut cx.relation, [key.clone()]).remove(0));
             known.insert(std::mem::replace(key, column(&id)), id);
         }
         cx.window_keys = Some(known);
@@ -71,7 +82,10 @@ impl Binder<'_> {
             return Err(super::call::unknown_function(&name));
         }
         if slides && ["stdev", "stdevp", "var", "varp"].contains(&name.as_str()) {
-            return Err(Error::script(format!("{} over a frame whose start moves is not supported", name.to_uppercase())));
+            return Err(Error::script(format!(
+                "{} over a frame whose start moves is not supported",
+                name.to_uppercase()
+            )));
         }
         let slides_floats = slides && arguments.iter().any(|argument| argument.ty.is_float());
         aggregate::build(call, arguments, &mut |function, arguments| {
@@ -94,7 +108,11 @@ fn frame_of(frame: Option<Frame>, is_ordered: bool) -> WindowFrame {
     };
     // With no offsets RANGE is GROUPS, which takes keys of any type.
     let units = if frame.rows { WindowFrameUnits::Rows } else { WindowFrameUnits::Groups };
-    WindowFrame::new_bounds(units, bound(frame.start, WindowFrameBound::Preceding), bound(frame.end, WindowFrameBound::Following))
+    WindowFrame::new_bounds(
+        units,
+        bound(frame.start, WindowFrameBound::Preceding),
+        bound(frame.end, WindowFrameBound::Following),
+    )
 }
 
 /// The functions that depend on a row's place.
@@ -130,7 +148,8 @@ fn positional(name: &str, mut arguments: Vec<Value>, apply: &mut Apply) -> Resul
             Value::case(vec![(is_outside, default.clone().convert(&value.ty)?)], shifted)
         }
         _ => {
-            let tiles = arguments.iter().map(|tiles| at_least(1, tiles, "the number of groups")).collect::<Result<_>>()?;
+            let tiles =
+                arguments.iter().map(|tiles| at_least(1, tiles, "the number of groups")).collect::<Result<_>>()?;
             Ok(Value::new(cast(apply(tiles), DataType::Int64), SqlType::BigInt))
         }
     }
@@ -143,8 +162,18 @@ struct FrameSum(VecDeque<Option<f64>>);
 
 impl FrameSum {
     fn function() -> Arc<AggregateUDF> {
-        let (float, new) = (DataType::Float64, Arc::new(|_: datafusion::logical_expr::function::AccumulatorArgs| Ok(Box::new(Self::default()) as _)));
-        Arc::new(create_udaf("frame_sum", vec![float.clone()], float.clone().into(), Volatility::Immutable, new, vec![float].into()))
+        let (float, new) = (
+            DataType::Float64,
+            Arc::new(|_: datafusion::logical_expr::function::AccumulatorArgs| Ok(Box::new(Self::default()) as _)),
+        );
+        Arc::new(create_udaf(
+            "frame_sum",
+            vec![float.clone()],
+            float.clone().into(),
+            Volatility::Immutable,
+            new,
+            vec![float].into(),
+        ))
     }
 }
 

@@ -73,7 +73,10 @@ impl Cipher {
             Zeroizing::new(<[u8; 32]>::from(mac.chain_update(purpose).finalize().into_bytes()))
         };
         let id = derive("nybble key id 1");
-        Self { id: KeyId(std::array::from_fn(|at| id[at])), aead: Aes256GcmSiv::new(&(*derive("nybble encryption 1")).into()) }
+        Self {
+            id: KeyId(std::array::from_fn(|at| id[at])),
+            aead: Aes256GcmSiv::new(&(*derive("nybble encryption 1")).into()),
+        }
     }
 
     /// `random` is used only in the randomized mode.
@@ -92,7 +95,8 @@ impl Cipher {
     /// Decrypts a value that has this header.
     pub fn open(&self, header: Header, value: &[u8]) -> Result<Vec<u8>, Fault> {
         let (aad, rest) = value.split_at(HEADER_SIZE);
-        let parts = if header.mode == Mode::Randomized { rest.split_first_chunk() } else { Some((&[0; NONCE_SIZE], rest)) };
+        let parts =
+            if header.mode == Mode::Randomized { rest.split_first_chunk() } else { Some((&[0; NONCE_SIZE], rest)) };
         let plaintext = parts.and_then(|(nonce, msg)| self.aead.decrypt(&(*nonce).into(), Payload { msg, aad }).ok());
         plaintext.ok_or_else(|| Fault::new("an encrypted value has been changed or cut short"))
     }

@@ -80,14 +80,17 @@ fn decrypt(mut arguments: Vec<Value>, key: Arc<NamedKey>, to_text: bool) -> Resu
     let decrypted = kernel.call(arguments, ty, move |arrays| {
         let open = |row| match &foreign {
             None => open(bytes_at(&arrays[0], row), &key),
-            Some(foreign) => foreign
-                .decrypt(bytes_at(&arrays[0], row), arrays.get(1).map(|iv| bytes_at(iv, row)))
-                .ok_or_else(|| Fault::key(format!("cannot decrypt: {} is the wrong key, or the value is damaged", key.name))),
+            Some(foreign) => {
+                foreign.decrypt(bytes_at(&arrays[0], row), arrays.get(1).map(|iv| bytes_at(iv, row))).ok_or_else(|| {
+                    Fault::key(format!("cannot decrypt: {} is the wrong key, or the value is damaged", key.name))
+                })
+            }
         };
         if !to_text {
             return rows_into::<BinaryArray, _>(arrays, |row| open(row).map(Some));
         }
-        let not_text = |_| Fault::new("a decrypted value is not UTF-8 text").with_help("use decrypt_binary, or check the key");
+        let not_text =
+            |_| Fault::new("a decrypted value is not UTF-8 text").with_help("use decrypt_binary, or check the key");
         rows_into::<StringArray, _>(arrays, |row| String::from_utf8(open(row)?).map(Some).map_err(not_text))
     });
     Ok(Value { sensitive: true, ..decrypted })
@@ -101,7 +104,8 @@ fn open(value: &[u8], key: &NamedKey) -> Result<Vec<u8>, Fault> {
     if header.mode == Mode::Hash {
         return Err(Fault::new("a keyed hash cannot be decrypted"));
     }
-    let wrong_key = || Fault::key(format!("{} is the wrong key: a value needs the key with id {}", key.name, header.key));
+    let wrong_key =
+        || Fault::key(format!("{} is the wrong key: a value needs the key with id {}", key.name, header.key));
     key.cipher_with(header.key).ok_or_else(wrong_key)?.open(header, value)
 }
 
@@ -113,7 +117,8 @@ pub(crate) fn comparable_bytes(value: Value, keys: &Keyring) -> Value {
             Some(Header { mode: Mode::Randomized, .. }) => Err(Fault::key("values from encrypt() cannot be compared")
                 .with_help("use encrypt_deterministic() or keyed_hash() for a column that is joined")),
             Some(Header { key, .. }) if !keys.is_current(key) => {
-                Err(Fault::key(format!("a compared value is encrypted under an old key, with id {key}")).with_help(REKEY_HELP))
+                Err(Fault::key(format!("a compared value is encrypted under an old key, with id {key}"))
+                    .with_help(REKEY_HELP))
             }
             _ => Ok(None),
         })?;
@@ -127,7 +132,9 @@ pub(crate) fn content(value: Value, keys: &Keyring) -> Value {
     Kernel::new("content").call(vec![value], SqlType::VARBINARY_MAX, move |arrays| {
         rows_into::<BinaryArray, _>(arrays, |row| {
             let value = bytes_at(&arrays[0], row);
-            let Some(header) = Header::of(value)?.filter(|header| header.mode == Mode::Randomized) else { return Ok(None) };
+            let Some(header) = Header::of(value)?.filter(|header| header.mode == Mode::Randomized) else {
+                return Ok(None);
+            };
             let Some((_, cipher)) = keys.owner_of(header.key) else { return Ok(None) };
             let digest = Sha256::new().chain_update(header.key.to_string()).chain_update(cipher.open(header, value)?);
             Ok(Some(digest.finalize()))

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::AsArray;
 use datafusion::functions_aggregate::min_max::min_udaf;
-use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::JoinType;
+use datafusion::logical_expr::expr::WindowFunction;
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::Comparison;
 
@@ -70,14 +70,20 @@ impl Stage {
         let target = self.warehouse_table(to).await?;
         for at in (0..table.columns.len()).filter(|&at| table.columns[at].ty.is_binary()).collect::<Vec<_>>() {
             let (name, new) = (table.columns[at].name.clone(), headers_in(&table.chunks, at)?);
-            let (is_key, is_randomized) = (key.iter().any(|key| same_name(key, &name)), new.iter().flatten().any(|header| header.mode == Mode::Randomized));
+            let (is_key, is_randomized) = (
+                key.iter().any(|key| same_name(key, &name)),
+                new.iter().flatten().any(|header| header.mode == Mode::Randomized),
+            );
             if is_key && is_randomized {
                 let message = format!("{}.{name} is a key, and encrypt() never gives the same value twice", table.name);
                 return Err(refusal(message, "use encrypt_deterministic() or keyed_hash()"));
             }
-            if let Some(target) = target.as_ref().filter(|_| new.iter().any(Option::is_some) || (is_key && !new.is_empty())) {
+            if let Some(target) =
+                target.as_ref().filter(|_| new.iter().any(Option::is_some) || (is_key && !new.is_empty()))
+            {
                 let (stored, place) = (self.stored_headers(target, &name).await?, format!("{}.{name}", target.name));
-                let ids = |headers: &Headers| headers.iter().flatten().map(|header| header.key).collect::<BTreeSet<_>>();
+                let ids =
+                    |headers: &Headers| headers.iter().flatten().map(|header| header.key).collect::<BTreeSet<_>>();
                 if let Some(old) = ids(&stored).difference(&ids(&new)).next().filter(|_| !ids(&new).is_empty()) {
                     return Err(refusal(format!("{place} is encrypted under another key, with id {old}"), REKEY_HELP));
                 }
@@ -99,7 +105,8 @@ impl Stage {
         let columns: Vec<_> = stored.provider.schema().fields().iter().map(|field| Column::of_field(field)).collect();
         let mut stale = Vec::new();
         for (at, column) in columns.iter().enumerate() {
-            let is_previous = |header: &Header| !self.keys.is_current(header.key) && self.keys.owner_of(header.key).is_some();
+            let is_previous =
+                |header: &Header| !self.keys.is_current(header.key) && self.keys.owner_of(header.key).is_some();
             if self.stored_headers(&stored, &column.name).await?.iter().flatten().any(is_previous) {
                 stale.push(at);
             }
@@ -109,7 +116,8 @@ impl Stage {
         }
         let batch = Batch::new("", self);
         let rows = Binder::new(self, &batch).provided(Arc::clone(&stored.provider), Strength::Warehouse)?;
-        let output = |(at, value): (usize, Value)| if stale.contains(&at) { rekey(value, &self.keys).expr } else { value.expr };
+        let output =
+            |(at, value): (usize, Value)| if stale.contains(&at) { rekey(value, &self.keys).expr } else { value.expr };
         let outputs = rows.values().into_iter().enumerate().map(output).collect();
         let chunks = self.engine.rows(rows.relation, outputs).await?;
         let changed = stale.iter().map(|&at| columns[at].name.clone()).collect();
@@ -127,21 +135,34 @@ impl Stage {
         let batch = Batch::new("", self);
         let mut binder = Binder::new(self, &batch);
         let mut rows = binder.provided(Arc::clone(&table.provider), Strength::Warehouse)?;
-        let Some(value) = value_named(&rows, name).filter(|value| value.ty.is_binary()) else { return Ok(Headers::new()) };
+        let Some(value) = value_named(&rows, name).filter(|value| value.ty.is_binary()) else {
+            return Ok(Headers::new());
+        };
         let id = binder.fresh("");
-        rows.relation = rows.relation.extend(vec![(id.clone(), header_bytes(value).expr)]).aggregate(vec![id.clone()], Vec::new(), false);
+        rows.relation = rows.relation.extend(vec![(id.clone(), header_bytes(value).expr)]).aggregate(
+            vec![id.clone()],
+            Vec::new(),
+            false,
+        );
         headers_in(&self.engine.rows(rows.relation, vec![column(&id)]).await?, 0)
     }
 
     /// Gives the rows that agree in key and plaintext one ciphertext: the warehouse's, if it has one.
-    async fn reuse_ciphertexts(&self, table: &Arc<Table>, at: usize, target: Option<&WarehouseTable>, key: &[String]) -> Result<Table> {
+    async fn reuse_ciphertexts(
+        &self,
+        table: &Arc<Table>,
+        at: usize,
+        target: Option<&WarehouseTable>,
+        key: &[String],
+    ) -> Result<Table> {
         let batch = Batch::new("", self);
         let mut binder = Binder::new(self, &batch);
         let (name, new) = (&table.columns[at].name, binder.stored_table("", table));
         let (mut relation, own) = (new.relation.clone(), new.fields[at].value.clone());
         let own_content = binder.stored(&mut relation, &content(own.clone(), &self.keys));
         let keys: Vec<_> = key.iter().filter_map(|key| Some((key, value_named(&new, key)?))).collect();
-        let old = target.map(|target| binder.provided(Arc::clone(&target.provider), Strength::Warehouse)).transpose()?;
+        let old =
+            target.map(|target| binder.provided(Arc::clone(&target.provider), Strength::Warehouse)).transpose()?;
         let valid_to = old.as_ref().and_then(|old| value_named(old, "valid_to"));
 
         let mut choices = vec![own.clone()];
@@ -149,13 +170,18 @@ impl Stage {
         if old.is_none() || valid_to.is_some() {
             let (mut first, id) = (WindowFunction::new(min_udaf(), vec![own.expr.clone()]), binder.fresh(""));
             let parts = keys.iter().map(|(_, value)| value).chain([&own_content]);
-            first.params.partition_by = parts.map(|part| Ok(binder.stored(&mut relation, &part.with_expr(part.equality_key()?)).expr)).collect::<Result<_>>()?;
+            first.params.partition_by = parts
+                .map(|part| Ok(binder.stored(&mut relation, &part.with_expr(part.equality_key()?)).expr))
+                .collect::<Result<_>>()?;
             relation = Relation::new(Node::Window(relation, id.clone(), Box::new(first)));
             choices[0] = own.with_expr(column(&id));
         }
         if let Some(old) = old
             && let Some(stored) = value_named(&old, name).filter(|stored| stored.ty.is_binary())
-            && let Some(pairs) = keys.iter().map(|(key, value)| Some((value.clone(), value_named(&old, key)?))).collect::<Option<Vec<_>>>()
+            && let Some(pairs) = keys
+                .iter()
+                .map(|(key, value)| Some((value.clone(), value_named(&old, key)?)))
+                .collect::<Option<Vec<_>>>()
         {
             let mut same = own_content.expr.clone().eq(content(stored.clone(), &self.keys).expr);
             for (new, old) in pairs {
@@ -174,7 +200,8 @@ impl Stage {
         let chosen = self.engine.rows(relation.filter(own_content.expr.is_not_null()), outputs).await?;
         let mut pairings = pairings(&chosen, |_, _| true)?;
         pairings.dedup_by_key(|(row, _)| *row);
-        let (mut table, write) = (Table::clone(table), Write { supply: Supply::Input(1), ty: SqlType::VARBINARY_MAX, ..Write::null(at) });
+        let (mut table, write) =
+            (Table::clone(table), Write { supply: Supply::Input(1), ty: SqlType::VARBINARY_MAX, ..Write::null(at) });
         table.update(&[write], &chosen, &pairings, &[], &self.engine.budget)?;
         Ok(table)
     }

@@ -49,7 +49,8 @@ pub(super) fn extreme(arguments: Vec<Value>, wanted: Ordering) -> Result<Value> 
     let result = Value::derived(arguments[0].expr.clone(), arguments[0].ty.clone(), &arguments);
     let rules = result.ty.is_text().then(|| result.rules()).transpose()?;
     Ok(Kernel::new(format!("{wanted:?} {rules:?}")).call(arguments, result.ty, move |arrays| {
-        let keys: Vec<_> = arrays.iter().map(|a| rules.map_or(a.clone(), |rules| rules.order_keys(a, |_, _| ()))).collect();
+        let keys: Vec<_> =
+            arrays.iter().map(|a| rules.map_or(a.clone(), |rules| rules.order_keys(a, |_, _| ()))).collect();
         let mut best: Vec<_> = (0..arrays[0].len()).map(|row| (0, row)).collect();
         for (candidate, key) in keys.iter().enumerate().skip(1) {
             let against = keys[..candidate].iter().map(|other| make_comparator(key, other, Default::default()));

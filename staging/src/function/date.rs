@@ -131,7 +131,9 @@ pub(super) fn dateadd(mut arguments: Vec<Value>) -> Result<Value> {
     let (ty, count) = (date.ty.clone(), arguments.remove(0).convert(&SqlType::BigInt)?);
     Ok(map_instants(format!("dateadd {part:?}"), vec![date, count], ty, move |instant, count| {
         let unit = match part {
-            Part::Months(months) => return add_months(to_calendar(instant), count.checked_mul(months)?).map(from_calendar),
+            Part::Months(months) => {
+                return add_months(to_calendar(instant), count.checked_mul(months)?).map(from_calendar);
+            }
             Part::Week | Part::IsoWeek => 7 * DAY,
             Part::Clock(unit) => unit,
             _ => DAY,
@@ -149,7 +151,8 @@ pub(super) fn datetrunc(mut arguments: Vec<Value>) -> Result<Value> {
         let ordinal = part.ordinal(instant);
         Some(match part {
             Part::Months(months) => {
-                let first = NaiveDate::from_ymd_opt((ordinal * months / 12) as i32, (ordinal * months % 12) as u32 + 1, 1)?;
+                let first =
+                    NaiveDate::from_ymd_opt((ordinal * months / 12) as i32, (ordinal * months % 12) as u32 + 1, 1)?;
                 from_calendar(first.and_time(NaiveTime::MIN))
             }
             Part::Week => (ordinal * 7 - 4) * DAY,
@@ -174,10 +177,11 @@ pub(super) fn datediff(mut arguments: Vec<Value>, ty: SqlType) -> Result<Value> 
     let dates = arguments.into_iter().map(|date| temporal(date, SqlType::DateTime2(7))).collect::<Result<_>>()?;
     Ok(Kernel::new(format!("datediff {part:?}")).call(dates, ty.clone(), move |a| {
         let (starts, ends, range) = (instants(&a[0]), instants(&a[1]), exact_range(&ty));
-        let results = each_row(a, |row| match i128::from(part.ordinal(ends[row])) - i128::from(part.ordinal(starts[row])) {
-            count if range.contains(&count) => Ok(Some(count)),
-            count => Err(overflow(&ty).of(count).with_help("use DATEDIFF_BIG")),
-        })?;
+        let results =
+            each_row(a, |row| match i128::from(part.ordinal(ends[row])) - i128::from(part.ordinal(starts[row])) {
+                count if range.contains(&count) => Ok(Some(count)),
+                count => Err(overflow(&ty).of(count).with_help("use DATEDIFF_BIG")),
+            })?;
         Ok(exact_array(results, &ty))
     }))
 }

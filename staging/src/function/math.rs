@@ -59,10 +59,17 @@ pub(super) fn sign(mut arguments: Vec<Value>) -> Result<Value> {
 /// CEILING and FLOOR.
 pub(super) fn whole(mut arguments: Vec<Value>, up: bool) -> Result<Value> {
     let value = number(arguments.remove(0))?;
-    let ty = if let SqlType::Decimal(precision, _) = value.ty { SqlType::Decimal(precision, 0) } else { value.ty.clone() };
+    let ty =
+        if let SqlType::Decimal(precision, _) = value.ty { SqlType::Decimal(precision, 0) } else { value.ty.clone() };
     let (one, result_one) = (power_of_ten(scale_of(&value.ty)), power_of_ten(scale_of(&ty)));
     let exact = move |v: i128, _| Some(if up { -(-v).div_euclid(one) } else { v.div_euclid(one) } * result_one);
-    Ok(map(if up { "ceiling" } else { "floor" }, vec![value], ty, exact, move |v, _| if up { v.ceil() } else { v.floor() }))
+    Ok(map(
+        if up { "ceiling" } else { "floor" },
+        vec![value],
+        ty,
+        exact,
+        move |v, _| if up { v.ceil() } else { v.floor() },
+    ))
 }
 
 /// Rounds half away from zero, or with a third argument cuts short. The type stays as it is.

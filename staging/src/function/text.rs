@@ -24,7 +24,11 @@ struct Allowance(usize);
 impl Allowance {
     fn take(&mut self, bytes: usize) -> Result<(), Fault> {
         self.0 = self.0.saturating_add(bytes);
-        if self.0 > MOST_BYTES { Err(Fault::new("the result is over 1 GB of text for one batch of rows")) } else { Ok(()) }
+        if self.0 > MOST_BYTES {
+            Err(Fault::new("the result is over 1 GB of text for one batch of rows"))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -55,7 +59,11 @@ fn split(text: &str, count: i64) -> (&str, &str) {
 
 fn length_at(array: &ArrayRef, row: usize) -> Result<i64, Fault> {
     let length = integer_at(array, row);
-    if length < 0 { Err(Fault::new("LEFT, RIGHT and SUBSTRING take no negative length").of(length)) } else { Ok(length) }
+    if length < 0 {
+        Err(Fault::new("LEFT, RIGHT and SUBSTRING take no negative length").of(length))
+    } else {
+        Ok(length)
+    }
 }
 
 /// The byte range of the first match of `needle`, which is not empty.
@@ -114,13 +122,17 @@ pub(super) fn substring(mut arguments: Vec<Value>) -> Result<Value> {
         Ok::<_, Fault>((skipped.max(0), length_at(&a[2], row)?.saturating_add(skipped.min(0)).max(0)))
     };
     if arguments[0].ty.is_binary() {
-        return Ok(Kernel::new("substring").partial(true).call(arguments, SqlType::Binary(varying(size, false)), move |a| {
-            rows_into::<BinaryArray, _>(a, |row| {
-                let (skipped, count) = range(a, row)?;
-                let rest = bytes_at(&a[0], row).get(skipped as usize..).unwrap_or_default();
-                Ok(Some(&rest[..rest.len().min(count as usize)]))
-            })
-        }));
+        return Ok(Kernel::new("substring").partial(true).call(
+            arguments,
+            SqlType::Binary(varying(size, false)),
+            move |a| {
+                rows_into::<BinaryArray, _>(a, |row| {
+                    let (skipped, count) = range(a, row)?;
+                    let rest = bytes_at(&a[0], row).get(skipped as usize..).unwrap_or_default();
+                    Ok(Some(&rest[..rest.len().min(count as usize)]))
+                })
+            },
+        ));
     }
     let ty = text_type(&arguments, size);
     Ok(Kernel::new("substring").partial(true).call(arguments, ty, move |a| {
@@ -232,7 +244,8 @@ pub(super) fn trim(arguments: Vec<Value>, left: bool, right: bool) -> Result<Val
 fn map_text(name: &str, arguments: Vec<Value>, map: impl Fn(&str) -> String + Send + Sync + 'static) -> Result<Value> {
     let arguments = converted(arguments, &[Text])?;
     let ty = text_type(&arguments, size_of(&arguments[0]));
-    Ok(Kernel::new(name).call(arguments, ty, move |a| rows_into::<StringArray, _>(a, |row| Ok(Some(map(text_at(&a[0], row)))))))
+    Ok(Kernel::new(name)
+        .call(arguments, ty, move |a| rows_into::<StringArray, _>(a, |row| Ok(Some(map(text_at(&a[0], row)))))))
 }
 
 /// UPPER and LOWER, which never change the length: `ß` stays as it is.
@@ -270,12 +283,16 @@ pub(super) fn concat(arguments: Vec<Value>) -> Result<Value> {
 
 /// ASCII and UNICODE.
 pub(super) fn code_of(arguments: Vec<Value>, unicode: bool) -> Result<Value> {
-    Ok(Kernel::new(if unicode { "unicode" } else { "ascii" }).call(converted(arguments, &[Text])?, SqlType::Int, move |a| {
-        rows_into::<Int32Array, _>(a, |row| match split(text_at(&a[0], row), 1).0 {
-            first if unicode => Ok(first.chars().next().map(|c| c as i32)),
-            first => Ok(stored_bytes(first, false)?.first().map(|&byte| byte.into())),
-        })
-    }))
+    Ok(Kernel::new(if unicode { "unicode" } else { "ascii" }).call(
+        converted(arguments, &[Text])?,
+        SqlType::Int,
+        move |a| {
+            rows_into::<Int32Array, _>(a, |row| match split(text_at(&a[0], row), 1).0 {
+                first if unicode => Ok(first.chars().next().map(|c| c as i32)),
+                first => Ok(stored_bytes(first, false)?.first().map(|&byte| byte.into())),
+            })
+        },
+    ))
 }
 
 /// CHAR and NCHAR.

@@ -29,8 +29,16 @@ const LEAST_QUERY_MEMORY: usize = 16 << 20;
 /// change what a null or an error comes to.
 fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     const RULES: [&str; 10] = [
-        "extract_equijoin_predicate", "eliminate_duplicated_expr", "eliminate_filter", "eliminate_cross_join", "eliminate_limit",
-        "push_down_limit", "push_down_filter", "single_distinct_aggregation_to_group_by", "common_sub_expression_eliminate", "optimize_projections",
+        "extract_equijoin_predicate",
+        "eliminate_duplicated_expr",
+        "eliminate_filter",
+        "eliminate_cross_join",
+        "eliminate_limit",
+        "push_down_limit",
+        "push_down_filter",
+        "single_distinct_aggregation_to_group_by",
+        "common_sub_expression_eliminate",
+        "optimize_projections",
     ];
     Optimizer::new().rules.into_iter().filter(|rule| RULES.contains(&rule.name())).collect()
 }
@@ -116,7 +124,10 @@ impl Engine {
         }
         partitions.sort_by_key(|(partition, _)| *partition);
         let mut all = Chunks::default();
-        partitions.into_iter().flat_map(|(_, chunks)| chunks.0).try_for_each(|chunk| all.push_chunk(chunk, &self.budget))?;
+        partitions
+            .into_iter()
+            .flat_map(|(_, chunks)| chunks.0)
+            .try_for_each(|chunk| all.push_chunk(chunk, &self.budget))?;
         Ok(all)
     }
 }

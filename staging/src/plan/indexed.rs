@@ -25,13 +25,20 @@ fn indexed_table(relation: &Relation) -> Option<(&Scan, &Arc<Table>)> {
 }
 
 /// What the conditions equate with each of the index's keys, if they do so with something `usable`.
-fn probes<'a>(scan: &Scan, table: &Table, index: &Index, conditions: &[&'a Expr], usable: impl Fn(&Expr) -> bool) -> Option<Vec<&'a Expr>> {
+fn probes<'a>(
+    scan: &Scan,
+    table: &Table,
+    index: &Index,
+    conditions: &[&'a Expr],
+    usable: impl Fn(&Expr) -> bool,
+) -> Option<Vec<&'a Expr>> {
     let probe = |&at: &usize| {
         let key = table.columns[at].value(&scan.columns[at]).equality_key().ok()?;
         conditions.iter().find_map(|condition| match condition {
-            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) => {
-                [(left, right), (right, left)].into_iter().find(|(own, other)| ***own == key && usable(other)).map(|(_, other)| &**other)
-            }
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) => [(left, right), (right, left)]
+                .into_iter()
+                .find(|(own, other)| ***own == key && usable(other))
+                .map(|(_, other)| &**other),
             _ => None,
         })
     };
@@ -48,7 +55,9 @@ impl Lowering<'_> {
         let Some((scan, table)) = indexed_table(input) else { return Ok(None) };
         let conditions = split_conjunction(condition);
         for index in &table.indexes {
-            let Some(probes) = probes(scan, table, index, &conditions, |probe| probe.as_literal().is_some()) else { continue };
+            let Some(probes) = probes(scan, table, index, &conditions, |probe| probe.as_literal().is_some()) else {
+                continue;
+            };
             let keys = probes.iter().filter_map(|probe| probe.as_literal()).map(|key| key.to_array());
             let key = fingerprints(&keys.collect::<Result<Vec<_>, _>>()?)?[0];
             let rows: Vec<_> = table.entries(index, &self.engine.budget)?.rows(&key).collect();
@@ -56,18 +65,28 @@ impl Lowering<'_> {
             if rows.len() > 1000 {
                 continue;
             }
-            let taken = |(at, column): (usize, &crate::storage::table::Column)| table.chunks.take(at, rows.iter().copied(), &column.ty.arrow());
+            let taken = |(at, column): (usize, &crate::storage::table::Column)| {
+                table.chunks.take(at, rows.iter().copied(), &column.ty.arrow())
+            };
             let mut arrays = table.columns.iter().enumerate().map(taken).collect::<Result<Vec<_>>>()?;
             arrays.push(Arc::new(Int64Array::from_iter_values(rows.iter().map(|&row| row as i64))));
             let mut chunks = Chunks::default();
             chunks.push(&arrays, rows.len(), &self.engine.budget)?;
-            return self.scan(Arc::new(ChunkProvider { schema: scan.provider.schema(), chunks }), &scan.columns).map(Some);
+            return self
+                .scan(Arc::new(ChunkProvider { schema: scan.provider.schema(), chunks }), &scan.columns)
+                .map(Some);
         }
         Ok(None)
     }
 
     /// A join on a unique key as a look-up in its index, so that no statement builds that hash table again.
-    pub(super) fn indexed_join(&mut self, left: &Plan, kind: JoinType, right: &Relation, on: Option<&Expr>) -> Result<Option<Plan>> {
+    pub(super) fn indexed_join(
+        &mut self,
+        left: &Plan,
+        kind: JoinType,
+        right: &Relation,
+        on: Option<&Expr>,
+    ) -> Result<Option<Plan>> {
         let (Some((scan, table)), Some(on)) = (indexed_table(right), on) else { return Ok(None) };
         let conditions = split_conjunction(on);
         let from_left = |probe: &Expr| !probe.is_volatile() && ids_in(probe).all(|id| !right.columns.contains(&id));
@@ -82,14 +101,18 @@ impl Lowering<'_> {
         let probes = probes.into_iter().map(|probe| Value::new(probe.clone(), SqlType::Null)).collect();
         let row = Kernel::new(format!("find {row_id}")).call(probes, SqlType::BigInt, move |keys| {
             let fingerprints = fingerprints(keys).map_err(as_fault)?;
-            rows_into::<Int64Array, _>(keys, |at| Ok(entries.get().and_then(|e| e.first(&fingerprints[at])).map(|row| row as i64)))
+            rows_into::<Int64Array, _>(keys, |at| {
+                Ok(entries.get().and_then(|e| e.first(&fingerprints[at])).map(|row| row as i64))
+            })
         });
         let plan = extend(left.clone(), &[(row_id.clone(), row.expr)])?;
         let wanted = (0..table.columns.len()).filter(|&at| self.used.contains(&scan.columns[at]));
         let fetched: Vec<_> = wanted.map(|at| (scan.columns[at].clone(), fetch(table, at, row_id))).collect();
         Ok(Some(match kind {
             JoinType::Left => extend(plan, &fetched)?,
-            _ if conditions.len() == index.columns.len() => extend(plan.filter(column(row_id).is_not_null())?, &fetched)?,
+            _ if conditions.len() == index.columns.len() => {
+                extend(plan.filter(column(row_id).is_not_null())?, &fetched)?
+            }
             _ => extend(plan.filter(column(row_id).is_not_null())?, &fetched)?.filter(on.clone())?,
         }))
     }

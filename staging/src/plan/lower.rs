@@ -13,7 +13,9 @@ use datafusion::common::Column;
 use datafusion::datasource::provider_as_source;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, LogicalPlanBuilder, SortExpr, Union, WindowFrame, cast, lit};
+use datafusion::logical_expr::{
+    Expr, JoinType, LogicalPlan, LogicalPlanBuilder, SortExpr, Union, WindowFrame, cast, lit,
+};
 
 use super::engine::Engine;
 use super::relation::{Named, Node, Relation};
@@ -29,7 +31,8 @@ const MOST_HEIGHT: usize = 400;
 const MOST_NODES: usize = 20_000;
 
 fn too_large() -> Error {
-    Error::script("this statement has too many joins, subqueries and windows").with_help("put some of the rows in a #temp table first")
+    Error::script("this statement has too many joins, subqueries and windows")
+        .with_help("put some of the rows in a #temp table first")
 }
 
 /// The distinct values of the columns that a relation has free.
@@ -47,7 +50,8 @@ pub(super) struct Lowering<'a> {
 
 /// The plan that gives `outputs` for each row of the relation.
 pub(super) fn lower(relation: Relation, outputs: Vec<Expr>, engine: &Engine) -> Result<LogicalPlan> {
-    let relation = relation.project(outputs.into_iter().enumerate().map(|(at, expr)| (format!("#out{at}"), expr)).collect());
+    let relation =
+        relation.project(outputs.into_iter().enumerate().map(|(at, expr)| (format!("#out{at}"), expr)).collect());
     if relation.height > MOST_HEIGHT || relation.size > MOST_NODES {
         return Err(too_large());
     }
@@ -112,10 +116,14 @@ impl Lowering<'_> {
                 let named: Vec<_> = named.iter().filter(|(id, _)| self.used.contains(id)).cloned().collect();
                 extend(self.lower(input, domain)?, &named)?
             }
-            Node::Project(input, named) => self.lower(input, domain)?.project(aliased(named).chain(references(carried)))?,
+            Node::Project(input, named) => {
+                self.lower(input, domain)?.project(aliased(named).chain(references(carried)))?
+            }
             Node::Join { kind, left, right, on } => self.join(left, *kind, right, on.clone(), domain)?,
             Node::Aggregate { input, groups, aggregates, always_a_row } => {
-                let grouped = self.lower(input, domain)?.aggregate(references(groups).chain(references(carried)), aliased(aggregates))?;
+                let grouped = self
+                    .lower(input, domain)?
+                    .aggregate(references(groups).chain(references(carried)), aliased(aggregates))?;
                 match domain.filter(|_| *always_a_row && groups.is_empty()) {
                     Some(domain) => self.join_back(domain.plan.clone(), JoinType::Left, grouped, carried, None)?,
                     None => grouped,
@@ -140,12 +148,20 @@ impl Lowering<'_> {
     pub fn scan(&mut self, provider: Arc<dyn TableProvider>, columns: &[Id]) -> Result<Plan> {
         let (name, schema) = (format!("t{}", self.fresh().replace('#', "_")), provider.schema());
         let wanted: Vec<_> = (0..columns.len()).filter(|&at| self.used.contains(&columns[at])).collect();
-        let renamed = |&at: &usize| Expr::Column(Column::new(Some(name.as_str()), schema.field(at).name())).alias(&columns[at]);
+        let renamed =
+            |&at: &usize| Expr::Column(Column::new(Some(name.as_str()), schema.field(at).name())).alias(&columns[at]);
         let renamed: Vec<_> = wanted.iter().map(renamed).collect();
         Ok(Plan::scan(name.as_str(), provider_as_source(provider), Some(wanted))?.project(renamed)?)
     }
 
-    fn slice(&mut self, input: Plan, order: &[SortExpr], skip: usize, fetch: Option<usize>, carried: &[Id]) -> Result<Plan> {
+    fn slice(
+        &mut self,
+        input: Plan,
+        order: &[SortExpr],
+        skip: usize,
+        fetch: Option<usize>,
+        carried: &[Id],
+    ) -> Result<Plan> {
         if carried.is_empty() {
             let sorted = if order.is_empty() { input } else { input.sort(order.to_vec())? };
             return Ok(if skip == 0 && fetch.is_none() { sorted } else { sorted.limit(skip, fetch)? });
@@ -160,7 +176,14 @@ impl Lowering<'_> {
         Ok(input.window([Expr::from(numbering).alias(&id)])?.filter(kept)?)
     }
 
-    fn join(&mut self, left: &Relation, kind: JoinType, right: &Relation, on: Option<Expr>, domain: Option<&Domain>) -> Result<Plan> {
+    fn join(
+        &mut self,
+        left: &Relation,
+        kind: JoinType,
+        right: &Relation,
+        on: Option<Expr>,
+        domain: Option<&Domain>,
+    ) -> Result<Plan> {
         if kind == JoinType::Full && domain.is_some() {
             return Err(Error::script("a FULL JOIN that refers to an outer query is not supported"));
         }
@@ -172,7 +195,11 @@ impl Lowering<'_> {
             let is_one_row = matches!(&*right.node, Node::Aggregate { groups, .. } if groups.is_empty());
             let right = self.lower(right, None)?;
             // A cross join holds its left side in memory.
-            return if is_one_row && on.is_none() { join(right, JoinType::Inner, left_plan, None) } else { join(left_plan, kind, right, on) };
+            return if is_one_row && on.is_none() {
+                join(right, JoinType::Inner, left_plan, None)
+            } else {
+                join(left_plan, kind, right, on)
+            };
         }
         let columns: Vec<Id> = right.free.iter().cloned().collect();
         let supplier = supplier_of(left, &right.free);

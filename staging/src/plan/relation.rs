@@ -24,12 +24,27 @@ pub(crate) enum Node {
     Extend(Relation, Vec<Named>),
     /// Replaces the columns.
     Project(Relation, Vec<Named>),
-    Join { kind: JoinType, left: Relation, right: Relation, on: Option<Expr> },
+    Join {
+        kind: JoinType,
+        left: Relation,
+        right: Relation,
+        on: Option<Expr>,
+    },
     /// With no groups it has one row, except that it may have none for no input unless `always_a_row`.
-    Aggregate { input: Relation, groups: Vec<Id>, aggregates: Vec<Named>, always_a_row: bool },
+    Aggregate {
+        input: Relation,
+        groups: Vec<Id>,
+        aggregates: Vec<Named>,
+        always_a_row: bool,
+    },
     Window(Relation, Id, Box<WindowFunction>),
     /// Sorts, and keeps a range of the rows.
-    Slice { input: Relation, order: Vec<SortExpr>, skip: usize, fetch: Option<usize> },
+    Slice {
+        input: Relation,
+        order: Vec<SortExpr>,
+        skip: usize,
+        fetch: Option<usize>,
+    },
     /// Of relations with the same columns.
     Union(Vec<Relation>),
 }
@@ -62,7 +77,9 @@ impl Node {
     pub fn inputs(&self) -> Vec<&Relation> {
         match self {
             Self::Unit | Self::Scan(_) => Vec::new(),
-            Self::Filter(input, _) | Self::Extend(input, _) | Self::Project(input, _) | Self::Window(input, ..) => vec![input],
+            Self::Filter(input, _) | Self::Extend(input, _) | Self::Project(input, _) | Self::Window(input, ..) => {
+                vec![input]
+            }
             Self::Aggregate { input, .. } | Self::Slice { input, .. } => vec![input],
             Self::Join { left, right, .. } => vec![left, right],
             Self::Union(inputs) => inputs.iter().collect(),
@@ -105,7 +122,9 @@ impl Relation {
             Node::Join { kind: JoinType::Inner | JoinType::Left | JoinType::Full, left, right, .. } => {
                 with(left, right.columns.iter().cloned().collect())
             }
-            Node::Aggregate { groups, aggregates, .. } => Arc::new(groups.iter().cloned().chain(ids(aggregates)).collect()),
+            Node::Aggregate { groups, aggregates, .. } => {
+                Arc::new(groups.iter().cloned().chain(ids(aggregates)).collect())
+            }
             Node::Window(input, id, _) => with(input, vec![id.clone()]),
             _ => Arc::clone(&inputs[0].columns),
         };
@@ -117,7 +136,8 @@ impl Relation {
             Node::Join { right, .. } => right.free.is_empty(),
             _ => true,
         };
-        let repeatable = is_plain && inputs.iter().all(|i| i.repeatable) && !node.exprs().iter().any(|e| e.is_volatile());
+        let repeatable =
+            is_plain && inputs.iter().all(|i| i.repeatable) && !node.exprs().iter().any(|e| e.is_volatile());
         let height = 1 + inputs.iter().map(|input| input.height).max().unwrap_or(0);
         let size = inputs.iter().fold(1, |size: usize, input| size.saturating_add(input.size));
         Self { node: Arc::new(node), columns, free, repeatable, height, size }

@@ -46,7 +46,9 @@ impl TableProvider for Spool {
         _: &[Expr],
         _: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let run = || async { self.engine.collect(&self.plan).await.map(|chunks| ChunkProvider { schema: self.schema(), chunks }) };
+        let run = || async {
+            self.engine.collect(&self.plan).await.map(|chunks| ChunkProvider { schema: self.schema(), chunks })
+        };
         self.rows.get_or_try_init(run).await?.scan(session, projection, &[], None).await
     }
 }

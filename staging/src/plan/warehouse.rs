@@ -75,7 +75,8 @@ impl Warehouse {
             && let Some(schema) = self.catalog.schema(&schema)
             && let Some(provider) = schema.table(&table).await?
         {
-            let table = WarehouseTable { name: name.to_owned(), provider, reads: Mutex::default(), kept: OnceLock::new() };
+            let table =
+                WarehouseTable { name: name.to_owned(), provider, reads: Mutex::default(), kept: OnceLock::new() };
             lock(&self.opened).insert(name.to_owned(), Arc::new(table));
         }
         Ok(())
@@ -92,7 +93,8 @@ impl WarehouseTable {
         if !engine.rehearsing && self.kept.get().is_none() {
             let reads = lock(&self.reads);
             let columns: Vec<_> = reads.iter().flatten().copied().collect::<BTreeSet<_>>().into_iter().collect();
-            let scan = LogicalPlanBuilder::scan("kept", provider_as_source(self.provider.clone()), Some(columns.clone()))?;
+            let scan =
+                LogicalPlanBuilder::scan("kept", provider_as_source(self.provider.clone()), Some(columns.clone()))?;
             let kept = (columns, Spool::new(scan.build()?, engine.clone()));
             self.kept.get_or_init(|| (reads.len() > 1).then_some(kept));
         }
@@ -132,7 +134,8 @@ impl TableProvider for Reader {
             return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema(), projection)?)));
         }
         if let Some(Some((columns, spool))) = self.table.kept.get()
-            && let Some(places) = wanted.iter().map(|column| columns.binary_search(column).ok()).collect::<Option<Vec<_>>>()
+            && let Some(places) =
+                wanted.iter().map(|column| columns.binary_search(column).ok()).collect::<Option<Vec<_>>>()
         {
             return spool.scan(session, Some(&places), &[], limit).await;
         }

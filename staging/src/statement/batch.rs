@@ -100,13 +100,18 @@ impl<'a> Batch<'a> {
 /// Text from the command line in a variable's declared type. Nothing of it may be cut off.
 fn passed_value(text: &str, ty: &SqlType) -> Result<Value> {
     let conversion = Conversion::new(&SqlType::VARCHAR_MAX, ty, None, Mode::Load)?;
-    let array = conversion.apply(&ScalarValue::from(text).to_array()?).map_err(|fault| Error::script(fault.report(false, None)))?;
+    let array = conversion
+        .apply(&ScalarValue::from(text).to_array()?)
+        .map_err(|fault| Error::script(fault.report(false, None)))?;
     Ok(Value::new(lit(ScalarValue::try_from_array(&array, 0)?), ty.clone()))
 }
 
 impl Run<'_> {
     /// The value of an expression that is outside any query.
-    pub(super) async fn evaluate(&mut self, bind: impl FnOnce(&mut Binder, &mut Context) -> Result<Value>) -> Result<Variable> {
+    pub(super) async fn evaluate(
+        &mut self,
+        bind: impl FnOnce(&mut Binder, &mut Context) -> Result<Value>,
+    ) -> Result<Variable> {
         let (mut binder, mut cx) = (self.binder(), Context::empty());
         let value = bind(&mut binder, &mut cx)?;
         let inputs = binder.inputs;
@@ -114,7 +119,12 @@ impl Run<'_> {
     }
 
     /// The values in the relation's last row, or nulls, and how many rows it has. A rehearsal finds out what it can.
-    async fn last_row(&mut self, relation: Relation, values: Vec<Value>, inputs: Inputs) -> Result<(Vec<Variable>, u64)> {
+    async fn last_row(
+        &mut self,
+        relation: Relation,
+        values: Vec<Value>,
+        inputs: Inputs,
+    ) -> Result<(Vec<Variable>, u64)> {
         let is_rehearsal = self.stage.engine.rehearsing;
         let mut is_unknown = is_rehearsal && inputs.needs_rows;
         let engine = Engine { rehearsing: is_unknown, ..self.stage.engine.clone() };
@@ -136,7 +146,8 @@ impl Run<'_> {
         };
         let fed_by = self.consume(inputs).fed_by;
         let variable = |(at, value): (usize, Value)| {
-            let constant = arrays.get(at).map(|array| ScalarValue::try_from_array(array, array.len() - 1)).transpose()?;
+            let constant =
+                arrays.get(at).map(|array| ScalarValue::try_from_array(array, array.len() - 1)).transpose()?;
             let expr = constant.map_or(Value::null(value.ty.clone()).expr, lit);
             let value = Value { sensitive: value.sensitive, ..Value::new(expr, value.ty) };
             Ok(Variable { value, is_unknown, fed_by: fed_by.clone() })
@@ -177,14 +188,21 @@ impl Run<'_> {
             _ => return Err(Error::script("a SELECT that sets variables cannot have UNION, EXCEPT or INTERSECT")),
         };
         let in_list = inputs.variables.iter().filter(|read| (names[0].span.start..end).contains(&read.span.start));
-        let own: Vec<_> = in_list.filter_map(|read| Some((read.clone(), names.iter().position(|name| name.folded() == read.folded())?))).collect();
-        let follows = |(read, at): &&(Name, usize)| names.get(at + 1).is_some_and(|next| read.span.start > next.span.start);
+        let own: Vec<_> = in_list
+            .filter_map(|read| Some((read.clone(), names.iter().position(|name| name.folded() == read.folded())?)))
+            .collect();
+        let follows =
+            |(read, at): &&(Name, usize)| names.get(at + 1).is_some_and(|next| read.span.start > next.span.start);
         if let Some((read, _)) = own.iter().find(follows) {
-            return Err(Error::script(format!("{read} is set and then read in one SELECT")).with_help("use two statements").at(read.span));
+            return Err(Error::script(format!("{read} is set and then read in one SELECT"))
+                .with_help("use two statements")
+                .at(read.span));
         }
         let (variables, rows) = self.last_row(selection.relation, values, inputs).await?;
         if let Some((read, _)) = own.first().filter(|_| rows > 1) {
-            return Err(Error::script(format!("gathering rows into {read} is not supported")).with_help("use SUM or STRING_AGG").at(read.span));
+            return Err(Error::script(format!("gathering rows into {read} is not supported"))
+                .with_help("use SUM or STRING_AGG")
+                .at(read.span));
         }
         self.batch.set_row_count(rows, variables[0].is_unknown);
         for (name, variable) in names.iter().zip(variables).filter(|(_, variable)| rows > 0 || variable.is_unknown) {

@@ -25,7 +25,11 @@ fn column_of(definition: &ColumnDefinition) -> Result<Column> {
     Ok(Column {
         collation: collation.transpose()?,
         nullable: nullable.unwrap_or(true) && identity.is_none(),
-        identity: identity.map(|(seed, increment)| Identity { seed: seed.into(), increment: increment.into(), next: seed.into() }),
+        identity: identity.map(|(seed, increment)| Identity {
+            seed: seed.into(),
+            increment: increment.into(),
+            next: seed.into(),
+        }),
         ..Column::new(&name.value, ty.clone())
     })
 }
@@ -67,7 +71,11 @@ impl Run<'_> {
                 self.note_once("TRUNCATE TABLE runs as DELETE".to_owned());
                 self.outcome.rows += table.chunks.rows();
                 let mut table = table.emptied();
-                table.columns.iter_mut().flat_map(|column| &mut column.identity).for_each(|identity| identity.next = identity.seed);
+                table
+                    .columns
+                    .iter_mut()
+                    .flat_map(|column| &mut column.identity)
+                    .for_each(|identity| identity.next = identity.seed);
                 (key, table)
             }
             StatementKind::DropTable { names, if_exists } => return self.drop_tables(names, *if_exists),
@@ -97,14 +105,17 @@ impl Run<'_> {
     /// A script that begins by emptying its tables would throw the night's files away, and they would count as loaded.
     pub(super) fn refuse_losing(&self, key: &str) -> Result<()> {
         match self.stage.unread.contains(key) {
-            true => Err(Error::script(format!("this would throw away the rows that a source loaded into {key}, which nothing has read"))
-                .with_help("to prepare a source's table, give the step phase = \"before\"")),
+            true => Err(Error::script(format!(
+                "this would throw away the rows that a source loaded into {key}, which nothing has read"
+            ))
+            .with_help("to prepare a source's table, give the step phase = \"before\"")),
             false => Ok(()),
         }
     }
 
     fn drop_tables(&mut self, names: &[TableName], if_exists: bool) -> Result<()> {
-        let key = |name| if if_exists { self.stage.writable(name) } else { self.stage.target(name).map(|(key, _)| key) };
+        let key =
+            |name| if if_exists { self.stage.writable(name) } else { self.stage.target(name).map(|(key, _)| key) };
         let keys = names.iter().map(key).collect::<Result<Vec<_>>>()?;
         keys.iter().try_for_each(|key| self.refuse_losing(key))?;
         self.stage.tables.retain(|key, _| !keys.contains(key));
@@ -139,7 +150,8 @@ impl Run<'_> {
         primary.iter().for_each(|&at: &usize| table.columns[at].nullable = false);
         for at in old..table.columns.len() {
             // As in SQL Server, the rows there already take the default only where they cannot be null.
-            let write = if table.columns[at].nullable { Write::null(at) } else { self.binder().unsupplied(&table, at)? };
+            let write =
+                if table.columns[at].nullable { Write::null(at) } else { self.binder().unsupplied(&table, at)? };
             table.fill(&write, budget)?;
         }
         for at in primary.into_iter().filter(|&at| at < old) {
@@ -162,7 +174,9 @@ fn index_of(index: &ast::Index, table: &Table) -> Result<Index> {
     if index.kind == IndexKind::PrimaryKey && table.indexes.iter().any(|other| other.kind == IndexKind::PrimaryKey) {
         return Err(Error::script(format!("{} would have two primary keys", table.name)));
     }
-    if let Some(name) = index.name.as_ref().filter(|name| table.indexes.iter().any(|other| is_named(other, &name.value))) {
+    if let Some(name) =
+        index.name.as_ref().filter(|name| table.indexes.iter().any(|other| is_named(other, &name.value)))
+    {
         return Err(Error::script(format!("{} would have two indexes named {name}", table.name)).at(name.span));
     }
     let name = index.name.as_ref().map(|name| name.value.clone());

@@ -22,15 +22,22 @@ pub(super) struct Outputs(pub Vec<logical::Expr>);
 impl Outputs {
     /// Gives the expression's place among them.
     pub fn add(&mut self, expr: logical::Expr) -> usize {
-        self.0.iter().position(|known| matches!(known, logical::Expr::Column(_)) && *known == expr).unwrap_or_else(|| {
-            self.0.push(expr);
-            self.0.len() - 1
-        })
+        self.0.iter().position(|known| matches!(known, logical::Expr::Column(_)) && *known == expr).unwrap_or_else(
+            || {
+                self.0.push(expr);
+                self.0.len() - 1
+            },
+        )
     }
 
     /// Gives how the value is written to a column.
     pub fn write(&mut self, table: &Table, at: usize, value: Value) -> Result<Write> {
-        let write = Write { supply: Supply::Input(self.add(value.expr)), ty: value.ty, sensitive: value.sensitive, ..Write::null(at) };
+        let write = Write {
+            supply: Supply::Input(self.add(value.expr)),
+            ty: value.ty,
+            sensitive: value.sensitive,
+            ..Write::null(at)
+        };
         write.check(table).map(|()| write)
     }
 }
@@ -38,7 +45,9 @@ impl Outputs {
 /// The columns that an INSERT gives values for: those that it names, or else all that can take one.
 pub(super) fn inserted_columns(table: &Table, names: &[Name]) -> Result<Vec<usize>> {
     if names.is_empty() {
-        return Ok((0..table.columns.len()).filter(|&at| !table.columns[at].hidden && table.columns[at].identity.is_none()).collect());
+        return Ok((0..table.columns.len())
+            .filter(|&at| !table.columns[at].hidden && table.columns[at].identity.is_none())
+            .collect());
     }
     let mut columns = Vec::new();
     for name in names {
@@ -57,7 +66,13 @@ pub(super) fn inserted_columns(table: &Table, names: &[Name]) -> Result<Vec<usiz
 
 impl Binder<'_> {
     /// A value for a column, which may be the word DEFAULT.
-    pub(super) fn value_for(&mut self, table: &Table, at: Option<usize>, expr: &Expr, cx: &mut Context) -> Result<Value> {
+    pub(super) fn value_for(
+        &mut self,
+        table: &Table,
+        at: Option<usize>,
+        expr: &Expr,
+        cx: &mut Context,
+    ) -> Result<Value> {
         match (&*expr.kind, at.map(|at| &table.columns[at].default)) {
             (ExprKind::Default, Some(Some(default))) => self.plain_value(default, "a DEFAULT"),
             (ExprKind::Default, Some(None)) => Ok(Value::null(SqlType::Null)),
@@ -85,16 +100,24 @@ impl Binder<'_> {
             let at = write.column;
             writes[at] = Some(write);
         }
-        let complete = |(at, write): (usize, Option<Write>)| match write.map_or_else(|| self.unsupplied(table, at), Ok)? {
-            Write { supply: Supply::Null, .. } if !table.columns[at].nullable => {
-                Err(Error::script(format!("{}.{} is NOT NULL, and is given no value", table.name, table.columns[at].name)))
-            }
-            write => Ok(write),
-        };
+        let complete =
+            |(at, write): (usize, Option<Write>)| match write.map_or_else(|| self.unsupplied(table, at), Ok)? {
+                Write { supply: Supply::Null, .. } if !table.columns[at].nullable => Err(Error::script(format!(
+                    "{}.{} is NOT NULL, and is given no value",
+                    table.name, table.columns[at].name
+                ))),
+                write => Ok(write),
+            };
         Ok(Insertion { writes: writes.into_iter().enumerate().map(complete).collect::<Result<_>>()?, origin })
     }
 
-    pub(super) fn insertion(&mut self, table: &Table, columns: &[usize], values: Vec<Value>, outputs: &mut Outputs) -> Result<Insertion> {
+    pub(super) fn insertion(
+        &mut self,
+        table: &Table,
+        columns: &[usize],
+        values: Vec<Value>,
+        outputs: &mut Outputs,
+    ) -> Result<Insertion> {
         if columns.len() != values.len() {
             let names = columns.iter().map(|&at| table.columns[at].name.as_str()).collect::<Vec<_>>().join(", ");
             let message = format!("{} values are given for {} columns of {}", values.len(), columns.len(), table.name);
@@ -102,7 +125,12 @@ impl Binder<'_> {
         }
         let mut writes = Vec::new();
         for (&at, value) in columns.iter().zip(values) {
-            let origin = value.origin.iter().flat_map(|origin| [&origin.file, &origin.record]).map(|id| outputs.add(column(id))).collect();
+            let origin = value
+                .origin
+                .iter()
+                .flat_map(|origin| [&origin.file, &origin.record])
+                .map(|id| outputs.add(column(id)))
+                .collect();
             writes.push(Write { origin, ..outputs.write(table, at, value)? });
         }
         let origin = writes.iter().map(|write| &write.origin).find(|origin| !origin.is_empty()).cloned();
@@ -122,8 +150,15 @@ impl Run<'_> {
                 Selection::new(Relation::unit(), Vec::new())
             }
             InsertSource::Query(query) => match &query.body {
-                QueryBody::Values(rows) if query.with.is_empty() && query.order_by.is_empty() && query.fetch.is_none() && query.offset.is_none() => {
-                    binder.rows_of_values(rows, None, |binder, place, expr, cx| binder.value_for(&table, columns.get(place).copied(), expr, cx))?
+                QueryBody::Values(rows)
+                    if query.with.is_empty()
+                        && query.order_by.is_empty()
+                        && query.fetch.is_none()
+                        && query.offset.is_none() =>
+                {
+                    binder.rows_of_values(rows, None, |binder, place, expr, cx| {
+                        binder.value_for(&table, columns.get(place).copied(), expr, cx)
+                    })?
                 }
                 _ => binder.query(query, None)?,
             },
@@ -139,7 +174,8 @@ impl Run<'_> {
 
         // With no other version alive, the table and its indexes grow in place.
         let table = Arc::make_mut(self.stage.tables.entry(key).or_insert(table));
-        let inserted = table.insert(&insertion, rows.0.into_iter().map(|chunk| chunk.arrays()), &self.stage.engine.budget)?;
+        let inserted =
+            table.insert(&insertion, rows.0.into_iter().map(|chunk| chunk.arrays()), &self.stage.engine.budget)?;
         table.lineage.absorb(&lineage);
         self.changed(inserted);
         Ok(())

@@ -8,9 +8,9 @@ use datafusion::logical_expr::lit;
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::{JoinKind, Merge, MergeAction, MergeWhen};
 
+use super::Run;
 use super::insert::{Outputs, inserted_columns};
 use super::modify::pairings;
-use super::Run;
 use crate::bind::scope::{Context, Scope};
 use crate::error::{Error, Result};
 use crate::storage::change::{Insertion, Write};
@@ -58,7 +58,8 @@ impl Run<'_> {
             MergeWhen::NotMatchedByTarget => Scope::new(&joined.ranges[1..], None),
             MergeWhen::NotMatchedBySource => Scope::new(&joined.ranges[..1], None),
         };
-        let only_if = |test, value| Value::case(vec![(Value::new(test, SqlType::Bit), value)], Value::null(SqlType::Null));
+        let only_if =
+            |test, value| Value::case(vec![(Value::new(test, SqlType::Bit), value)], Value::null(SqlType::Null));
 
         let (mut cx, mut branches) = (Context::new(Scope::default(), joined.relation.clone()), Vec::new());
         for (clause, number) in merge.clauses.iter().zip(0..) {
@@ -85,13 +86,28 @@ impl Run<'_> {
                 MergeAction::Delete => Action::Delete,
                 MergeAction::Update(assignments) => {
                     let assigned = target.assigned(&mut binder, assignments, &mut cx)?.into_iter();
-                    Action::Update(assigned.map(|(at, value)| outputs.write(&target.table, at, for_clause(value)?)).collect::<Result<_>>()?)
+                    Action::Update(
+                        assigned
+                            .map(|(at, value)| outputs.write(&target.table, at, for_clause(value)?))
+                            .collect::<Result<_>>()?,
+                    )
                 }
                 MergeAction::Insert { columns, values } => {
                     let columns = inserted_columns(&target.table, columns)?;
-                    let value = |(place, expr)| for_clause(binder.value_for(&target.table, columns.get::<usize>(place).copied(), expr, &mut cx)?);
+                    let value = |(place, expr)| {
+                        for_clause(binder.value_for(
+                            &target.table,
+                            columns.get::<usize>(place).copied(),
+                            expr,
+                            &mut cx,
+                        )?)
+                    };
                     let values = values.iter().enumerate().map(value).collect::<Result<_>>()?;
-                    Action::Insert(binder.insertion(&target.table, &columns, values, &mut outputs).map_err(|error| error.at(clause.span))?)
+                    Action::Insert(
+                        binder
+                            .insertion(&target.table, &columns, values, &mut outputs)
+                            .map_err(|error| error.at(clause.span))?,
+                    )
                 }
             });
         }
@@ -99,13 +115,19 @@ impl Run<'_> {
         let rows = self.changes(cx.relation, outputs).await?;
 
         let deletes = |arrays: &[ArrayRef], at| matches!(actions[clause_of(arrays, at)], Action::Delete);
-        let (mut deleted, mut touched) = (pairings(&rows, deletes)?, pairings(&rows, |arrays, at| !deletes(arrays, at))?);
+        let (mut deleted, mut touched) =
+            (pairings(&rows, deletes)?, pairings(&rows, |arrays, at| !deletes(arrays, at))?);
         deleted.dedup_by_key(|(row, _)| *row);
         touched.extend(&deleted);
         touched.sort_unstable();
         if let Some(twice) = touched.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|pair| pair[0].0) {
             let (table, origin) = (&target.table, target.table.origin_of(twice).map(|origin| format!(" ({origin})")));
-            let message = format!("{}: the row with {} matches several rows of the source{}", table.name, table.describe(&key, twice), origin.unwrap_or_default());
+            let message = format!(
+                "{}: the row with {} matches several rows of the source{}",
+                table.name,
+                table.describe(&key, twice),
+                origin.unwrap_or_default()
+            );
             return Err(Error::data(message).with_help("make the source's rows unique, or pick one with ROW_NUMBER()"));
         }
 
@@ -113,7 +135,13 @@ impl Run<'_> {
         let (mut table, budget, mut changed) = (Table::clone(&target.table), &self.stage.engine.budget, 0);
         for (clause, action) in actions.iter().enumerate() {
             if let Action::Update(writes) = action {
-                changed += table.update(writes, &rows, &pairings(&rows, |arrays, at| clause_of(arrays, at) == clause)?, &key, budget)?;
+                changed += table.update(
+                    writes,
+                    &rows,
+                    &pairings(&rows, |arrays, at| clause_of(arrays, at) == clause)?,
+                    &key,
+                    budget,
+                )?;
             }
         }
         changed += table.delete(deleted.iter().map(|(row, _)| *row), budget)?;

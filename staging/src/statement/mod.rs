@@ -108,7 +108,10 @@ impl Run<'_> {
             self.stage.open(&statement.tables).await?;
             self.batch.now = chrono::Local::now();
             for hint in &statement.hints {
-                self.note_once(format!("the hint {} is dropped: the stage has no use for it", hint.value.to_uppercase()));
+                self.note_once(format!(
+                    "the hint {} is dropped: the stage has no use for it",
+                    hint.value.to_uppercase()
+                ));
             }
             let flow = self.control(&statement.kind).await.map_err(|error| error.at(statement.span));
             for remark in std::mem::take(&mut *lock(&Arc::clone(&self.stage.remarks))) {
@@ -154,7 +157,9 @@ impl Run<'_> {
                     Flow::Next | Flow::Continue => tokio::task::yield_now().await,
                 }
             },
-            StatementKind::Break | StatementKind::Continue | StatementKind::Return if self.is_in_doubt => Ok(Flow::Next),
+            StatementKind::Break | StatementKind::Continue | StatementKind::Return if self.is_in_doubt => {
+                Ok(Flow::Next)
+            }
             StatementKind::Break => Ok(Flow::Break),
             StatementKind::Continue => Ok(Flow::Continue),
             StatementKind::Return => Ok(Flow::Return),

@@ -44,16 +44,26 @@ impl Target {
     }
 
     /// Binds each assignment to a column and its new value.
-    pub fn assigned(&self, binder: &mut Binder, assignments: &[Assignment], cx: &mut Context) -> Result<Vec<(usize, Value)>> {
+    pub fn assigned(
+        &self,
+        binder: &mut Binder,
+        assignments: &[Assignment],
+        cx: &mut Context,
+    ) -> Result<Vec<(usize, Value)>> {
         let mut assigned: Vec<(usize, Value)> = Vec::new();
         for Assignment { qualifier, column: name, value } in assignments {
             let wrong = |message: String| Error::script(message).at(name.span);
-            let is_own = |table: &str| same_name(table, &self.range.name) || same_name(&format!("stage.{table}"), &self.base.table);
+            let is_own = |table: &str| {
+                same_name(table, &self.range.name) || same_name(&format!("stage.{table}"), &self.base.table)
+            };
             if let Some(other) = qualifier.as_ref().filter(|qualifier| !is_own(&qualifier.value)) {
                 return Err(wrong(format!("{other} is not the table that this statement changes")));
             }
-            let old = Scope::new(std::slice::from_ref(&self.range), None).column(&[], name).map_err(|error| error.at(name.span))?;
-            let at = Self::column_of(&self.base, &old).ok_or_else(|| wrong(format!("{name} is not a column of {}", self.table.name)))?;
+            let old = Scope::new(std::slice::from_ref(&self.range), None)
+                .column(&[], name)
+                .map_err(|error| error.at(name.span))?;
+            let at = Self::column_of(&self.base, &old)
+                .ok_or_else(|| wrong(format!("{name} is not a column of {}", self.table.name)))?;
             if self.table.columns[at].identity.is_some() {
                 return Err(wrong(format!("{name} is an identity, and cannot be updated")));
             }
@@ -76,7 +86,9 @@ impl Target {
             }
             pending.extend(relation.node.inputs());
         }
-        let places = |ids: Vec<String>| (0..self.base.columns.len()).filter(|&at| ids.contains(&self.base.columns[at])).collect::<Vec<_>>();
+        let places = |ids: Vec<String>| {
+            (0..self.base.columns.len()).filter(|&at| ids.contains(&self.base.columns[at])).collect::<Vec<_>>()
+        };
         [places(joined), places(filtered)].into_iter().find(|key| !key.is_empty()).unwrap_or(vec![0])
     }
 }
@@ -94,7 +106,9 @@ impl Binder<'_> {
         let name = &modify.target;
         let Some(from) = &modify.from else { return Ok((self.table(name, None)?, 0)) };
         let (from, source) = (self.tables(from, None)?, self.source_of(name)?);
-        let places = |test: &dyn Fn(&Range) -> bool| (0..from.ranges.len()).filter(|&at| test(&from.ranges[at])).collect::<Vec<_>>();
+        let places = |test: &dyn Fn(&Range) -> bool| {
+            (0..from.ranges.len()).filter(|&at| test(&from.ranges[at])).collect::<Vec<_>>()
+        };
         let reads_it = |range: &Range| range.source.as_ref() == Some(&source);
         let readings = [
             places(&|range| name.schema.is_none() && same_name(&range.name, &name.table.value)),
@@ -103,7 +117,9 @@ impl Binder<'_> {
         ];
         match readings.into_iter().find(|found| !found.is_empty()).as_deref() {
             Some(&[at]) => Ok((from, at)),
-            Some(_) => Err(Error::script(format!("FROM has {name} more than once")).with_help("name the one to change by its alias").at(name.span)),
+            Some(_) => Err(Error::script(format!("FROM has {name} more than once"))
+                .with_help("name the one to change by its alias")
+                .at(name.span)),
             None => {
                 let target = self.table(name, None)?;
                 Ok((self.join(target, JoinKind::Inner, from, None, None)?, 0))
@@ -118,7 +134,8 @@ impl Binder<'_> {
         }
         let is_plain = target.range.source.as_ref() == Some(&target.base.table);
         let alone = || Context::new(Scope::new(std::slice::from_ref(&target.range), None), target.base.scan.clone());
-        let (own, others): (Vec<&Expr>, Vec<&Expr>) = conditions.iter().partition(|condition| is_plain && self.filter(&[condition], &mut alone()).is_ok());
+        let (own, others): (Vec<&Expr>, Vec<&Expr>) =
+            conditions.iter().partition(|condition| is_plain && self.filter(&[condition], &mut alone()).is_ok());
         let mut candidates = alone();
         self.filter(&own, &mut candidates)?;
         let mut matching = Matching { candidates: (!own.is_empty()).then_some(candidates.relation), matched: None };
@@ -127,8 +144,10 @@ impl Binder<'_> {
             let joining = others.into_iter().filter(|condition| from.has_cross_join && !is_difference(condition));
             let mut matched = Context::new(Scope::new(&from.ranges, None), from.relation.clone());
             self.filter(&own.into_iter().chain(joining).collect::<Vec<_>>(), &mut matched)?;
-            let found = from.outer_conditions.iter().cloned().fold(column(&target.base.row).is_not_null(), logical::Expr::and);
-            matching.matched = Some(matched.relation.filter(found).aggregate(vec![target.base.row.clone()], Vec::new(), false));
+            let found =
+                from.outer_conditions.iter().cloned().fold(column(&target.base.row).is_not_null(), logical::Expr::and);
+            matching.matched =
+                Some(matched.relation.filter(found).aggregate(vec![target.base.row.clone()], Vec::new(), false));
         }
         Ok(Some(matching))
     }
@@ -146,11 +165,17 @@ impl Run<'_> {
     /// `assignments` tell which table is meant where the range is a query over several.
     pub(super) fn target(&self, name: &TableName, range: &Range, assignments: &[Assignment]) -> Result<Target> {
         let scope = Scope::new(std::slice::from_ref(range), None);
-        let first = assignments.first().map(|first| scope.column(&[], &first.column).map_err(|error| error.at(first.column.span))).transpose()?;
-        let is_meant = |base: &&Arc<Base>| range.bases.len() == 1 || first.as_ref().is_some_and(|first| Target::column_of(base, first).is_some());
+        let first = assignments
+            .first()
+            .map(|first| scope.column(&[], &first.column).map_err(|error| error.at(first.column.span)))
+            .transpose()?;
+        let is_meant = |base: &&Arc<Base>| {
+            range.bases.len() == 1 || first.as_ref().is_some_and(|first| Target::column_of(base, first).is_some())
+        };
         let Some(base) = range.bases.iter().flatten().find(is_meant) else {
             let error = match range.source.as_ref().filter(|source| source.contains('.')) {
-                Some(source) => Error::script(format!("{source} is in the warehouse, which SQL can only read")).with_help("work on a table in stage, and let a [[publish]] write to the warehouse"),
+                Some(source) => Error::script(format!("{source} is in the warehouse, which SQL can only read"))
+                    .with_help("work on a table in stage, and let a [[publish]] write to the warehouse"),
                 None => Error::script(format!("the rows of {name} are not the rows of one stage table")),
             };
             return Err(error.at(name.span));
@@ -162,12 +187,19 @@ impl Run<'_> {
     pub(super) async fn changes(&self, relation: Relation, outputs: Outputs) -> Result<Chunks> {
         // Rows that may be on disk are cheap to read only in order.
         let must_sort = self.stage.engine.budget.is_limited() && !relation.is_in_scan_order();
-        let relation = if must_sort { relation.slice(vec![outputs.0[0].clone().sort(true, false)], 0, None) } else { relation };
+        let relation =
+            if must_sort { relation.slice(vec![outputs.0[0].clone().sort(true, false)], 0, None) } else { relation };
         self.stage.engine.rows(relation, outputs.0).await
     }
 
     /// Puts the target's new version in its place.
-    pub(super) fn commit(&mut self, target: &Target, mut table: Table, mut inputs: Inputs, adds_rows: bool) -> Result<()> {
+    pub(super) fn commit(
+        &mut self,
+        target: &Target,
+        mut table: Table,
+        mut inputs: Inputs,
+        adds_rows: bool,
+    ) -> Result<()> {
         table.verify_keys(&self.stage.engine.budget)?;
         // Changing a source's rows is not reading them.
         if let Some(at) = inputs.tables.iter().position(|table| *table == target.base.table) {
@@ -202,7 +234,10 @@ impl Run<'_> {
         }
         let (key, mut outputs) = (target.key_in(&cx.relation), Outputs(vec![column(&target.base.row)]));
         let assigned = target.assigned(&mut binder, &modify.assignments, &mut cx)?;
-        let writes = assigned.into_iter().map(|(at, value)| outputs.write(&target.table, at, value)).collect::<Result<Vec<Write>>>()?;
+        let writes = assigned
+            .into_iter()
+            .map(|(at, value)| outputs.write(&target.table, at, value))
+            .collect::<Result<Vec<Write>>>()?;
         let inputs = std::mem::take(&mut binder.inputs);
         let matching = if is_delete || top.is_some() { None } else { binder.matching(&target, &from, &conditions)? };
 

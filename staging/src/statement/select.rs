@@ -26,7 +26,9 @@ impl Run<'_> {
                 continue;
             }
             if !field.is_named {
-                return Err(Error::script(format!("the column {} needs a name", field.name)).with_help("give it one with AS"));
+                return Err(
+                    Error::script(format!("the column {} needs a name", field.name)).with_help("give it one with AS")
+                );
             }
             column.collation = if column.ty.is_text() { field.value.label.declared()? } else { None };
             table.add_column(column)?;

@@ -42,7 +42,14 @@ pub(crate) struct Write {
 
 impl Write {
     pub fn null(column: usize) -> Self {
-        Self { column, supply: Supply::Null, ty: SqlType::Null, sensitive: false, mode: Mode::Store, origin: Vec::new() }
+        Self {
+            column,
+            supply: Supply::Null,
+            ty: SqlType::Null,
+            sensitive: false,
+            mode: Mode::Store,
+            origin: Vec::new(),
+        }
     }
 
     /// For [`Table::fill`]: the column's own values, checked again.
@@ -82,12 +89,21 @@ impl Table {
         });
         converted.map_err(|fault| {
             let origin = origin(fault.row);
-            fault.about(format_args!("{}.{}", self.name, column.name)).report(write.sensitive || column.sensitive, origin)
+            fault
+                .about(format_args!("{}.{}", self.name, column.name))
+                .report(write.sensitive || column.sensitive, origin)
         })
     }
 
     /// A column's values for `rows` new rows, after the `earlier` new rows of the same statement.
-    fn supplied(&self, write: &Write, input: &[ArrayRef], rows: usize, earlier: u64, origin: &[ArrayRef]) -> Result<ArrayRef> {
+    fn supplied(
+        &self,
+        write: &Write,
+        input: &[ArrayRef],
+        rows: usize,
+        earlier: u64,
+        origin: &[ArrayRef],
+    ) -> Result<ArrayRef> {
         let array = match (&write.supply, self.columns[write.column].identity) {
             (Supply::Input(at), _) => Arc::clone(&input[*at]),
             (Supply::Default(expr), _) => evaluate(expr, rows)?,
@@ -110,7 +126,10 @@ impl Table {
             let columns = &mut self.chunks.0[at].columns;
             columns.splice(write.column..columns.len().min(write.column + 1), [segment]);
         }
-        self.indexes.iter_mut().filter(|index| index.columns.contains(&write.column)).for_each(|index| index.invalidate());
+        self.indexes
+            .iter_mut()
+            .filter(|index| index.columns.contains(&write.column))
+            .for_each(|index| index.invalidate());
         Ok(())
     }
 
@@ -177,7 +196,14 @@ impl Table {
 
     /// Gives rows new values from `input`, and says how many. `pairings` is sorted, and `key` names a row in errors.
     /// The caller verifies the keys afterwards, and drops this version on any error.
-    pub fn update(&mut self, writes: &[Write], input: &Chunks, pairings: &[Pairing], key: &[usize], budget: &Budget) -> Result<u64> {
+    pub fn update(
+        &mut self,
+        writes: &[Write],
+        input: &Chunks,
+        pairings: &[Pairing],
+        key: &[usize],
+        budget: &Budget,
+    ) -> Result<u64> {
         mark_sensitive(&mut self.columns, writes);
         let (mut rest, mut updated) = (pairings, 0);
         for at in 0..self.chunks.0.len() {
@@ -201,7 +227,8 @@ impl Table {
                     self.refuse_rivals(write.column, &values, pairings, key)?;
                 }
                 let is_whole = changed == rows && changed == pairings.len();
-                let merged = if is_whole { values } else { interleave(&[&columns[write.column].array()?, &values], &picks)? };
+                let merged =
+                    if is_whole { values } else { interleave(&[&columns[write.column].array()?, &values], &picks)? };
                 columns[write.column] = budget.keep(merged)?;
             }
             self.chunks.0[at].columns = columns;
@@ -221,7 +248,8 @@ impl Table {
         let differs = |&pick: &usize| pairings[pick - 1].0 == pairings[pick].0 && compare(pick - 1, pick).is_ne();
         let Some(pick) = (1..pairings.len()).find(differs) else { return Ok(()) };
         let (row, column) = (pairings[pick].0, &self.columns[column]);
-        let problem = format!("the join offers the row with {} two values for {}", self.describe(key, row), column.name);
+        let problem =
+            format!("the join offers the row with {} two values for {}", self.describe(key, row), column.name);
         let fault = Fault::new(problem).of(format!("{} and {}", show(values, pick - 1), show(values, pick)));
         let fault = fault.about(&self.name).with_help("make the joined rows unique, or pick one with ROW_NUMBER()");
         Err(fault.report(column.sensitive, self.origin_of(row)))

@@ -71,7 +71,12 @@ impl TableProvider for ChunkProvider {
 }
 
 /// Reads some of the chunks' columns. Each partition is a run of neighbours, so partitions in order are rows in order.
-fn scan_chunks(chunks: &Chunks, columns: Vec<usize>, schema: SchemaRef, session: &dyn Session) -> Arc<dyn ExecutionPlan> {
+fn scan_chunks(
+    chunks: &Chunks,
+    columns: Vec<usize>,
+    schema: SchemaRef,
+    session: &dyn Session,
+) -> Arc<dyn ExecutionPlan> {
     let share = chunks.0.len().div_ceil(session.config().target_partitions()).max(1);
     let mut partitions: Vec<Arc<[Chunk]>> = chunks.0.chunks(share).map(Arc::from).collect();
     if partitions.is_empty() {
@@ -92,8 +97,10 @@ impl DataSource for ChunkSource {
         let (schema, columns, chunks) = (self.schema.clone(), self.columns.clone(), self.partitions[partition].clone());
         let batches = (0..chunks.len()).map(move |at| {
             let chunk = &chunks[at];
-            let numbers = || Ok(Arc::new(Int64Array::from_iter_values(chunk.start as i64..chunk.end() as i64)) as ArrayRef);
-            let arrays = columns.iter().map(|&at| chunk.columns.get(at).map_or_else(numbers, |segment| segment.array()));
+            let numbers =
+                || Ok(Arc::new(Int64Array::from_iter_values(chunk.start as i64..chunk.end() as i64)) as ArrayRef);
+            let arrays =
+                columns.iter().map(|&at| chunk.columns.get(at).map_or_else(numbers, |segment| segment.array()));
             let options = RecordBatchOptions::new().with_row_count(Some(chunk.rows));
             Ok(RecordBatch::try_new_with_options(schema.clone(), arrays.collect::<Result<_, _>>()?, &options)?)
         });
@@ -131,7 +138,10 @@ impl DataSource for ChunkSource {
         Ok(None)
     }
 
-    fn apply_expressions(&self, _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>) -> Result<TreeNodeRecursion> {
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
         Ok(TreeNodeRecursion::Continue)
     }
 }

@@ -79,7 +79,9 @@ impl SpillFile for Run {
         Some(lock(&self.extents).iter().map(|extent| extent.length).sum())
     }
 
-    fn read_stream(&self) -> datafusion::error::Result<Pin<Box<dyn Stream<Item = datafusion::error::Result<Bytes>> + Send>>> {
+    fn read_stream(
+        &self,
+    ) -> datafusion::error::Result<Pin<Box<dyn Stream<Item = datafusion::error::Result<Bytes>> + Send>>> {
         // A reader may follow a writer that is still at work.
         let extents = Arc::clone(&self.extents);
         let blocks = (0..).map_while(move |at| lock(&extents).get(at).cloned());

@@ -13,8 +13,8 @@ use super::chunks::{Chunk, Chunks};
 use super::index::{Entries, Fingerprint, Index, fingerprints};
 use crate::error::{Error, HIDDEN, Result};
 use crate::value::collation::{Label, Rules, Strength};
-use crate::value::{Value, column};
 use crate::value::kernel::{describe_origin, show};
+use crate::value::{Value, column};
 
 pub(crate) const FILE_COLUMN: &str = "_file";
 pub(crate) const RECORD_COLUMN: &str = "_record";
@@ -68,7 +68,16 @@ pub(crate) struct Identity {
 impl Column {
     pub fn new(name: impl Into<String>, ty: SqlType) -> Self {
         let name = name.into();
-        Self { name, ty, collation: None, nullable: true, default: None, identity: None, hidden: false, sensitive: false }
+        Self {
+            name,
+            ty,
+            collation: None,
+            nullable: true,
+            default: None,
+            identity: None,
+            hidden: false,
+            sensitive: false,
+        }
     }
 
     pub fn of_field(field: &Field) -> Self {
@@ -93,7 +102,9 @@ impl Column {
     /// Values that are equal just where the column's are.
     fn equality_keys(&self, array: ArrayRef) -> ArrayRef {
         match self.ty {
-            SqlType::Text { unicode, .. } => Rules::new(self.collation.unwrap_or_default(), unicode).equality_keys(&array),
+            SqlType::Text { unicode, .. } => {
+                Rules::new(self.collation.unwrap_or_default(), unicode).equality_keys(&array)
+            }
             _ => array,
         }
     }
@@ -120,7 +131,14 @@ impl Table {
     /// A version with no rows, and so no lineage.
     pub fn emptied(&self) -> Self {
         let indexes = self.indexes.iter().map(|index| Index { entries: Arc::default(), ..index.clone() }).collect();
-        Self { name: self.name.clone(), columns: self.columns.clone(), indexes, chunks: Chunks::default(), lineage: Lineage::default(), ..*self }
+        Self {
+            name: self.name.clone(),
+            columns: self.columns.clone(),
+            indexes,
+            chunks: Chunks::default(),
+            lineage: Lineage::default(),
+            ..*self
+        }
     }
 
     pub fn find(&self, name: &str) -> Option<usize> {
@@ -182,7 +200,10 @@ impl Table {
     }
 
     pub fn verify_keys(&self, budget: &Budget) -> Result<()> {
-        self.indexes.iter().filter(|index| index.is_unique()).try_for_each(|index| self.entries(index, budget).map(drop))
+        self.indexes
+            .iter()
+            .filter(|index| index.is_unique())
+            .try_for_each(|index| self.entries(index, budget).map(drop))
     }
 
     pub fn duplicate(&self, index: &Index, row: u64, origins: [Option<String>; 2]) -> Error {
@@ -190,6 +211,10 @@ impl Table {
         let name = index.name.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
         let origins = origins.into_iter().flatten().collect::<Vec<_>>().join(" and ");
         let origins = if origins.is_empty() { origins } else { format!(" ({origins})") };
-        Error::data(format!("{}: duplicate in {kind}{name}: {}{origins}", self.name, self.describe(&index.columns, row)))
+        Error::data(format!(
+            "{}: duplicate in {kind}{name}: {}{origins}",
+            self.name,
+            self.describe(&index.columns, row)
+        ))
     }
 }

@@ -40,7 +40,13 @@ pub(crate) fn apply(left: Value, operator: Operator, right: Value) -> Result<Val
     let is_exact = higher.digits().is_some() && higher != SqlType::Bit;
     if operator == Add && higher.length().is_some() {
         let widest = if higher.is_text() { SqlType::VARCHAR_MAX } else { SqlType::VARBINARY_MAX };
-        let like = |value: Value| if value.ty.is_text() == higher.is_text() && value.ty != SqlType::Null { Ok(value) } else { value.convert(&widest) };
+        let like = |value: Value| {
+            if value.ty.is_text() == higher.is_text() && value.ty != SqlType::Null {
+                Ok(value)
+            } else {
+                value.convert(&widest)
+            }
+        };
         concatenate(like(left)?, like(right)?)
     } else if counts_days(&higher) && matches!(operator, Add | Subtract) {
         Ok(add_days(left.convert(&higher)?, operator, right.convert(&higher)?))
@@ -155,21 +161,25 @@ pub(crate) fn exact(left: Value, operator: Operator, right: Value, ty: SqlType) 
 
 fn approximate(left: Value, operator: Operator, right: Value) -> Value {
     let ty = left.ty.clone();
-    Kernel::new(format!("{operator:?}")).partial(operator == Operator::Divide).call(vec![left, right], ty.clone(), move |arrays| {
-        let (left, right) = (float_values(&arrays[0]), float_values(&arrays[1]));
-        let results = each_row(arrays, |row| {
-            let result = match operator {
-                Operator::Subtract => Ok(left[row] - right[row]),
-                Operator::Multiply => Ok(left[row] * right[row]),
-                Operator::Divide if right[row] == 0.0 => Err(division_by_zero()),
-                Operator::Divide => Ok(left[row] / right[row]),
-                _ => Ok(left[row] + right[row]),
-            };
-            let result = result.and_then(|result| checked_float(result, &ty));
-            result.map(Some).map_err(|fault| fault.of(operation(arrays, row, operator)))
-        })?;
-        Ok(float_array(results, &ty))
-    })
+    Kernel::new(format!("{operator:?}")).partial(operator == Operator::Divide).call(
+        vec![left, right],
+        ty.clone(),
+        move |arrays| {
+            let (left, right) = (float_values(&arrays[0]), float_values(&arrays[1]));
+            let results = each_row(arrays, |row| {
+                let result = match operator {
+                    Operator::Subtract => Ok(left[row] - right[row]),
+                    Operator::Multiply => Ok(left[row] * right[row]),
+                    Operator::Divide if right[row] == 0.0 => Err(division_by_zero()),
+                    Operator::Divide => Ok(left[row] / right[row]),
+                    _ => Ok(left[row] + right[row]),
+                };
+                let result = result.and_then(|result| checked_float(result, &ty));
+                result.map(Some).map_err(|fault| fault.of(operation(arrays, row, operator)))
+            })?;
+            Ok(float_array(results, &ty))
+        },
+    )
 }
 
 fn add_days(left: Value, operator: Operator, right: Value) -> Value {
@@ -187,7 +197,8 @@ pub(crate) fn concatenate(left: Value, right: Value) -> Result<Value> {
     let unicode = left.is_unicode() || right.is_unicode();
     let length = varying(size(&left).zip(size(&right)).map(|(left, right)| left + right), unicode);
     let ty = if left.ty.is_text() { SqlType::Text { unicode, length } } else { SqlType::Binary(length) };
-    Ok(Kernel::new("concatenate").call(vec![left, right], ty, |arrays| Ok(concat_elements_dyn(&arrays[0], &arrays[1])?)))
+    Ok(Kernel::new("concatenate")
+        .call(vec![left, right], ty, |arrays| Ok(concat_elements_dyn(&arrays[0], &arrays[1])?)))
 }
 
 pub(crate) fn negate(value: Value) -> Result<Value> {

@@ -38,7 +38,10 @@ impl Label {
         if self.strength != other.strength {
             return std::cmp::max_by_key(self, other, |label| label.strength);
         }
-        Self { rival: self.rival.or(other.rival).or((self.collation != other.collation).then_some(other.collation)), ..self }
+        Self {
+            rival: self.rival.or(other.rival).or((self.collation != other.collation).then_some(other.collation)),
+            ..self
+        }
     }
 
     pub fn collation(self) -> Result<Collation> {
@@ -66,8 +69,9 @@ pub(crate) fn named(name: &str) -> Result<Collation> {
     })
 }
 
-static DICTIONARY: LazyLock<CollatorBorrowed<'static>> =
-    LazyLock::new(|| Collator::try_new(Default::default(), Default::default()).expect("the root collation is built in"));
+static DICTIONARY: LazyLock<CollatorBorrowed<'static>> = LazyLock::new(|| {
+    Collator::try_new(Default::default(), Default::default()).expect("the root collation is built in")
+});
 const DECOMPOSE: DecomposingNormalizerBorrowed = DecomposingNormalizerBorrowed::new_nfd();
 
 /// A collation, as it applies to `varchar` or to `nvarchar`.
@@ -79,7 +83,10 @@ pub(crate) struct Rules {
 
 impl Rules {
     pub fn new(collation: Collation, unicode: bool) -> Self {
-        Self { collation, expands_ligatures: matches!(collation, Collation::Latin1 { legacy, .. } if unicode || !legacy) }
+        Self {
+            collation,
+            expands_ligatures: matches!(collation, Collation::Latin1 { legacy, .. } if unicode || !legacy),
+        }
     }
 
     /// Whether texts are equal only if they are the same but for trailing spaces.

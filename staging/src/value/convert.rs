@@ -190,7 +190,7 @@ impl Conversion {
                 value if is_bit => Ok((value != 0).into()),
                 value if scale >= from_scale => value.checked_mul(factor).ok_or_else(|| overflow(to)),
                 value if self.mode == Mode::Load && value % factor != 0 => Err(self.inexact()),
- value if to.is_integer() && !from.is_money() => Ok(value / factor),
+                value if to.is_integer() && !from.is_money() => Ok(value / factor),
                 value => Ok(divide_rounding(value, factor)),
             })
         } else {
@@ -237,7 +237,9 @@ impl Conversion {
 
     fn instant_reader<'a>(&'a self, array: &'a ArrayRef) -> Reader<'a, i64> {
         if self.from.is_text() {
-            Box::new(move |row| date_text::parse(text_at(array, row), self.style, &self.to).ok_or_else(|| self.invalid()))
+            Box::new(move |row| {
+                date_text::parse(text_at(array, row), self.style, &self.to).ok_or_else(|| self.invalid())
+            })
         } else if self.from.is_temporal() {
             let instants = instant::instants(array);
             Box::new(move |row| Ok(instants[row]))
@@ -254,7 +256,9 @@ impl Conversion {
             Box::new(move |row| match (style, bytes_at(array, row)) {
                 (1, bytes) => Ok(format!("0x{}", hex::encode_upper(bytes)).into()),
                 (2, bytes) => Ok(hex::encode_upper(bytes).into()),
-                (_, bytes) => encoding.decode_without_bom_handling_and_without_replacement(bytes).ok_or_else(|| self.invalid()),
+                (_, bytes) => {
+                    encoding.decode_without_bom_handling_and_without_replacement(bytes).ok_or_else(|| self.invalid())
+                }
             })
         } else if from.is_float() {
             let values = float_values(array);
@@ -274,7 +278,9 @@ impl Conversion {
     }
 
     fn fit_text<'a>(&self, mut text: Cow<'a, str>) -> Result<Cow<'a, str>, Fault> {
-        let Some(length) = self.to.length() else { return parse_guid(&text).map(Cow::from).ok_or_else(|| self.invalid()) };
+        let Some(length) = self.to.length() else {
+            return parse_guid(&text).map(Cow::from).ok_or_else(|| self.invalid());
+        };
         let Some(limit) = length.limit().map(|limit| limit as usize) else { return Ok(text) };
         if let Some((end, _)) = text.char_indices().nth(limit) {
             let only_spaces = text[end..].bytes().all(|byte| byte == b' ');
@@ -316,7 +322,9 @@ impl Conversion {
     }
 
     fn fit_bytes<'a>(&self, mut bytes: Cow<'a, [u8]>) -> Result<Cow<'a, [u8]>, Fault> {
-        let Some(limit) = self.to.length().and_then(Length::limit).map(|limit| limit as usize) else { return Ok(bytes) };
+        let Some(limit) = self.to.length().and_then(Length::limit).map(|limit| limit as usize) else {
+            return Ok(bytes);
+        };
         if bytes.len() > limit && self.mode.stores() {
             return Err(Fault::new(format!("too long for {}", self.to)));
         }
@@ -355,7 +363,8 @@ pub(crate) fn stored_bytes(text: &str, unicode: bool) -> Result<Cow<'_, [u8]>, F
 fn parse_guid(text: &str) -> Option<String> {
     let text = text.trim_end_matches(' ');
     let text = text.strip_prefix('{').and_then(|text| text.strip_suffix('}')).unwrap_or(text);
-    let is_valid = text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.bytes().all(|b| b == b'-' || b.is_ascii_hexdigit());
+    let is_valid =
+        text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.bytes().all(|b| b == b'-' || b.is_ascii_hexdigit());
     is_valid.then(|| text.to_ascii_uppercase())
 }
 
@@ -377,7 +386,8 @@ impl Value {
             return Ok(retyped(if self.ty.arrow() == to.arrow() { expr } else { cast(expr, to.arrow()) }));
         }
         let kernel = Kernel::new(format!("{mode:?}_{}", style.unwrap_or(-1)));
-        let kernel = if self.ty.is_text() && !to.is_text() && mode != Mode::Try { kernel.naming_origin() } else { kernel };
+        let kernel =
+            if self.ty.is_text() && !to.is_text() && mode != Mode::Try { kernel.naming_origin() } else { kernel };
         Ok(kernel.call(vec![self], to.clone(), move |arrays| conversion.apply(&arrays[0])))
     }
 
@@ -431,7 +441,8 @@ pub(crate) fn common_type(values: &[Value]) -> SqlType {
             length => length,
         }
     };
-    let fraction = types().filter_map(|ty| if let Time(digits) | DateTime2(digits) = ty { Some(*digits) } else { None });
+    let fraction =
+        types().filter_map(|ty| if let Time(digits) | DateTime2(digits) = ty { Some(*digits) } else { None });
     match types().max_by_key(|ty| precedence(ty)).unwrap_or(&Null) {
         Decimal(..) => {
             let (whole, scale) = widest_digits(values);

@@ -17,7 +17,10 @@ enum Part {
     One,
     Literal(char),
     /// `[a-z]`, as the order keys of each range's ends.
-    Set { negated: bool, ranges: Vec<(Vec<u8>, Vec<u8>)> },
+    Set {
+        negated: bool,
+        ranges: Vec<(Vec<u8>, Vec<u8>)>,
+    },
 }
 
 struct Pattern {

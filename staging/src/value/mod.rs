@@ -13,7 +13,6 @@ pub(crate) mod kernel;
 pub(crate) mod like;
 pub(crate) mod number;
 
-
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Case, Expr, lit};
 use nybble_tsql::{Length, SqlType};

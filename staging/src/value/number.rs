@@ -134,7 +134,9 @@ pub(crate) fn format_float(value: f64, style: i64) -> String {
     let scientific = format!("{value:.*e}", digits - 1);
     let Some((mantissa, exponent)) = scientific.split_once('e') else { return scientific };
     let exponent: i32 = exponent.parse().unwrap_or(0);
-    let trimmed = |text: &str| if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }.to_owned();
+    let trimmed = |text: &str| {
+        if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text }.to_owned()
+    };
     match style {
         0 if (-4..6).contains(&exponent) => trimmed(&format!("{value:.*}", (5 - exponent) as usize)),
         0 => format!("{}e{exponent:+04}", trimmed(mantissa)),

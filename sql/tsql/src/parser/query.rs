@@ -215,8 +215,8 @@ impl Parser<'_> {
                 let name = p.is_at(1, "=").then(|| p.any_word().and_then(|name| p.expect("=").map(|()| name)));
                 let name = name.transpose()?;
                 // `name => value`, as other dialects write it.
- p.eat(">");
- Ok((name, p.expression()?))
+                p.eat(">");
+                Ok((name, p.expression()?))
             };
             let arguments = self.bracketed(|p| p.list(argument))?;
             return Ok(TableExpr::Function { name, arguments, alias: self.alias()? });
