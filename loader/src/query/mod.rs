@@ -1,12 +1,169 @@
 //! The `query` command.
 
-use crate::failure::Result;
+mod prompt;
+mod variables;
+
+use std::io::{IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use nybble_staging::{ErrorKind, Options, Script, Stage, StagedTable};
+
+pub(crate) use self::variables::VariableFlags;
+use crate::failure::{Exit, Failure, Result};
+
+use crate::reading::OutputFlags;
+use crate::{cli, console, interrupt};
+
+const EXAMPLES: &str = "\
+Examples:
+  nybble query \"SELECT TOP 10 store, sum(amount) AS total FROM sales GROUP BY store ORDER BY total DESC\"
+  nybble query \"SHOW TABLES\" --warehouse /data/warehouse
+  nybble query \"SELECT * FROM sales WHERE sale_date = @day\" --var day=2026-01-31 -o day.parquet
+  nybble query \"SELECT count(*) FROM sales\" --as-of 12
+  nybble query \"SELECT * FROM read_mainframe('inbox/SALES.*', 'sales.cpy', encoding = 'cp500')\"
+  nybble query --file report.sql --pipeline night.toml --to jsonl
+
+The SQL is T-SQL. Tables in the schema stage can be changed, and last until the command ends.
+The warehouse is only read. With no SQL, it comes from standard input, or from a prompt on a terminal.";
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Run SQL on the warehouse or on mainframe files, and print the last result
+    #[command(after_help = EXAMPLES)]
+    Query(Arguments),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// One or more statements
+    #[arg(conflicts_with = "file")]
+    sql: Option<String>,
+
+    /// Read the statements from a file
+    #[arg(long, short, value_name = "F")]
+    file: Option<PathBuf>,
+
+    /// The warehouse [default: the pipeline's, else warehouse]
+    #[arg(long, value_name = "W")]
+    warehouse: Option<String>,
+
+    /// Read the warehouse as this run left it; `nybble history` lists the runs
+    #[arg(long, value_name = "RUN")]
+    as_of: Option<u64>,
+
+    /// Spill to temporary files past this much memory, such as 8GB
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| text.parse::<bytesize::ByteSize>().map(|size| size.0 as usize))]
+    memory_limit: Option<usize>,
+
+    #[command(flatten)]
+    variables: VariableFlags,
+
+    #[command(flatten)]
+    output: OutputFlags,
+}
 
 impl Command {
     pub(crate) fn run(self) -> Result<()> {
-        match self {}
+        let Self::Query(arguments) = self;
+        let sql = match (&arguments.sql, &arguments.file) {
+            (Some(text), _) => Sql::parse("SQL", text.clone())?,
+            (_, Some(file)) if file != Path::new("-") => Sql::read(&file.display().to_string(), std::fs::read(file))?,
+            (_, None) if std::io::stdin().is_terminal() => return cli::block_on(prompt::run(&arguments)),
+            _ => {
+                let mut bytes = Vec::new();
+                Sql::read("standard input", std::io::stdin().read_to_end(&mut bytes).map(|_| bytes))?
+            }
+        };
+        arguments.variables.expect_used_in([&sql.script])?;
+        // Until now Ctrl-C ended the process; from here on there may be an output file to take away.
+        interrupt::watch();
+        cli::block_on(interrupt::unless_stopped(async {
+            let mut stage = arguments.stage().await?;
+            // A mistake in the last statement then costs no wait for the others.
+            stage.rehearsal().run(&sql.script).await.map_err(|error| sql.failure(error))?;
+            sql.run(&mut stage, &arguments.output).await
+        }))
+    }
+}
+
+impl Arguments {
+    async fn stage(&self) -> Result<Stage> {
+        let (mut options, flag) = (Options::default(), self.warehouse.as_deref());
+        let location = flag.unwrap_or("warehouse").to_owned();
+        let warehouse = nybble_warehouse::open(&location).await.map_err(Failure::usage)?;
+        if flag.is_some() && !warehouse.exists().await.map_err(Failure::failed)? {
+            console::note(format_args!("there is no warehouse at {}", warehouse.location()));
+        }
+        options.warehouse = Some(warehouse.catalog(self.as_of).await.map_err(Failure::failed)?);
+        options.default_schema = warehouse.default_schema().to_owned();
+        options.memory_limit = self.memory_limit.or(options.memory_limit);
+        options.variables = self.variables.pairs();
+        Ok(Stage::new(options)?)
+    }
+}
+
+/// A script, and what errors call it.
+struct Sql {
+    name: String,
+    text: String,
+    script: Script,
+}
+
+impl Sql {
+    fn read(name: &str, bytes: std::io::Result<Vec<u8>>) -> Result<Self> {
+        let bytes = bytes.map_err(|error| Failure::usage(format!("cannot read {name}: {error}")))?;
+        // A byte order mark overrides the encoding, which is how SSMS's UTF-16 is read.
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Self::parse(name, text.into_owned()),
+            _ => Err(Failure::usage(format!("{name} is not UTF-8"))
+                .help("save it as UTF-8, or as UTF-16 with a byte order mark")),
+        }
+    }
+
+    fn parse(name: &str, text: String) -> Result<Self> {
+        let script = Script::parse(&text).map_err(|error| located(error, name, &text))?;
+        Ok(Self { name: name.to_owned(), text, script })
+    }
+
+    fn failure(&self, error: nybble_staging::Error) -> Failure {
+        located(error, &self.name, &self.text)
+    }
+
+    async fn run(&self, stage: &mut Stage, output: &OutputFlags) -> Result<()> {
+        let outcome = stage.run(&self.script).await.map_err(|error| self.failure(error))?;
+        outcome.notes.iter().for_each(console::note);
+        if let Some(unmatched @ 1..) = outcome.unmatched {
+            console::note(format_args!("{} found no match in an UPDATE's join", console::counted(unmatched, "row")));
+        }
+        match outcome.results.last() {
+            Some(result) => print(result, output),
+            None => {
+                console::say(format_args!("{} changed", console::counted(outcome.rows, "row")));
+                Ok(())
+            }
+        }
+    }
+}
+
+fn print(result: &StagedTable, flags: &OutputFlags) -> Result<()> {
+    let mut output = flags.open(&result.schema())?;
+    for batch in result.batches() {
+        interrupt::check()?;
+        output.write(&batch?)?;
+    }
+    output.finish()
+}
+
+fn located(error: nybble_staging::Error, name: &str, text: &str) -> Failure {
+    let position = error.position();
+    position
+        .into_iter()
+        .fold(error.into(), |failure: Failure, at| failure.at(name, text, at.line as usize, at.column as usize))
+}
+
+impl From<nybble_staging::Error> for Failure {
+    fn from(error: nybble_staging::Error) -> Self {
+        let exit = if error.kind() == ErrorKind::Script { Exit::Usage } else { Exit::Failed };
+        error.help().into_iter().fold(Self::new(exit, &error), Self::help)
     }
 }
