@@ -1,1 +1,16 @@
-//! Loading a warehouse.
+//! `load`, `run`, `history` and `maintain`.
+
+mod archive;
+mod arrivals;
+mod crashes;
+mod duckdb;
+mod example;
+mod faults;
+mod history_tables;
+mod layouts;
+mod load;
+mod model;
+mod pipeline_file;
+mod records;
+mod site;
+mod steps;

@@ -1,1 +1,190 @@
-//! The pipeline file.
+//! The pipeline file: what a night loads, does and publishes.
+//!
+//! Each part exists twice: as keys, just as they are typed, and resolved, with paths joined, copybooks compiled
+//! and SQL parsed. Work starts only from the second.
+
+mod document;
+mod files;
+mod layout;
+mod publish;
+pub(crate) mod sequence;
+mod source;
+mod sql;
+pub(crate) mod values;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use nybble_staging::{Key, Keyring};
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use self::document::Document;
+pub(crate) use self::files::{Files, Pattern};
+pub(crate) use self::layout::{Layout, SourceTable};
+pub(crate) use self::publish::{Duplicates, Publish, PublishKeys};
+pub(crate) use self::source::{DEFAULT_REJECTS, Delivery, Identity, OnResend, Ready, Source};
+pub(crate) use self::sql::{Phase, Sql, Step};
+use crate::failure::{Failure, Result};
+
+pub(crate) const DEFAULT_WAREHOUSE: &str = "warehouse";
+
+#[derive(Default)]
+pub(crate) struct Pipeline {
+    /// How the history names its runs.
+    pub(crate) command: String,
+    /// What its paths are relative to.
+    pub(crate) directory: PathBuf,
+    pub(crate) memory_limit: Option<usize>,
+    pub(crate) sources: Vec<Source>,
+    /// In the order in which they run.
+    pub(crate) steps: Vec<Step>,
+    pub(crate) checks: Vec<Sql>,
+    pub(crate) publishes: Vec<Publish>,
+    warehouse: Option<String>,
+    keys: Vec<KeyKeys>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Keys {
+    warehouse: Option<String>,
+    #[serde(default, deserialize_with = "values::size")]
+    memory_limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct KeyKeys {
+    name: String,
+    env: Option<String>,
+    file: Option<PathBuf>,
+    #[serde(default)]
+    previous: Vec<Secret>,
+}
+
+/// Where one encryption key is kept.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Secret {
+    env: Option<String>,
+    file: Option<PathBuf>,
+}
+
+const SECTIONS: [&str; 5] = ["source", "step", "check", "publish", "key"];
+
+/// The file being read, for the parts that resolve its sections.
+struct Context<'a> {
+    document: &'a Arc<Document>,
+    directory: &'a Path,
+}
+
+type Section<'a> = Spanned<DeTable<'a>>;
+
+impl Pipeline {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let document = Arc::new(Document::read(path)?);
+        let directory = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new(".")).to_owned();
+        let context = Context { document: &document, directory: &directory };
+        let mut table = document.parse()?;
+        let [sources, steps, checks, publishes, keys] = SECTIONS.map(|name| sections(&document, table.get_mut(), name));
+        let Keys { warehouse, memory_limit } = document.keys(table, &SECTIONS)?;
+
+        let mut pipeline =
+            Self { command: format!("run {}", path.display()), memory_limit, warehouse, ..Self::default() };
+        for section in sources? {
+            let (span, source) = (section.span(), Source::read(&context, section)?);
+            if pipeline.sources.iter().any(|other| other.name == source.name) {
+                let failure = document.wrong(format!("two sources are named {}", source.name), &span);
+                return Err(failure.help("give each its own `name`"));
+            }
+            let is_shared = |table: &&SourceTable| {
+                let unlike = pipeline.sources.iter().filter(|other| other.is_whole_truth() != source.is_whole_truth());
+                unlike.flat_map(|other| &other.tables).any(|other| other.name == table.name)
+            };
+            if let Some(table) = source.tables.iter().find(is_shared) {
+                let message = format!("stage.{} would hold both new files and the whole truth", table.name);
+                return Err(document.wrong(message, &span).help("give the sources one `delivery`, or a table each"));
+            }
+            pipeline.sources.push(source);
+        }
+        for (section, number) in steps?.into_iter().zip(1..) {
+            pipeline.steps.push(Step::read(&context, section, number)?);
+        }
+        pipeline.steps.sort_by_key(|step| step.phase);
+        for (section, number) in checks?.into_iter().zip(1..) {
+            pipeline.checks.push(Sql::read_check(&context, section, number)?);
+        }
+        for section in publishes? {
+            let (span, publish) = (section.span(), Publish::read(&context, section)?);
+            if pipeline.publishes.iter().any(|other| other.to == publish.to) {
+                let failure = document.wrong(format!("{} is published twice", publish.to), &span);
+                return Err(failure.help("a table has one writer: bring the rows together in a step"));
+            }
+            pipeline.publishes.push(publish);
+        }
+        pipeline.keys = keys?.into_iter().map(|section| document.keys(section, &[])).collect::<Result<_>>()?;
+        if pipeline.sources.is_empty() && pipeline.publishes.is_empty() && pipeline.keys.is_empty() {
+            return Err(Failure::usage(format!("{} has no [[source]] and no [[publish]]", document.name)));
+        }
+        Ok(Self { directory, ..pipeline })
+    }
+
+    /// The pipeline that `load` stands for.
+    pub(crate) fn of_one(source: Source, publish: Publish) -> Self {
+        let (command, directory) = (format!("load {}", publish.to), ".".into());
+        Self { command, directory, sources: vec![source], publishes: vec![publish], ..Self::default() }
+    }
+
+    /// The warehouse that `--warehouse` names, or else the file does.
+    pub(crate) fn warehouse(&self, flag: Option<&str>) -> Result<String> {
+        let own = self.warehouse.as_deref().unwrap_or(DEFAULT_WAREHOUSE);
+        if flag.is_some() || own.is_empty() || !nybble_warehouse::is_folder(own) {
+            return Ok(flag.unwrap_or(own).to_owned());
+        }
+        let folder = resolve(&self.directory, own).into_os_string();
+        folder.into_string().map_err(|path| Failure::usage(format!("the path {} is not UTF-8", path.display())))
+    }
+
+    pub(crate) fn keyring(&self) -> Result<Keyring> {
+        let mut keyring = Keyring::new();
+        for KeyKeys { name, env, file, previous } in &self.keys {
+            let earlier = previous.iter().map(|secret| self.key(name, &secret.env, &secret.file));
+            keyring.add(name, self.key(name, env, file)?, earlier.collect::<Result<_>>()?).map_err(Failure::usage)?;
+        }
+        Ok(keyring)
+    }
+
+    fn key(&self, name: &str, env: &Option<String>, file: &Option<PathBuf>) -> Result<Key> {
+        let wrong = |why: String| Failure::usage(format!("the key {name}: {why}"));
+        // The variable's name is not shown: `env = "${KEY}"` is an easy slip, and would put the key here.
+        let text = match (env, file) {
+            (Some(variable), None) => std::env::var(variable).map_err(|_| {
+                wrong("the variable that `env` names is not set".into())
+                    .help("write its bare name, as in env = \"PII_KEY\"")
+            })?,
+            (None, Some(file)) => Document::read(&resolve(&self.directory, file))?.text,
+            _ => return Err(wrong("it needs either `env` or `file`".into())),
+        };
+        Key::parse(text.trim()).map_err(|error| wrong(error.to_string()))
+    }
+}
+
+/// A path of the pipeline file, as short as it can be shown.
+fn resolve(directory: &Path, path: impl AsRef<Path>) -> PathBuf {
+    if directory == Path::new(".") { path.as_ref().to_owned() } else { directory.join(path) }
+}
+
+/// Takes the `[[name]]` sections out of the file's table.
+fn sections<'a>(document: &Document, table: &mut DeTable<'a>, name: &str) -> Result<Vec<Section<'a>>> {
+    let Some(value) = table.remove(name) else { return Ok(Vec::new()) };
+    let span = value.span();
+    let wrong = || document.wrong(format!("write each {name} under [[{name}]], in double brackets"), &span);
+    let DeValue::Array(items) = value.into_inner() else { return Err(wrong()) };
+    let section = |item: Spanned<DeValue<'a>>| match (item.span(), item.into_inner()) {
+        (span, DeValue::Table(keys)) => Ok(Spanned::new(span, keys)),
+        _ => Err(wrong()),
+    };
+    items.into_iter().map(section).collect()
+}

@@ -1,0 +1,186 @@
+//! The fate of files that each add to what came before.
+
+use super::seen::Past;
+use super::{Fate, Found, Rules, Seen, gap, later_version};
+use crate::pipeline::{Identity, OnResend};
+
+/// Each file's fate, and the ledger entry that already stands for it.
+pub(super) type Fates = Vec<(Fate, Option<u64>)>;
+
+pub(super) fn judge_all<'a>(rules: &Rules, files: &'a [Found], seen: &mut Seen<'a>, next_id: &mut u64) -> Fates {
+    let mut blocker: Option<&Found> = None;
+    let judge_one = |(at, file): (usize, &'a Found)| {
+        if file.unready.is_some() {
+            blocker.get_or_insert(file);
+            return (Fate::Unready, None);
+        }
+        if let Some(past) = seen.itself(file).filter(|_| !file.reload) {
+            return (skipped(file, &past, seen), past.id);
+        }
+        let stand_in = later_version(files, at).filter(|_| rules.on_resend != Some(OnResend::New) && !file.reload);
+        let fate = match (blocker, stand_in) {
+            (Some(by), _) => Fate::HeldBack { by: by.name.clone() },
+            (_, Some(by)) if by.unready.is_some() => Fate::HeldBack { by: by.name.clone() },
+            (_, Some(by)) => gap(rules, seen.highest(), file).unwrap_or(Fate::PassedOver { by: by.name.clone() }),
+            (None, None) => judge(rules, file, seen, *next_id),
+        };
+        if matches!(fate, Fate::Refused(_)) {
+            blocker = Some(file);
+        }
+        enter(file, &fate, seen, next_id);
+        (fate, None)
+    };
+    files.iter().enumerate().map(judge_one).collect()
+}
+
+/// The fate of a file that the ledger already has.
+pub(super) fn skipped(file: &Found, past: &Past, seen: &Seen) -> Fate {
+    match seen.same_content(file) {
+        _ if past.loaded && !past.in_this_run => Fate::Loaded,
+        Some(twin) => Fate::Twin { of: twin.name.to_owned() },
+        None => Fate::PassedOver { by: "a newer file".into() },
+    }
+}
+
+/// Lets the files after this one see what became of it.
+pub(super) fn enter<'a>(file: &'a Found, fate: &Fate, seen: &mut Seen<'a>, next_id: &mut u64) {
+    match fate {
+        Fate::Load { id, supersedes } => {
+            seen.add(file, Some(*id), supersedes);
+            *next_id = id + 1;
+        }
+        Fate::Twin { .. } | Fate::PassedOver { .. } | Fate::Restage => seen.add(file, None, &[]),
+        Fate::Loaded | Fate::Unready | Fate::HeldBack { .. } | Fate::Refused(_) => {}
+    }
+}
+
+/// The fate of a ready file that is new to the ledger, or is to be reloaded.
+pub(super) fn judge(rules: &Rules, file: &Found, seen: &Seen, id: u64) -> Fate {
+    let decide = || {
+        if let Some(mended) = file.mends {
+            return mend(rules, file, mended, seen).map(|()| None);
+        }
+        if file.reload {
+            let itself = seen.itself(file).filter(|past| past.loaded && !past.superseded);
+            let earlier = itself.or(seen.predecessor(file)).or(seen.same_content(file).filter(|past| !past.superseded));
+            if let Some(earlier) = earlier {
+                return in_order(rules, seen.loaded_after(&earlier)).map(|()| earlier.id);
+            }
+        }
+        if let Some(refusal) = gap(rules, seen.highest(), file) {
+            return Err(refusal);
+        }
+        let predecessor = seen.predecessor(file);
+        not_a_twin(rules, file, predecessor.as_ref(), seen)?;
+        let supersedes = predecessor.map(|earlier| resend(rules, file, &earlier)).transpose()?.flatten();
+        on_time(rules, file, predecessor.is_some(), seen).map(|()| supersedes)
+    };
+    match decide() {
+        Ok(supersedes) => Fate::Load { id, supersedes: seen.with_mends(supersedes) },
+        Err(fate) => fate,
+    }
+}
+
+fn not_a_twin(rules: &Rules, file: &Found, predecessor: Option<&Past>, seen: &Seen) -> Result<(), Fate> {
+    let Some(twin) = seen.same_content(file).filter(|_| file.bytes > 0) else { return Ok(()) };
+    let skip = Err(Fate::Twin { of: twin.name.to_owned() });
+    let same_place = twin.sequence.is_some() && twin.sequence == file.position.map(|position| position.value);
+    if twin.superseded && predecessor.is_some() {
+        // A correction that is itself taken back is one more resend.
+        return Ok(());
+    }
+    let order_matters = rules.upsert.is_some() || rules.history.is_some();
+    match (rules.identity, seen.loaded_after(&twin)) {
+        _ if same_place => skip,
+        (Some(Identity::Name), _) => Ok(()),
+        (Some(Identity::Content), _) | (None, None) => skip,
+        (None, Some(_)) if twin.in_this_run && !order_matters => skip,
+        (None, Some(later)) => Err(Fate::refused(
+            format!("it has the same content as {}, and {} came in between", twin.name, later.name),
+            "if it was sent twice by mistake, set identity = \"content\" to skip it; \
+             if the same records really came again, set identity = \"name\" to load it",
+        )),
+    }
+}
+
+/// Whether a file with new content takes the place of the earlier one.
+fn resend(rules: &Rules, file: &Found, earlier: &Past) -> Result<Option<u64>, Fate> {
+    let revision = file.position.map_or(0, |position| position.revision);
+    if revision < earlier.revision && rules.on_resend != Some(OnResend::New) {
+        return Err(Fate::PassedOver { by: earlier.name.to_owned() });
+    }
+    let what = match earlier.name == file.name {
+        true => "its name is already taken by a file with other content".to_owned(),
+        false => format!("it has the sequence of {}, and other content", earlier.name),
+    };
+    let extends = file.extends_namesake && earlier.name == file.name;
+    match (rules.on_resend, &rules.append) {
+        // An empty file has no rows to keep or take out, so both readings agree.
+        _ if earlier.bytes == 0 => Ok(earlier.id),
+        (Some(OnResend::Supersede), _) => Ok(earlier.id),
+        (_, Some(table)) if extends => Err(Fate::refused(
+            format!("it starts with the whole of the {} that is loaded, whose rows {table} would get twice", file.name),
+            "set on_resend = \"supersede\", or run once with --reload, to load it in place of the shorter file",
+        )),
+        (None, Some(table)) => Err(Fate::refused(
+            format!("{what}, and {table} is appended to"),
+            "if it corrects the earlier file, set on_resend = \"supersede\" or run once with --reload; \
+             if it holds further records, set on_resend = \"new\"",
+        )),
+        (None, None) if rules.history.is_some() && file.position.is_some() => Err(Fate::refused(
+            format!("{what}, and the earlier file is in a history"),
+            "if it corrects the earlier file, set on_resend = \"supersede\" or run once with --reload; \
+             if it holds further changes, set on_resend = \"new\"",
+        )),
+        (Some(OnResend::New), _) | (None, None) => Ok(None),
+    }
+}
+
+fn on_time(rules: &Rules, file: &Found, is_resend: bool, seen: &Seen) -> Result<(), Fate> {
+    let (Some(sequence), Some(position)) = (rules.sequence, file.position) else { return Ok(()) };
+    let Some(highest) = seen.highest().filter(|highest| position.value < *highest) else { return Ok(()) };
+    let highest = sequence.show(crate::pipeline::sequence::Position { value: highest, revision: 0 });
+    harmless_out_of_order(rules, &highest)?;
+    if is_resend || rules.allow_late {
+        return Ok(());
+    }
+    Err(Fate::refused(
+        format!("it is late: {highest} is already loaded"),
+        "to load it now, run once with --allow-late, or set on_late = \"allow\"",
+    ))
+}
+
+fn in_order(rules: &Rules, later: Option<Past>) -> Result<(), Fate> {
+    later.map_or(Ok(()), |later| harmless_out_of_order(rules, later.name))
+}
+
+/// Refuses to apply older rows after `later` where that would change the outcome.
+fn harmless_out_of_order(rules: &Rules, later: &str) -> Result<(), Fate> {
+    match (&rules.history, &rules.upsert) {
+        (Some(table), _) => Err(Fate::refused(
+            format!("it is late: {later} is already in the history {table}, which only grows at its end"),
+            "move it out of the inbox, or load all the files in order into a new table",
+        )),
+        (_, Some(table)) if !rules.force_late => Err(Fate::refused(
+            format!("it is late: {later} is already loaded, and its rows would overwrite newer ones in {table}"),
+            "to accept that, run once with --allow-late; a publish with a `version` column keeps the newer rows",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn mend(rules: &Rules, file: &Found, mended: u64, seen: &Seen) -> Result<(), Fate> {
+    if seen.mend_of(mended).is_some() {
+        let help = "mended rejects load once: to change them again, send the whole file again and --reload it";
+        return Err(Fate::refused(format!("a mended {} is already loaded", file.name), help));
+    }
+    if let Some(twin) =
+        seen.same_content(file).filter(|twin| twin.mends.is_none() && twin.id > Some(mended) && file.bytes > 0)
+    {
+        return Err(Fate::Twin { of: twin.name.to_owned() });
+    }
+    match seen.origin(mended) {
+        Some(origin) if !origin.superseded => in_order(rules, seen.loaded_after(&origin)),
+        _ => Err(Fate::refused("the file that it was rejected from has been superseded".into(), "delete it")),
+    }
+}

@@ -1,0 +1,233 @@
+//! Choosing files: a plain function of one source's listing, its rules and the ledger. Nothing here touches a disk.
+//!
+//! Files are judged in order, each against the ledger as the files before it would leave it. So a file meets the
+//! same fate whether it arrives alone or with five others.
+
+mod incremental;
+mod seen;
+#[cfg(test)]
+mod tests;
+mod whole;
+
+use std::cmp::Ordering;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use nybble_codecs::Input;
+use nybble_warehouse::LedgerEntry;
+
+use self::seen::Seen;
+use crate::pipeline::sequence::{Kind, Position, Sequence, unwrap_generations};
+use crate::pipeline::{Delivery, Identity, OnResend};
+
+/// One file of the listing, with all that was learnt by looking at it.
+#[derive(Clone)]
+pub(super) struct Found {
+    pub(super) path: PathBuf,
+    pub(super) name: String,
+    pub(super) size: u64,
+    pub(super) modified: SystemTime,
+    pub(super) stamp: String,
+    /// The ledger entry with this name and stamp. Such a file was not opened.
+    pub(super) known: Option<u64>,
+    /// Why it may not be read yet. Such a file has no hash.
+    pub(super) unready: Option<String>,
+    /// Of the decompressed content.
+    pub(super) hash: String,
+    pub(super) bytes: u64,
+    pub(super) position: Option<Position>,
+    /// It starts with the whole of the loaded file of its name.
+    pub(super) extends_namesake: bool,
+    /// The ledger entry whose rejects file it is.
+    pub(super) mends: Option<u64>,
+    pub(super) reload: bool,
+    /// The command line named it, and it is not in the inbox.
+    pub(super) outside: bool,
+    /// What a pipe gave. It has no stamp, and is named after its content.
+    pub(super) piped: Option<Input>,
+}
+
+impl Found {
+    /// A file of which only the name is known so far.
+    pub(super) fn named(path: PathBuf, name: String) -> Self {
+        Self {
+            path,
+            name,
+            size: 0,
+            modified: SystemTime::UNIX_EPOCH,
+            stamp: String::new(),
+            known: None,
+            unready: None,
+            hash: String::new(),
+            bytes: 0,
+            position: None,
+            extends_namesake: false,
+            mends: None,
+            reload: false,
+            outside: false,
+            piped: None,
+        }
+    }
+
+    pub(super) fn input(&self) -> crate::failure::Result<Input> {
+        Ok(self.piped.clone().map_or_else(|| Input::open(&self.path), Ok)?)
+    }
+}
+
+/// What settles a source's ambiguous cases, and what its rows go to.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Rules<'a> {
+    pub(super) delivery: Delivery,
+    pub(super) sequence: Option<&'a Sequence>,
+    pub(super) on_resend: Option<OnResend>,
+    pub(super) identity: Option<Identity>,
+    pub(super) allow_gap: bool,
+    pub(super) allow_late: bool,
+    /// A late file may even overwrite newer rows. Only a flag says so, for one run.
+    pub(super) force_late: bool,
+    /// A table that it appends to.
+    pub(super) append: Option<String>,
+    /// A table that it upserts with no version column, so that the order of files decides.
+    pub(super) upsert: Option<String>,
+    /// A history table that is dated by its files.
+    pub(super) history: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Fate {
+    /// Staged, and entered in the ledger under `id`.
+    Load {
+        id: u64,
+        supersedes: Vec<u64>,
+    },
+    /// Loaded before and staged again, because it is still the whole truth or part of it.
+    Restage,
+    /// Loaded before.
+    Loaded,
+    /// The same content as another file.
+    Twin {
+        of: String,
+    },
+    /// Never to be loaded, since a newer file stands in for it.
+    PassedOver {
+        by: String,
+    },
+    Unready,
+    HeldBack {
+        by: String,
+    },
+    Refused(Refusal),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Refusal {
+    pub(super) why: String,
+    pub(super) help: String,
+    /// Another file's arrival could lift it.
+    pub(super) may_pass: bool,
+}
+
+pub(super) struct Choice {
+    pub(super) file: Found,
+    pub(super) fate: Fate,
+    /// The ledger entry that stands for this very file, if there is one already.
+    pub(super) entry: Option<u64>,
+}
+
+impl Fate {
+    fn refused(why: String, help: impl Into<String>) -> Self {
+        Self::Refused(Refusal { why, help: help.into(), may_pass: false })
+    }
+
+    pub(super) fn is_new(&self) -> bool {
+        matches!(self, Self::Load { .. })
+    }
+
+    /// Once the night is committed, the file has nothing more to give.
+    pub(super) fn is_done(&self) -> bool {
+        !matches!(self, Self::Unready | Self::HeldBack { .. } | Self::Refused(_))
+    }
+
+    pub(super) fn is_staged(&self) -> bool {
+        matches!(self, Self::Load { .. } | Self::Restage)
+    }
+}
+
+/// Gives every file its fate, in the order of loading. New ledger entries take their ids from `next_id`.
+pub(super) fn choose(rules: &Rules, mut files: Vec<Found>, ledger: &[&LedgerEntry], next_id: &mut u64) -> Vec<Choice> {
+    let mut seen = Seen::of(ledger);
+    if rules.sequence.is_some_and(|sequence| sequence.kind == Kind::Generation) {
+        let as_written = files.iter_mut().filter(|file| file.known.is_none() && file.mends.is_none());
+        let written = as_written.filter_map(|file| Some(&mut file.position.as_mut()?.value));
+        unwrap_generations(written.collect(), seen.highest());
+    }
+    files.sort_by(order);
+    if rules.delivery == Delivery::Latest && rules.sequence.is_some() {
+        // Of two snapshots of one day, the one that came last is the truth, whatever its name.
+        files.sort_by_key(|file| (file.position, file.modified));
+    }
+    let fates = match rules.delivery {
+        Delivery::Incremental => incremental::judge_all(rules, &files, &mut seen, next_id),
+        Delivery::Latest => whole::latest(rules, &files, &mut seen, next_id),
+        Delivery::All => whole::all(rules, &files, &mut seen, next_id),
+    };
+    drop(seen);
+    let mut choices: Vec<_> =
+        files.into_iter().zip(fates).map(|(file, (fate, entry))| Choice { file, fate, entry }).collect();
+    pass_over_superseded(&mut choices);
+    choices
+}
+
+/// A file that is superseded in its own run is never staged. What it would have superseded, its successor does.
+fn pass_over_superseded(choices: &mut [Choice]) {
+    let mut loading = HashMap::<u64, usize>::new();
+    for at in 0..choices.len() {
+        let (earlier, [choice, ..]) = choices.split_at_mut(at) else { continue };
+        let Fate::Load { id, supersedes } = &mut choice.fate else { continue };
+        for old in std::mem::take(supersedes) {
+            let passed = Fate::PassedOver { by: choice.file.name.clone() };
+            match loading.remove(&old).map(|place| std::mem::replace(&mut earlier[place].fate, passed)) {
+                Some(Fate::Load { supersedes: inherited, .. }) => supersedes.extend(inherited),
+                _ => supersedes.push(old),
+            }
+        }
+        loading.insert(*id, at);
+    }
+}
+
+/// Mended rejects belong to the past, so they come first. So does a file whose place is not known.
+pub(super) fn order(a: &Found, b: &Found) -> Ordering {
+    let place = |file: &Found| (file.mends.is_none(), file.position);
+    place(a).cmp(&place(b)).then_with(|| by_name(&a.name, &b.name))
+}
+
+/// Compares names with their numbers as numbers, so that `9` and `09` both come before `10`.
+fn by_name(a: &str, b: &str) -> Ordering {
+    fn pieces(name: &str) -> impl Iterator<Item = &[u8]> {
+        name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit())
+    }
+    fn key(piece: &[u8]) -> (u8, usize, &[u8]) {
+        let digits = &piece[piece.iter().take_while(|byte| **byte == b'0').count()..];
+        if piece[0].is_ascii_digit() { (b'0', digits.len(), digits) } else { (piece[0], 0, &[]) }
+    }
+    pieces(a).map(key).cmp(pieces(b).map(key)).then_with(|| a.cmp(b))
+}
+
+/// A later version of the same generation that is here too, and so stands in for `files[at]`.
+fn later_version(files: &[Found], at: usize) -> Option<&Found> {
+    let position = files[at].position?;
+    let same_place = files[at + 1..].iter().take_while(|file| file.position.is_some_and(|p| p.value == position.value));
+    same_place.filter(|file| file.mends.is_none() && file.position > Some(position)).last()
+}
+
+fn gap(rules: &Rules, before: Option<i64>, file: &Found) -> Option<Fate> {
+    let sequence = rules.sequence.filter(|_| !rules.allow_gap)?;
+    let missing = sequence.missing_between(before?, file.position?.value)?;
+    let show = |value| sequence.show(Position { value, revision: 0 });
+    Some(Fate::Refused(Refusal {
+        why: format!("there is a gap before it: after {} comes {}, which is missing", show(before?), show(missing)),
+        help: "fetch the missing file; if there is none, run once with --allow-gap, or set on_gap = \"allow\"".into(),
+        may_pass: true,
+    }))
+}

@@ -1,0 +1,126 @@
+//! Which files a source's patterns match, and the names by which the ledger knows them.
+
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use glob::MatchOptions;
+use nybble_codecs::Input;
+use rayon::prelude::*;
+
+use super::disk::{cannot, stamp};
+use crate::failure::{Failure, Result};
+use crate::night::choose::Found;
+use crate::pipeline::{Files, Pattern, Source};
+
+/// As in a shell, `*` passes over the hidden names that transfers in progress often have.
+const OPTIONS: MatchOptions =
+    MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
+
+/// Each match, with its path below the pattern's fixed folder.
+pub(crate) fn matches(Pattern { folder, wildcards, prefix }: &Pattern) -> Result<Vec<(PathBuf, String)>> {
+    // An inbox that is not mounted must not pass for a night with no files.
+    let entries = fs::read_dir(folder).map_err(|error| match error.kind() {
+        ErrorKind::NotFound => Failure::failed(format!("the folder {} does not exist", folder.display()))
+            .help("create or mount it; paths in a pipeline are relative to its file"),
+        _ => cannot("list", folder, error),
+    })?;
+    let mut found = Vec::new();
+    let depth = if wildcards.as_str().contains("**") { MAX_DEPTH } else { wildcards.as_str().matches('/').count() };
+    walk(entries, folder, "", depth, wildcards, &mut found)?;
+    found.iter_mut().for_each(|(_, name)| name.insert_str(0, prefix));
+    Ok(found)
+}
+
+/// How far `**` descends, so that a loop of links ends.
+const MAX_DEPTH: usize = 16;
+
+fn walk(
+    entries: fs::ReadDir,
+    folder: &Path,
+    prefix: &str,
+    depth: usize,
+    wildcards: &glob::Pattern,
+    found: &mut Vec<(PathBuf, String)>,
+) -> Result<()> {
+    for entry in entries {
+        let entry = entry.map_err(|error| cannot("list", folder, error))?;
+        let own_name = entry.file_name();
+        let (path, name) = (entry.path(), format!("{prefix}{}", own_name.to_string_lossy()));
+        if depth > 0 && path.is_dir() {
+            if may_lead_to_match(wildcards, &name) {
+                let entries = fs::read_dir(&path).map_err(|error| cannot("list", &path, error))?;
+                walk(entries, &path, &format!("{name}/"), depth - 1, wildcards, found)?;
+            }
+        } else if wildcards.matches_with(&name, OPTIONS) {
+            found.push((path, name));
+        }
+    }
+    Ok(())
+}
+
+/// A folder that cannot be listed is an error, so only those that the pattern leads through are entered.
+fn may_lead_to_match(wildcards: &glob::Pattern, folder: &str) -> bool {
+    let fixed_depth = wildcards.as_str().split('/').take_while(|part| *part != "**");
+    let matches = |(part, name)| glob::Pattern::new(part).is_ok_and(|part| part.matches_with(name, OPTIONS));
+    fixed_depth.zip(folder.split('/')).all(matches)
+}
+
+/// A source's files in no order, not yet opened.
+pub(crate) fn list(source: &Source, is_signal: impl Fn(&Path) -> bool) -> Result<Vec<Found>> {
+    let patterns = match &source.files {
+        Files::Matching(patterns) => patterns,
+        Files::Named(inputs) => return given(inputs),
+    };
+    let mut paths = Vec::new();
+    for pattern in patterns {
+        paths.extend(matches(pattern)?);
+    }
+    let is_set_aside = |path: &Path, name: &str| {
+        let holds_it = |folder: &PathBuf| name.contains('/') && path.starts_with(folder);
+        source.archive.iter().chain([&source.rejects]).any(holds_it) || name.ends_with(crate::night::rejects::REASONS)
+    };
+    let mut unique = HashSet::new();
+    paths.retain(|(path, name)| {
+        !is_signal(path) && !is_set_aside(path, name) && (patterns.len() == 1 || unique.insert(path.clone()))
+    });
+    let look = |(path, name): (PathBuf, String)| match fs::metadata(&path) {
+        Ok(metadata) if metadata.is_dir() => None,
+        // It has gone since it was listed, as a transfer's temporary name does. A broken link has not.
+        Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => None,
+        metadata => Some(found(path, name, metadata)),
+    };
+    paths.into_par_iter().filter_map(look).collect()
+}
+
+/// The files of `load`. Those that share a name are known by their paths.
+fn given(inputs: &[(PathBuf, Input)]) -> Result<Vec<Found>> {
+    let mut uses = HashMap::<_, u32>::new();
+    inputs.iter().for_each(|(path, _)| *uses.entry(path.file_name()).or_default() += 1);
+    let look = |(path, input): &(PathBuf, Input)| match path {
+        // `/dev/stdin` is a plain file when input is redirected, but that name says nothing of it.
+        _ if path == Path::new("-") || path.starts_with("/dev") && !path.starts_with("/dev/shm") || !path.is_file() => {
+            let (size, modified) = (input.size().unwrap_or_default(), SystemTime::now());
+            Ok(Found { size, modified, piped: Some(input.clone()), ..Found::named(path.clone(), String::new()) })
+        }
+        _ if uses[&path.file_name()] > 1 => Ok(Found { name: path.display().to_string(), ..named(path)? }),
+        _ => named(path),
+    };
+    inputs.par_iter().map(look).collect()
+}
+
+/// A file that the command line names.
+pub(crate) fn named(path: &Path) -> Result<Found> {
+    found(path.to_owned(), path.file_name().unwrap_or_default().to_string_lossy().into_owned(), fs::metadata(path))
+}
+
+fn found(path: PathBuf, name: String, metadata: std::io::Result<fs::Metadata>) -> Result<Found> {
+    let metadata = metadata.map_err(|error| cannot("read", &path, error))?;
+    if !metadata.is_file() {
+        return Err(cannot("read", &path, if metadata.is_dir() { "it is a folder" } else { "it is not a plain file" }));
+    }
+    let modified = metadata.modified().unwrap_or(UNIX_EPOCH);
+    Ok(Found { size: metadata.len(), stamp: stamp(&metadata), modified, ..Found::named(path, name) })
+}

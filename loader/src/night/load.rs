@@ -1,0 +1,139 @@
+//! `load`: a pipeline of one source and one publish, given as flags.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use nybble_codecs::Input;
+use nybble_warehouse::Mode;
+
+use super::{Flags, Options, run};
+use crate::failure::{Failure, Result};
+use crate::pipeline::sequence::{Kind, Sequence};
+use crate::pipeline::values::{Names, bracketed, parse_mode, parse_table};
+use crate::pipeline::{
+    DEFAULT_REJECTS, Delivery, Duplicates, Identity, Layout, OnResend, Pipeline, Publish, PublishKeys, Source,
+};
+use crate::reading::ReadingFlags;
+
+/// Load files into one table, exactly once
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  nybble load inbox/SALES.* --copybook sales.cpy --table sales
+  nybble load CUSTOMER.DAT --copybook customer.cpy --table customers --key cust_id
+  nybble load STORES.DAT --copybook store.cpy --table stores --mode replace
+  nybble load SALES.DAT --copybook sales.cpy --table sales --reload")]
+pub(crate) struct Arguments {
+    /// The files, plain or gzipped; - is standard input
+    #[arg(required_unless_present = "reload", value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// The copybook that describes their records
+    #[arg(short, long)]
+    copybook: PathBuf,
+
+    /// The warehouse table, which is created if need be
+    #[arg(short, long)]
+    table: String,
+
+    /// append, replace, upsert or history [default: upsert with --key, else append]
+    #[arg(long, value_parser = parse_mode)]
+    mode: Option<Mode>,
+
+    /// The columns that identify a row
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    key: Vec<String>,
+
+    /// The column whose highest value wins for a key
+    #[arg(long, value_name = "COLUMN")]
+    version: Option<String>,
+
+    /// A T-SQL condition that marks the rows which delete their key
+    #[arg(long, value_name = "CONDITION")]
+    delete_when: Option<String>,
+
+    /// What a key that comes twice in one file does [default: fail]
+    #[arg(long, value_name = "WHAT")]
+    duplicates: Option<Duplicates>,
+
+    /// With --mode history, each file is the whole truth of its time
+    #[arg(long)]
+    snapshot: bool,
+
+    /// Those of _file, _record and _sequence that the table gets too
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
+    include: Vec<String>,
+
+    /// What orders the files, read from their names
+    #[arg(long, value_name = "KIND")]
+    sequence: Option<Kind>,
+
+    /// What an old name with new content means
+    #[arg(long, value_name = "WHAT")]
+    on_resend: Option<OnResend>,
+
+    /// What becomes of old content under a new name, after other files were loaded
+    #[arg(long, value_name = "WHAT")]
+    identity: Option<Identity>,
+
+    /// Load FILE again, or else all the files; in an append each takes the place of its earlier rows
+    #[arg(long, value_name = "FILE", num_args = 0..=1)]
+    reload: Option<Vec<PathBuf>>,
+
+    /// With --on-error reject, the folder for the records
+    #[arg(long, value_name = "FOLDER", default_value = DEFAULT_REJECTS)]
+    rejects: PathBuf,
+
+    #[command(flatten)]
+    flags: Flags,
+
+    #[command(flatten)]
+    reading: ReadingFlags,
+}
+
+impl Arguments {
+    pub(super) fn run(self) -> Result<()> {
+        let reload = match self.reload {
+            Some(named) if named.is_empty() => self.files.clone(),
+            named => named.unwrap_or_default(),
+        };
+        let options =
+            Options { flags: self.flags, wait: Duration::ZERO, reload, mended: Vec::new(), variables: Vec::new() };
+        let pipeline = || {
+            let staged = bracketed("stage", parse_table(&self.table).map_err(Failure::usage)?.table());
+            // People type fields as the copybook spells them.
+            let column = |field: String| field.trim().replace('-', "_");
+            let publish = Publish::new(PublishKeys {
+                from: staged.clone(),
+                to: self.table,
+                mode: self.mode,
+                key: Names(self.key.into_iter().map(column).collect()),
+                version: self.version.map(column),
+                delete_when: self.delete_when,
+                duplicates: self.duplicates,
+                snapshot: self.snapshot,
+                include: Names(self.include),
+                ..PublishKeys::default()
+            })?;
+            let reading = self.reading.options()?;
+            let layout = Layout::compile(None, self.copybook, &reading)?;
+            let inputs = open(self.files.iter().chain(&options.reload))?;
+            let source = Source {
+                delivery: if publish.mode == Mode::Replace { Delivery::All } else { Delivery::Incremental },
+                on_resend: self.on_resend,
+                identity: self.identity,
+                rejects: self.rejects,
+                ..Source::of_inputs(&staged, inputs, layout, reading, self.sequence.map(Sequence::of_kind))?
+            };
+            Ok(Pipeline::of_one(source, publish))
+        };
+        run::night(pipeline, &options)
+    }
+}
+
+/// Opens each file once, however often and however it is named.
+fn open<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<(PathBuf, Input)>> {
+    let mut seen = std::collections::HashSet::new();
+    let distinct = paths.filter(|path| seen.insert(std::path::absolute(path).unwrap_or_default()));
+    let inputs = distinct.map(|path| Ok((path.clone(), Input::open(path)?.spooled()?))).collect::<Result<Vec<_>>>()?;
+    if inputs.is_empty() { Err(Failure::usage("there is no FILE to load")) } else { Ok(inputs) }
+}

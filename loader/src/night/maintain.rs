@@ -1,0 +1,130 @@
+//! `maintain`: compaction, expiry, and moving encrypted columns to a new key.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nybble_warehouse::{Commit, Maintained, Retention, Run, TableName, Warehouse, Writer};
+use serde::Serialize;
+
+use super::commit::{Summary, stored};
+use super::stage::{Setting, StagedRows};
+use super::{LockTimeout, lock, open_existing};
+use crate::console::{self, counted};
+use crate::failure::{Failure, Result};
+use crate::interrupt::unless_stopped;
+use crate::pipeline::Pipeline;
+use crate::pipeline::values::{bracketed, parse_duration};
+
+/// Compact small files, expire old snapshots, and remove what crashed runs left
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  nybble maintain
+  nybble maintain --warehouse /data/lake --keep 90d
+  nybble maintain --pipeline night.toml --rekey")]
+pub(crate) struct Arguments {
+    /// The warehouse [default: the pipeline's, else warehouse]
+    #[arg(long, value_name = "W")]
+    warehouse: Option<String>,
+
+    /// How long earlier nights stay readable with `query --as-of`
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = parse_duration)]
+    keep: Duration,
+
+    /// How long an expired file stays on disk, for queries that are still reading it
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = parse_duration)]
+    grace: Duration,
+
+    /// A pipeline file that names the warehouse and the keys
+    #[arg(long, value_name = "P")]
+    pipeline: Option<PathBuf>,
+
+    /// First rewrite the values encrypted under the pipeline's `previous` keys, in one commit
+    #[arg(long, value_name = "PIPELINE", num_args = 0..=1)]
+    rekey: Option<Option<PathBuf>>,
+
+    #[command(flatten)]
+    lock: LockTimeout,
+
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Report {
+    rekeyed: Vec<String>,
+    #[serde(flatten)]
+    maintained: Maintained,
+}
+
+pub(super) async fn run(arguments: Arguments) -> Result<()> {
+    let path = arguments.rekey.clone().flatten().or(arguments.pipeline);
+    if arguments.rekey.is_some() && path.is_none() {
+        return Err(Failure::usage("--rekey needs the pipeline file that holds the keys").help("add --pipeline P"));
+    }
+    let pipeline = path.as_deref().map(Pipeline::read).transpose()?;
+    let warehouse = open_existing(arguments.warehouse.as_deref(), pipeline.as_ref()).await?;
+    let mut writer = lock(warehouse.as_ref(), &arguments.lock).await?;
+    let mut rekeyed = Vec::new();
+    if let Some(pipeline) = pipeline.as_ref().filter(|_| arguments.rekey.is_some()) {
+        rekeyed = rekey(pipeline, warehouse.as_ref(), writer.as_mut()).await?;
+        if !arguments.json {
+            console::say(format!(
+                "rekeyed: {}",
+                if rekeyed.is_empty() { "nothing".into() } else { rekeyed.join(", ") }
+            ));
+        }
+    }
+    let maintained = writer.maintain(Retention::new(arguments.keep, arguments.grace)).await?;
+    if arguments.json {
+        return console::print_json(&Report { rekeyed, maintained });
+    }
+    let files = |number| counted(number, "file");
+    console::say(format_args!(
+        "compacted {} into {}\nexpired {}\nremoved {} and {} that crashed runs left, freeing {}",
+        files(maintained.files_compacted),
+        maintained.files_written,
+        counted(maintained.snapshots_expired, "snapshot"),
+        counted(maintained.files_removed, "expired file"),
+        files(maintained.orphans_removed),
+        bytesize::ByteSize(maintained.bytes_freed),
+    ));
+    if maintained.files_waiting > 0 {
+        console::note(format!(
+            "{} will go once the grace period is over",
+            counted(maintained.files_waiting, "expired file")
+        ));
+    }
+    Ok(())
+}
+
+/// Returns the columns that it rewrote.
+async fn rekey(pipeline: &Pipeline, warehouse: &dyn Warehouse, writer: &mut dyn Writer) -> Result<Vec<String>> {
+    let mut run = Run::default();
+    (run.id, run.started) = (warehouse.ledger().await?.last_run + 1, chrono::Utc::now());
+    let (catalog, mut columns) = (writer.stored_tables().await?, Vec::new());
+    let default_schema = warehouse.default_schema();
+    let setting =
+        Setting { pipeline, catalog: Arc::clone(&catalog), default_schema, memory_limit: None, variables: &[] };
+    for schema in catalog.schema_names() {
+        for table in catalog.schema(&schema).map(|schema| schema.table_names()).unwrap_or_default() {
+            let stage = setting.stage()?;
+            let Some(rekeyed) = unless_stopped(async { Ok(stage.rekeyed(&bracketed(&schema, &table)).await?) }).await?
+            else {
+                continue;
+            };
+            let name = TableName::new(Some(&*schema).filter(|schema| *schema != warehouse.default_schema()), &table);
+            columns.extend(rekeyed.columns.iter().map(|column| format!("{name}.{column}")));
+            writer.rewrite(name, Arc::new(StagedRows::of(rekeyed.table))).await?;
+        }
+    }
+    if !columns.is_empty() {
+        (run.command, run.finished) = ("maintain --rekey".into(), chrono::Utc::now());
+        run.summary = stored(&Summary::default())?;
+        let mut commit = Commit::default();
+        commit.run = Some(run);
+        writer.commit(commit).await?;
+    }
+    Ok(columns)
+}

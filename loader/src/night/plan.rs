@@ -1,0 +1,207 @@
+//! Which sources feed which publishes, and what follows from that.
+
+use std::collections::BTreeSet;
+
+use nybble_staging::StagedTable;
+use nybble_warehouse::{Ledger, LedgerEntry, Mode};
+
+use super::Flags;
+use super::choose::Rules;
+use super::inbox::Chosen;
+use crate::console::counted;
+use crate::failure::{Failure, Result};
+use crate::pipeline::{Delivery, Pipeline, Publish};
+
+/// The sources behind one publish, as places in the pipeline's list.
+pub(super) struct Feed {
+    /// Every source whose rows or values reach it.
+    pub(super) sources: Vec<usize>,
+    /// Those whose records it stores. The rest are only looked up.
+    pub(super) drivers: Vec<usize>,
+}
+
+pub(super) struct Plan<'a> {
+    pub(super) pipeline: &'a Pipeline,
+    /// One for each publish.
+    pub(super) feeds: Vec<Feed>,
+}
+
+impl Feed {
+    fn new(pipeline: &Pipeline, publish: &Publish, table: &StagedTable) -> Result<Self> {
+        let all = &pipeline.sources;
+        let places = |names: &BTreeSet<String>| -> Vec<usize> {
+            (0..all.len()).filter(|&at| names.contains(&all[at].name)).collect()
+        };
+        let incremental = |places: &[usize]| -> Vec<usize> {
+            places.iter().copied().filter(|&at| !all[at].is_whole_truth()).collect()
+        };
+        let (sources, with_rows) = (places(table.fed_by()), places(table.rows_from()));
+        let candidates = [incremental(&with_rows), with_rows, incremental(&sources), sources.clone()];
+        let drivers = candidates.into_iter().find(|found| !found.is_empty()).unwrap_or_default();
+
+        let (to, mode, name) = (&publish.to, publish.mode, |at: &usize| &all[*at].name);
+        let wrong = |message: String, help: &str| Err(publish.blame(Failure::usage(message).help(help)));
+        let whole_truth = drivers.iter().all(|&at| all[at].is_whole_truth());
+        match (mode, &drivers[..], incremental(&sources).first()) {
+            (Mode::Replace, _, Some(source)) => wrong(
+                format!(
+                    "{to} is replaced from the incremental source {}, so it would keep only new files",
+                    name(source)
+                ),
+                "if each file is the whole truth, set delivery = \"latest\" or \"all\"; otherwise append or upsert",
+            ),
+            (Mode::Append, [source], _) if all[*source].delivery == Delivery::All => wrong(
+                format!("{to} would have every file of {} appended again whenever one is new", name(source)),
+                "leave `delivery` incremental, or use mode = \"replace\"",
+            ),
+            (Mode::Append | Mode::History, [a, b, ..], _) if whole_truth || publish.snapshot => wrong(
+                format!(
+                    "the {mode} to {to} has the sources {} and {}, and either could set its pace",
+                    name(a),
+                    name(b)
+                ),
+                "publish from one source's own table, and bring the other in with an UPDATE",
+            ),
+            (Mode::History, ..) if publish.version.is_some() && (whole_truth || publish.snapshot) => wrong(
+                format!("the snapshots of {to} cannot be dated by a `version` column, as a key that is gone has none"),
+                "give the source a `sequence` instead",
+            ),
+            _ => Ok(Self { sources, drivers }),
+        }
+    }
+}
+
+impl<'a> Plan<'a> {
+    /// `rehearsed` holds each publish's table, as a rehearsal left it.
+    pub(super) fn new(pipeline: &'a Pipeline, rehearsed: &[StagedTable]) -> Result<Self> {
+        let feeds =
+            pipeline.publishes.iter().zip(rehearsed).map(|(publish, table)| Feed::new(pipeline, publish, table));
+        Ok(Self { pipeline, feeds: feeds.collect::<Result<_>>()? })
+    }
+
+    pub(super) fn publishes(&self) -> impl Iterator<Item = (&'a Publish, &Feed)> {
+        self.pipeline.publishes.iter().zip(&self.feeds)
+    }
+
+    fn driven_by(&self, source: usize) -> impl Iterator<Item = &'a Publish> {
+        self.publishes().filter(move |(_, feed)| feed.drivers.contains(&source)).map(|(publish, _)| publish)
+    }
+
+    fn are_whole_truth(&self, sources: &[usize]) -> bool {
+        sources.iter().all(|&at| self.pipeline.sources[at].is_whole_truth())
+    }
+
+    /// Whether a publish is a history that closes the keys which a file lacks.
+    pub(super) fn takes_snapshots(&self, at: usize) -> bool {
+        let (publish, drivers) = (&self.pipeline.publishes[at], &self.feeds[at].drivers);
+        publish.mode == Mode::History && (publish.snapshot || (!drivers.is_empty() && self.are_whole_truth(drivers)))
+    }
+
+    /// The tables that a source's files go to, as the ledger spells them.
+    pub(super) fn tables_of(&self, source: usize) -> Vec<String> {
+        let mut publishes: Vec<_> = self.driven_by(source).collect();
+        // Even a file that is only looked up must not count twice.
+        if publishes.is_empty() && !self.are_whole_truth(&[source]) {
+            publishes.extend(
+                self.publishes().filter(|(_, feed)| feed.sources.contains(&source)).map(|(publish, _)| publish),
+            );
+        }
+        publishes.iter().map(|publish| publish.to.canonical()).collect()
+    }
+
+    pub(super) fn rules(&self, at: usize, flags: &Flags) -> Rules<'a> {
+        let source = &self.pipeline.sources[at];
+        let table = |mode| {
+            let unversioned = self.driven_by(at).find(|publish| publish.mode == mode && publish.version.is_none());
+            unversioned.map(|publish| publish.to.to_string())
+        };
+        Rules {
+            delivery: source.delivery,
+            sequence: source.sequence.as_ref(),
+            on_resend: source.on_resend,
+            identity: source.identity,
+            allow_gap: source.allow_gap || flags.allow_gap,
+            allow_late: source.allow_late || flags.allow_late,
+            force_late: flags.allow_late,
+            append: table(Mode::Append),
+            upsert: table(Mode::Upsert),
+            history: table(Mode::History),
+        }
+    }
+
+    /// Whether something recorded under a source's name and tables belongs to the source `at`.
+    /// It goes by the tables, so that a renamed source keeps its past. The name tells apart sources that share them.
+    pub(super) fn claims(&self, at: usize) -> impl Fn(&str, &[String]) -> bool {
+        let sources = &self.pipeline.sources;
+        let tables: Vec<_> = (0..sources.len()).map(|source| self.tables_of(source)).collect();
+        move |name, recorded| {
+            let shares = |source: usize| tables[source].iter().any(|table| recorded.contains(table));
+            if sources[at].name == name {
+                return shares(at) || (recorded.is_empty() && tables[at].is_empty());
+            }
+            shares(at) && !sources.iter().position(|source| source.name == name).is_some_and(shares)
+        }
+    }
+
+    pub(super) fn ledger_of<'l>(&self, at: usize, ledger: &'l Ledger) -> Vec<&'l LedgerEntry> {
+        let claims = self.claims(at);
+        ledger.files.iter().filter(|entry| claims(&entry.source, &entry.tables)).collect()
+    }
+
+    /// The mark that says which whole-truth files a table was last published from.
+    pub(super) fn truth_mark(&self, at: usize, chosen: &Chosen) -> (String, String) {
+        let mut digest = blake3::Hasher::new();
+        for &source in &self.feeds[at].sources {
+            let files = match self.pipeline.sources[source].delivery {
+                Delivery::Incremental => 0,
+                Delivery::Latest => 1,
+                Delivery::All => usize::MAX,
+            };
+            chosen.staged(source).rev().take(files).for_each(|choice| _ = digest.update(choice.file.hash.as_bytes()));
+        }
+        (format!("truth {}", self.pipeline.publishes[at].to.canonical()), digest.finalize().to_hex().to_string())
+    }
+
+    /// For each publish, whether anything new feeds it.
+    pub(super) fn due(&self, chosen: &Chosen, ledger: &Ledger) -> Vec<bool> {
+        let sources = 0..self.pipeline.sources.len();
+        if sources.clone().any(|at| self.are_whole_truth(&[at]) && chosen.staged(at).next().is_none()) {
+            return vec![false; self.feeds.len()];
+        }
+        let any_new = |sources: &[usize]| sources.iter().any(|&at| chosen.has_new(at));
+        let is_due = |(at, (publish, feed)): (usize, (&Publish, &Feed))| {
+            let (mark, truth) = self.truth_mark(at, chosen);
+            let recorded = ledger.marks.get(&mark);
+            match publish.mode {
+                _ if any_new(&feed.drivers) => true,
+                Mode::Replace | Mode::Upsert if any_new(&feed.sources) => true,
+                _ if feed.drivers.is_empty() || !self.are_whole_truth(&feed.drivers) => false,
+                // A new publish starts from the truth as it stands.
+                _ if recorded.is_none() => true,
+                Mode::Append => false,
+                Mode::History if self.pipeline.sources[feed.drivers[0]].delivery == Delivery::Latest => false,
+                _ => recorded != Some(&truth),
+            }
+        };
+        let due: Vec<bool> = self.publishes().enumerate().map(is_due).collect();
+        let anything_runs = due.contains(&true) || sources.is_empty() || any_new(&sources.collect::<Vec<_>>());
+        due.iter().zip(&self.feeds).map(|(due, feed)| *due || (anything_runs && feed.sources.is_empty())).collect()
+    }
+
+    /// What an operator might not expect of tonight's incremental files.
+    pub(super) fn warnings(&self, chosen: &Chosen) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (at, source) in self.pipeline.sources.iter().enumerate().filter(|(_, source)| !source.is_whole_truth()) {
+            let (tables, past) = (self.tables_of(at), &chosen.past[at]);
+            if tables.is_empty() && chosen.has_new(at) {
+                warnings.push(format!("no [[publish]] is fed by {}", source.name));
+            }
+            let is_new = |table: &&String| !past.is_empty() && !past.iter().any(|entry| entry.tables.contains(table));
+            let files = counted(past.iter().filter(|entry| entry.run.is_some()).count() as u64, "file");
+            let warning =
+                |table| format!("{table} does not get the {files} that {} loaded before it was added", source.name);
+            warnings.extend(tables.iter().filter(is_new).map(warning));
+        }
+        warnings
+    }
+}

@@ -1,0 +1,185 @@
+//! From a source's files to the batches of its stage tables, setting rejects aside.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, new_null_array};
+use datafusion::arrow::compute::{BatchCoalescer, CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::scalar::ScalarValue;
+use indicatif::ProgressBar;
+use nybble_codecs::{Batch, Decoder, Event, FileSummary, Reject};
+
+use super::choose::{Choice, Fate, Found};
+use super::commit::Detail;
+use super::inbox::check_unchanged;
+use super::inbox::disk::create_folder;
+use super::rejects::{self, Tentative};
+use crate::failure::{Failure, Result};
+use crate::interrupt;
+use crate::pipeline::{Layout, Source};
+use crate::reading::RejectsFile;
+
+/// Smaller batches, as from small files, are joined until they have this many rows.
+const BATCH_ROWS: usize = 8192;
+
+/// A file to stage, and what reading it gave.
+pub(super) struct Staged<'a> {
+    pub(super) choice: &'a Choice,
+    pub(super) layout: &'a Layout,
+    /// Its value in `_file`, which no other file of the same publish has.
+    pub(super) label: String,
+    /// For mended rejects, the number that each record had in the file that it first came in.
+    pub(super) numbers: Option<Vec<u64>>,
+    pub(super) records: u64,
+    pub(super) rejects: u64,
+    pub(super) first_reject: Option<String>,
+    pub(super) detail: Detail,
+}
+
+impl Staged<'_> {
+    fn decoder(&self) -> &Decoder {
+        if self.choice.file.mends.is_some() { &self.layout.rejects_decoder } else { &self.layout.decoder }
+    }
+
+    fn number(&self, record: u64) -> u64 {
+        self.numbers.as_ref().and_then(|numbers| numbers.get(record as usize - 1).copied()).unwrap_or(record)
+    }
+}
+
+/// The value of `column` in the first record that has it. A file without records has none.
+pub(super) fn header_field(layout: &Layout, file: &Found, column: &str) -> Result<Option<ScalarValue>> {
+    let mut first_reject = None;
+    for event in layout.header_decoder.read([file.input()?]).with_stop_flag(interrupt::watch()) {
+        match event? {
+            Event::Rejected(reject) if reject.record == 1 => first_reject = Some(reject.reason),
+            Event::Batch(batch) if first_reject.is_none() && batch.rows.column_by_name(column).is_some() => {
+                return Ok(Some(ScalarValue::try_from_array(&batch.rows[column], 0)?));
+            }
+            Event::FileDone(summary) if summary.records == 0 => return Ok(None),
+            _ if first_reject.is_some() => break,
+            _ => {}
+        }
+    }
+    let why = first_reject.unwrap_or_else(|| format!("no record has {column}"));
+    Err(Failure::failed(format!("cannot find the sequence of {}: {why}", file.path.display())))
+}
+
+/// How many records a file of mended rejects holds.
+pub(super) fn count_mended(layout: &Layout, file: &Found) -> Result<u64> {
+    let mut records = 0;
+    for event in layout.rejects_decoder.read([file.input()?]).with_stop_flag(interrupt::watch()) {
+        if let Event::FileDone(summary) = event? {
+            records = summary.records;
+        }
+    }
+    Ok(records)
+}
+
+/// Reads one source's files.
+pub(super) struct Reader<'a> {
+    source: &'a Source,
+    bar: &'a ProgressBar,
+    written: &'a mut Tentative,
+    /// For each table, the rows that wait for more.
+    waiting: Vec<BatchCoalescer>,
+    /// Those of the file being read.
+    rejects: Option<RejectsFile>,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(source: &'a Source, bar: &'a ProgressBar, written: &'a mut Tentative) -> Self {
+        let coalescer = |schema| BatchCoalescer::new(schema, BATCH_ROWS).with_biggest_coalesce_batch_size(Some(1024));
+        let waiting = source.tables.iter().map(|table| coalescer(Arc::clone(&table.schema))).collect();
+        Self { source, bar, written, waiting, rejects: None }
+    }
+
+    /// Gives `receive` every batch in file order, with the index of its table.
+    pub(super) fn read(
+        mut self,
+        files: &mut [&mut Staged],
+        mut receive: impl FnMut(usize, RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        for files in files.chunk_by_mut(|a, b| std::ptr::eq(a.decoder(), b.decoder())) {
+            let inputs = files.iter().map(|staged| staged.choice.file.input()).collect::<Result<Vec<_>>>()?;
+            let mut events = files[0].decoder().read(inputs).with_stop_flag(interrupt::watch());
+            for staged in files.iter_mut() {
+                (staged.detail.rows, staged.detail.rejected_records) = Default::default();
+            }
+            let start = self.bar.position();
+            while let Some(event) = events.next() {
+                match event? {
+                    Event::Batch(batch) => {
+                        let (staged, table) = (&mut *files[batch.file], &self.source.tables[batch.table]);
+                        *staged.detail.rows.entry(table.name.clone()).or_default() += batch.rows.num_rows() as u64;
+                        let rows = self.conform(&batch, staged, &table.schema)?;
+                        let waiting = &mut self.waiting[batch.table];
+                        waiting.push_batch(rows)?;
+                        std::iter::from_fn(|| waiting.next_completed_batch())
+                            .try_for_each(|rows| receive(batch.table, rows))?;
+                    }
+                    Event::Rejected(reject) => self.set_aside(files[reject.file], &reject)?,
+                    Event::FileDone(summary) => self.finish_file(files[summary.file], summary)?,
+                    _ => {}
+                }
+                self.bar.set_position(start + events.bytes_read());
+            }
+        }
+        for (table, waiting) in self.waiting.iter_mut().enumerate() {
+            waiting.finish_buffered_batch()?;
+            std::iter::from_fn(|| waiting.next_completed_batch()).try_for_each(|rows| receive(table, rows))?;
+        }
+        Ok(())
+    }
+
+    /// The rows in their table's columns, with where they came from.
+    fn conform(&self, batch: &Batch, staged: &Staged, schema: &SchemaRef) -> Result<RecordBatch> {
+        let rows = batch.rows.num_rows();
+        let own = &schema.fields()[..schema.fields().len() - 2 - usize::from(self.source.sequence.is_some())];
+        let mut columns = batch.rows.columns().to_vec();
+        if self.source.layouts.len() > 1 {
+            let exactly = CastOptions { safe: false, ..CastOptions::default() };
+            let converted = own.iter().map(|field| match batch.rows.column_by_name(field.name()) {
+                Some(values) => cast_with_options(values, field.data_type(), &exactly),
+                None => Ok(new_null_array(field.data_type(), rows)),
+            });
+            columns = converted.collect::<Result<Vec<ArrayRef>, _>>()?;
+        }
+        let numbers: Int64Array = match staged.numbers {
+            Some(_) => batch.records.unary(|record| staged.number(record.cast_unsigned()).cast_signed()),
+            None => batch.records.clone(),
+        };
+        columns.extend([Arc::new(StringArray::new_repeated(&staged.label, rows)) as ArrayRef, Arc::new(numbers)]);
+        if let Some(sequence) = &self.source.sequence {
+            let value = staged.choice.file.position.map(|position| position.value);
+            columns.push(sequence.scalar(value).to_array_of_size(rows)?);
+        }
+        Ok(RecordBatch::try_new(Arc::clone(schema), columns)?)
+    }
+
+    fn set_aside(&mut self, staged: &mut Staged, reject: &Reject) -> Result<()> {
+        staged.detail.rejected_records.push(staged.number(reject.record));
+        staged.first_reject.get_or_insert_with(|| reject.reason.clone());
+        // A file that is only staged again had its rejects kept when it was loaded.
+        let Choice { file, fate: Fate::Load { id, .. }, .. } = staged.choice else { return Ok(()) };
+        let rejects = match &mut self.rejects {
+            Some(rejects) => rejects,
+            None => {
+                create_folder(&self.source.rejects)?;
+                let path = self.source.rejects.join(rejects::file_name(&staged.label, *id, &file.hash));
+                self.rejects.insert(RejectsFile::new(path, &self.source.options))
+            }
+        };
+        rejects.add(&file.name, reject)
+    }
+
+    fn finish_file(&mut self, staged: &mut Staged, summary: FileSummary) -> Result<()> {
+        // What was decoded must be what was hashed.
+        check_unchanged(&staged.choice.file)?;
+        let path = self.rejects.take().map(RejectsFile::finish).transpose()?.flatten();
+        staged.detail.rejects_file = path.as_ref().map(|path| path.display().to_string());
+        self.written.0.extend(path);
+        (staged.records, staged.rejects, staged.detail.nulled) = (summary.records, summary.rejected, summary.nulled);
+        staged.detail.control_totals = summary.totals.into_iter().map(|total| (total.name, total.value)).collect();
+        Ok(())
+    }
+}

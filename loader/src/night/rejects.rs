@@ -1,0 +1,37 @@
+//! Files of rejected records: their names, which lead back to the ledger, and where mended records came from.
+
+use std::path::PathBuf;
+
+use nybble_warehouse::LedgerEntry;
+
+const SUFFIX: &str = ".rejects";
+/// The end of the name of the file that explains them.
+pub(super) const REASONS: &str = ".rejects.reasons";
+
+/// The name for the rejects of the ledger entry `id`. The hash tells apart the entries of different warehouses.
+pub(super) fn file_name(origin: &str, id: u64, hash: &str) -> String {
+    let origin = origin.rsplit('/').next().unwrap_or_default();
+    // Most file systems end a name at 255 bytes.
+    format!("{}.{id}-{}{SUFFIX}", &origin[..origin.floor_char_boundary(200)], &hash[..hash.len().min(8)])
+}
+
+/// The entry whose rejects a file of this name holds. `ledger` is in the order of ids.
+pub(super) fn origin<'l>(name: &str, ledger: &[&'l LedgerEntry]) -> Option<&'l LedgerEntry> {
+    let (id, hash) = name.strip_suffix(SUFFIX)?.rsplit_once('.')?.1.split_once('-')?;
+    let entry = ledger[ledger.binary_search_by_key(&id.parse().ok()?, |entry| entry.id).ok()?];
+    (entry.rejects > 0 && !hash.is_empty() && entry.hash.starts_with(hash)).then_some(entry)
+}
+
+/// Files of rejects that are removed again unless their night commits.
+#[derive(Default)]
+pub(super) struct Tentative(pub(super) Vec<PathBuf>);
+
+impl Drop for Tentative {
+    fn drop(&mut self) {
+        for path in &self.0 {
+            // One that stays behind does no harm: the ledger does not know it.
+            let _ = std::fs::remove_file(path);
+            let _ = std::fs::remove_file(crate::reading::RejectsFile::reasons_path(path));
+        }
+    }
+}

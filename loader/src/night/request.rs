@@ -1,0 +1,204 @@
+//! What a `[[publish]]` asks of the warehouse tonight.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use datafusion::scalar::ScalarValue;
+use nybble_staging::StagedTable;
+use nybble_warehouse::{FILE_COLUMN, LedgerEntry, MaxDelete, Mode, RECORD_COLUMN, SEQUENCE_COLUMN, SourceFile};
+
+use super::choose::{Fate, order};
+use super::inbox::Chosen;
+use super::plan::{Feed, Plan};
+use super::reader::Staged;
+use super::stage::{DELETE_FLAG, StagedRows};
+use crate::failure::{Failure, Result};
+use crate::pipeline::sequence::Sequence;
+use crate::pipeline::{Delivery, Duplicates, Publish, Source};
+
+pub(super) struct Request<'a> {
+    plan: &'a Plan<'a>,
+    publish: &'a Publish,
+    feed: &'a Feed,
+    pub(super) wanted: nybble_warehouse::Publish,
+}
+
+impl<'a> Request<'a> {
+    /// The request for publish number `at`, so far without files.
+    pub(super) fn new(plan: &'a Plan, at: usize, table: &StagedTable, max_delete: Option<MaxDelete>) -> Result<Self> {
+        let (publish, feed) = (&plan.pipeline.publishes[at], &plan.feeds[at]);
+        let schema = table.schema();
+        let has = |name: &str| schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case(name));
+        if let Some(name) = publish.include.iter().chain(&publish.exclude).find(|name| !has(name)) {
+            return Err(publish.blame(Failure::usage(format!("{} has no column {name}", publish.from))));
+        }
+        let is_included = |name: &str| publish.include.iter().any(|wanted| wanted.eq_ignore_ascii_case(name));
+        let bookkeeping = [FILE_COLUMN, RECORD_COLUMN, SEQUENCE_COLUMN, DELETE_FLAG].into_iter();
+
+        let rows = Arc::new(StagedRows::of(table.clone()));
+        let mut wanted = nybble_warehouse::Publish::new(publish.to.clone(), publish.mode, rows);
+        wanted.omit = bookkeeping.filter(|name| !is_included(name)).map(str::to_owned).collect();
+        wanted.omit.extend_from_slice(&publish.exclude);
+        (wanted.key, wanted.version) = (publish.key.clone(), publish.version.clone());
+        wanted.delete_flag = publish.delete_when.as_ref().map(|_| DELETE_FLAG.to_owned());
+        wanted.keep_last_duplicate = publish.duplicates == Duplicates::Last;
+        wanted.snapshots = plan.takes_snapshots(at);
+        wanted.max_delete = max_delete.or(publish.max_delete).unwrap_or(wanted.max_delete);
+        wanted.sensitive = table.sensitive();
+        let mut request = Self { plan, publish, feed, wanted };
+        if let Some(sequence) = request.sequence() {
+            request.wanted.effective = sequence.scalar(Some(0));
+        }
+        Ok(request)
+    }
+
+    fn source(&self, at: usize) -> &'a Source {
+        &self.plan.pipeline.sources[at]
+    }
+
+    /// The kind of sequence that all its files have, if they have one.
+    fn sequence(&self) -> Option<&'a Sequence> {
+        let mut all = self.feed.drivers.iter().map(|&at| self.source(at).sequence.as_ref());
+        let first = all.next()??;
+        all.all(|other| other.is_some_and(|other| other.kind == first.kind)).then_some(first)
+    }
+
+    /// Says which files the rows came from. `earlier` holds the rows of the snapshots before the newest.
+    pub(super) fn add_files(
+        &mut self,
+        (table, earlier): (&StagedTable, Vec<(StagedTable, String)>),
+        (chosen, staged): (&Chosen, &[Vec<Staged>]),
+        marks: (&BTreeMap<String, String>, &mut BTreeMap<String, String>),
+    ) -> Result<()> {
+        self.refuse_rejects(staged)?;
+        let mut files: Vec<(usize, &Staged)> = Vec::new();
+        for &at in &self.feed.drivers {
+            let wants_all = self.source(at).delivery != Delivery::Latest || !earlier.is_empty();
+            let skipped = if wants_all { 0 } else { staged[at].len().saturating_sub(1) };
+            files.extend(staged[at][skipped..].iter().map(|file| (at, file)));
+        }
+        let has_no_sequence = self.feed.drivers.iter().all(|&at| self.source(at).sequence.is_none());
+        if self.sequence().is_some() || has_no_sequence {
+            files.sort_by(|(_, a), (_, b)| order(&a.choice.file, &b.choice.file));
+        }
+        if let Some((_, newest)) = files.last().filter(|_| !earlier.is_empty()) {
+            let parts = earlier.into_iter().chain([(table.clone(), newest.label.clone())]);
+            self.wanted.rows = Arc::new(StagedRows::of_snapshots(parts.collect()));
+        }
+        let source_file =
+            |&(at, file): &(usize, &Staged)| SourceFile::new(&file.label, origin(chosen, at, file), ScalarValue::Null);
+        self.wanted.files = files.iter().map(source_file).collect();
+        match self.publish.mode {
+            Mode::Append => self.supersede(&files, chosen),
+            Mode::History if self.publish.version.is_none() => self.date(&files, chosen, marks)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// A record that is missing from the whole truth would delete its row.
+    fn refuse_rejects(&self, staged: &[Vec<Staged>]) -> Result<()> {
+        let mut files = self.feed.sources.iter().flat_map(|&at| &staged[at]);
+        let is_driven_by =
+            |file: &Staged| self.feed.drivers.iter().flat_map(|&at| &staged[at]).any(|own| std::ptr::eq(own, file));
+        let rejected = match self.publish.mode {
+            Mode::Replace => files.find(|file| file.rejects > 0),
+            _ => files.find(|file| self.wanted.snapshots && file.rejects > 0 && is_driven_by(file)),
+        };
+        let Some(file) = rejected else { return Ok(()) };
+        let (name, reason) = (&file.choice.file.name, file.first_reject.as_deref().unwrap_or_default());
+        let message = format!("{} takes {name} as the whole truth, so it refuses rejects: {reason}", self.publish.to);
+        Err(Failure::failed(message)
+            .help("a rejected record would delete its row: mend the file, or have it sent again"))
+    }
+
+    fn supersede(&mut self, files: &[(usize, &Staged)], chosen: &Chosen) {
+        let table = self.publish.to.canonical();
+        for (at, earlier) in
+            files.iter().flat_map(|&(at, file)| superseded(chosen, at, file).map(move |entry| (at, entry)))
+        {
+            // A table that was added since never got an incremental source's earlier files.
+            if earlier.bytes > 0 && (earlier.tables.contains(&table) || self.source(at).is_whole_truth()) {
+                self.wanted.supersede.push(SourceFile::new(&earlier.name, earlier.id, ScalarValue::Null));
+            }
+        }
+    }
+
+    /// Gives each file of a history its time: its sequence, or else when it was written.
+    fn date(
+        &mut self,
+        files: &[(usize, &Staged)],
+        chosen: &Chosen,
+        (marks, new_marks): (&BTreeMap<String, String>, &mut BTreeMap<String, String>),
+    ) -> Result<()> {
+        let (to, sequence) = (&self.publish.to, self.sequence());
+        let mark = format!("time {}", to.canonical());
+        let mut last: Option<i64> = marks.get(&mark).and_then(|time| time.parse().ok());
+        let is_one_snapshot = files.first().is_some_and(|(at, _)| self.source(*at).delivery == Delivery::All);
+        for (&(at, file), dated) in files.iter().zip(&mut self.wanted.files) {
+            let found = &file.choice.file;
+            let corrected = superseded(chosen, at, file).find(|earlier| earlier.bytes > 0);
+            let shares_its_time = |earlier: &LedgerEntry| {
+                let stands = |other: &&&LedgerEntry| {
+                    other.run.is_some() && other.superseded_by.is_none() && other.mends.is_none()
+                };
+                let mut others = chosen.past[at].iter().filter(stands).filter(|other| other.id != earlier.id);
+                earlier.sequence.is_some() && others.any(|other| other.sequence == earlier.sequence && other.bytes > 0)
+            };
+            if corrected.is_some_and(|earlier| self.feed.drivers.len() > 1 || shares_its_time(earlier)) {
+                let message = format!("cannot take the earlier {} out of {to}: other files share its time", found.name);
+                return Err(Failure::failed(message).help("set on_resend = \"new\" to record it as a further change"));
+            }
+            let time = match (sequence, found.position, last) {
+                (Some(_), Some(position), _) => position.value,
+                (Some(_), None, last) => last.unwrap_or_default(),
+                (None, _, Some(last)) if corrected.is_some() || found.mends.is_some() => last,
+                (None, _, last) => {
+                    microseconds(found.modified.min(SystemTime::now())).max(last.map_or(0, |last| last + 1))
+                }
+            };
+            if found.bytes > 0 || self.wanted.snapshots {
+                last = last.max(Some(time));
+            }
+            dated.corrects = corrected.is_some();
+            dated.effective =
+                sequence.map_or(ScalarValue::TimestampMicrosecond(Some(time), None), |it| it.scalar(Some(time)));
+        }
+        if is_one_snapshot {
+            self.wanted.files.drain(..files.len() - 1);
+        }
+        let has_labels = self.wanted.rows.schema().fields().iter().any(|field| field.name() == FILE_COLUMN);
+        if self.wanted.files.len() > 1 && !has_labels {
+            let message =
+                format!("{} has no _file column, so nothing says when its rows changed in {to}", self.publish.from);
+            return Err(Failure::failed(message).help("keep _file through the steps, or load one file at a time"));
+        }
+        if let Some(newest) = self.wanted.files.last() {
+            self.wanted.effective = newest.effective.clone();
+        }
+        new_marks.extend(last.map(|last| (mark, last.to_string())));
+        Ok(())
+    }
+}
+
+fn microseconds(time: SystemTime) -> i64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as i64)
+}
+
+/// The ledger entry that a staged file's rows belong to.
+fn origin(chosen: &Chosen, source: usize, staged: &Staged) -> u64 {
+    if let Fate::Load { id, .. } = staged.choice.fate {
+        return id;
+    }
+    let is_it = |entry: &&&LedgerEntry| entry.run.is_some() && entry.hash == staged.choice.file.hash;
+    chosen.past[source].iter().rfind(is_it).map_or(0, |entry| entry.id)
+}
+
+fn superseded<'a>(chosen: &'a Chosen, source: usize, staged: &'a Staged) -> impl Iterator<Item = &'a LedgerEntry> {
+    let ids = match &staged.choice.fate {
+        Fate::Load { supersedes, .. } => &supersedes[..],
+        _ => &[],
+    };
+    ids.iter().filter_map(move |id| chosen.entry(source, *id)).filter(|entry| entry.run.is_some())
+}

@@ -1,0 +1,241 @@
+//! The order of a night. All that comes before the commit can be thrown away, and all that follows it can be retried.
+
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, Utc};
+use nybble_staging::StagedTable;
+use nybble_warehouse::{Changes, Commit, ErrorKind, Ledger, Run, Warehouse, Writer};
+
+use super::commit::{self, Summary};
+use super::inbox::{Chosen, Memory, archive};
+use super::plan::Plan;
+use super::progress::spinner;
+use super::reader::Staged;
+use super::rejects::Tentative;
+use super::report::{Outcome, Report, TableReport};
+use super::request::Request;
+use super::stage::{Play, Setting, files_table, to_stage};
+use super::{Options, lock, pause};
+use crate::cli::block_on;
+use crate::failure::{Exit, Failure, Result};
+use crate::pipeline::{Delivery, Phase, Pipeline};
+use crate::{console, interrupt};
+
+/// How often `--wait` looks again.
+const POLL: Duration = Duration::from_secs(1);
+
+/// Runs a night and reports on it, however it ends.
+pub(super) fn night(pipeline: impl FnOnce() -> Result<Pipeline>, options: &Options) -> Result<()> {
+    let mut report = Report::default();
+    let outcome = pipeline().and_then(|pipeline| block_on(attempt(&pipeline, options, &mut report)));
+    report.close(outcome, options.flags.json)
+}
+
+async fn attempt(pipeline: &Pipeline, options: &Options, report: &mut Report) -> Result<()> {
+    let flags = &options.flags;
+    let warehouse = nybble_warehouse::open(&pipeline.warehouse(flags.warehouse.as_deref())?).await?;
+    let warehouse = warehouse.as_ref();
+    report.warehouse = warehouse.location();
+    let (first_look, mut memory, mut waited_for) = (Instant::now(), Memory::default(), None);
+    loop {
+        let mut writer = if flags.dry_run { None } else { Some(lock(warehouse, &flags.lock).await?) };
+        let started = Utc::now();
+        report.lap("wait");
+        let setting = Setting {
+            pipeline,
+            catalog: warehouse.catalog(None).await?,
+            default_schema: warehouse.default_schema(),
+            memory_limit: flags.memory_limit,
+            variables: &options.variables,
+        };
+        let (play, rehearsed) = setting.rehearse().await?;
+        let plan = Plan::new(pipeline, &rehearsed)?;
+        report.lap("plan");
+
+        // An earlier night's files leave first, so that none is taken for a part of tonight's.
+        memory.was_owed |= !archive::leaving(&plan, &warehouse.owed().await?).is_empty();
+        if let Some(writer) = writer.as_deref_mut().filter(|_| memory.was_owed) {
+            // A move that fails is tried again, and reported, at the end.
+            let _ = archive::settle(&plan, warehouse, writer, report).await;
+        }
+        memory.leaving = archive::leaving(&plan, &warehouse.owed().await?);
+        let ledger = warehouse.ledger().await?;
+        let mut chosen = Chosen::look(&plan, &ledger, options, &memory)?;
+        report.lap("choose");
+
+        let left = options.wait.saturating_sub(first_look.elapsed());
+        if let Some(reason) = chosen.reason_to_wait().filter(|_| !left.is_zero() && !flags.dry_run) {
+            drop(writer);
+            if waited_for.is_none() {
+                console::note(format_args!("waiting up to {}: {reason}", humantime::format_duration(options.wait)));
+            }
+            waited_for = Some(reason);
+            pause(POLL.min(left)).await?;
+            continue;
+        }
+        report.list_files(pipeline, &chosen);
+        if let Some(objection) = chosen.objection.take() {
+            return Err(objection.failure);
+        }
+        let due = plan.due(&chosen, &ledger);
+        let night = Night { plan: &plan, setting, warehouse, options, ledger: &ledger, chosen: &chosen, due, started };
+        night.check_targets(&rehearsed, report).await?;
+        let Some(mut writer) = writer else {
+            report.outcome = Outcome::DryRun;
+            return Ok(());
+        };
+        night.load(play, writer.as_mut(), &memory, report).await?;
+        return archive::settle(&plan, warehouse, writer.as_mut(), report).await;
+    }
+}
+
+/// A night whose files have been chosen.
+struct Night<'a> {
+    plan: &'a Plan<'a>,
+    setting: Setting<'a>,
+    warehouse: &'a dyn Warehouse,
+    options: &'a Options,
+    ledger: &'a Ledger,
+    chosen: &'a Chosen<'a>,
+    /// For each publish, whether it runs.
+    due: Vec<bool>,
+    started: DateTime<Utc>,
+}
+
+/// For each publish, the rows that the snapshots before the newest gave, each with its file's label.
+type EarlierRows = Vec<Vec<(StagedTable, String)>>;
+
+impl Night<'_> {
+    /// Finds a mistyped key or a column that does not fit before any file is decoded.
+    async fn check_targets(&self, rehearsed: &[StagedTable], report: &mut Report) -> Result<()> {
+        for (at, publish) in self.plan.pipeline.publishes.iter().enumerate() {
+            let (request, skipped) = (Request::new(self.plan, at, &rehearsed[at], None)?, !self.due[at]);
+            let mut changes = Changes::default();
+            changes.notes = match self.warehouse.rehearse(request.wanted).await {
+                Ok(notes) if !skipped => notes,
+                Err(error) if !skipped || error.kind() == ErrorKind::Request => return Err(publish.blame(error.into())),
+                _ => Vec::new(),
+            };
+            report.tables.push(TableReport {
+                table: publish.to.to_string(),
+                mode: publish.mode,
+                skipped,
+                changes,
+                seconds: 0.0,
+            });
+        }
+        report.notes.extend(self.plan.warnings(self.chosen));
+        Ok(())
+    }
+
+    async fn load(&self, play: Play<'_>, writer: &mut dyn Writer, memory: &Memory, report: &mut Report) -> Result<()> {
+        let mut commit = commit::of_unloaded(self.plan, self.chosen)?;
+        commit.owed = archive::to_owe(self.plan, self.chosen, &memory.leaving)?;
+        if !self.due.contains(&true) && !(0..self.chosen.files.len()).any(|source| self.chosen.has_new(source)) {
+            if !(commit.files.is_empty() && commit.restamped.is_empty() && commit.owed.is_empty()) {
+                writer.commit(commit).await?;
+            }
+            report.outcome = Outcome::NothingNew;
+            return Ok(());
+        }
+
+        let mut rejects = Tentative::default();
+        let mut staged = to_stage(self.plan, self.chosen, self.warehouse).await?;
+        let earlier = self.play_earlier_snapshots(&mut staged, &mut rejects, report).await?;
+        let mut play = self.play(play, &mut staged, None, &mut rejects, report).await?;
+        self.publish((&mut play, earlier), &staged, writer, &mut commit, report).await?;
+
+        let mut run = Run::default();
+        (run.id, run.started, run.finished) = (self.ledger.last_run + 1, self.started, Utc::now());
+        run.command = self.plan.pipeline.command.clone();
+        run.summary = commit::stored(&Summary { tables: report.tables.clone() })?;
+        commit::add_loaded(&mut commit, self.plan, &staged, run.id)?;
+        let id = commit.run.insert(run).id;
+        interrupt::check()?;
+        let outcome = writer.commit(commit).await.map_err(Failure::from);
+        report.lap("commit");
+        if outcome.as_ref().err().is_none_or(|failure| failure.exit == Exit::UnknownCommit) {
+            rejects.0.clear();
+        }
+        outcome?;
+        (report.outcome, report.run) = (Outcome::Published, Some(id));
+        Ok(())
+    }
+
+    /// A history needs the snapshots that newer ones have overtaken. Each goes through the steps on a stage of its
+    /// own, so that no join ever sees two at once.
+    async fn play_earlier_snapshots(
+        &self,
+        staged: &mut [Vec<Staged<'_>>],
+        rejects: &mut Tentative,
+        report: &mut Report,
+    ) -> Result<EarlierRows> {
+        let pipeline = self.plan.pipeline;
+        let mut rows = vec![Vec::new(); pipeline.publishes.len()];
+        for source in (0..staged.len()).filter(|&at| pipeline.sources[at].delivery == Delivery::Latest) {
+            for file in 0..staged[source].len().saturating_sub(1) {
+                let (play, _) = self.setting.rehearse().await?;
+                let mut play = self.play(play, staged, Some((source, file)), rejects, report).await?;
+                for (at, (publish, feed)) in self.plan.publishes().enumerate() {
+                    if self.plan.takes_snapshots(at) && feed.drivers == [source] {
+                        rows[at].push((play.table_for(publish).await?, staged[source][file].label.clone()));
+                    }
+                }
+            }
+        }
+        Ok(rows)
+    }
+
+    /// Stages the files, and runs the steps and checks. `snapshot` stands in for its source's newest file.
+    async fn play<'p>(
+        &self,
+        mut play: Play<'p>,
+        staged: &mut [Vec<Staged<'_>>],
+        snapshot: Option<(usize, usize)>,
+        rejects: &mut Tentative,
+        report: &mut Report,
+    ) -> Result<Play<'p>> {
+        play.steps(|phase| phase == Phase::Before, report).await?;
+        report.lap("steps");
+        let mut files = Vec::new();
+        for (at, own) in staged.iter_mut().enumerate() {
+            let range = match (self.plan.pipeline.sources[at].delivery, snapshot) {
+                (_, Some((source, file))) if source == at => file..file + 1,
+                (Delivery::Latest, _) => own.len().saturating_sub(1)..own.len(),
+                _ => 0..own.len(),
+            };
+            files.push(own[range].iter_mut().collect());
+        }
+        play.read(&mut files, rejects)?;
+        report.count_records(self.chosen, staged);
+        play.put_files(&files_table(report.files.iter())?)?;
+        report.lap("read");
+        play.steps(|phase| phase != Phase::Before, report).await?;
+        report.lap("steps");
+        play.checks(report).await?;
+        report.lap("checks");
+        Ok(play)
+    }
+
+    async fn publish(
+        &self,
+        (play, earlier): (&mut Play<'_>, EarlierRows),
+        staged: &[Vec<Staged<'_>>],
+        writer: &mut dyn Writer,
+        commit: &mut Commit,
+        report: &mut Report,
+    ) -> Result<()> {
+        for (at, earlier) in earlier.into_iter().enumerate().filter(|(at, _)| self.due[*at]) {
+            let (publish, started) = (&self.plan.pipeline.publishes[at], Instant::now());
+            let _spinner = spinner(&format!("publishing {}", publish.to));
+            let table = play.table_for(publish).await?;
+            let mut request = Request::new(self.plan, at, &table, self.options.flags.max_delete)?;
+            request.add_files((&table, earlier), (self.chosen, staged), (&self.ledger.marks, &mut commit.marks))?;
+            report.tables[at].changes = writer.publish(request.wanted).await?;
+            report.tables[at].seconds = started.elapsed().as_secs_f64();
+            commit.marks.extend([self.plan.truth_mark(at, self.chosen)]);
+        }
+        report.lap("publish");
+        Ok(())
+    }
+}

@@ -1,0 +1,53 @@
+//! Stage tables as the rows of a publish.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{RecordBatch, StringArray};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use nybble_staging::StagedTable;
+use nybble_warehouse::{Error, ErrorKind, FILE_COLUMN, Result, Rows};
+
+/// One table, or several with the same columns one after another.
+pub(crate) struct StagedRows {
+    schema: SchemaRef,
+    /// Each with the `_file` that all its rows get.
+    parts: Vec<(StagedTable, Option<String>)>,
+}
+
+impl StagedRows {
+    pub(crate) fn of(table: StagedTable) -> Self {
+        Self { schema: table.schema(), parts: vec![(table, None)] }
+    }
+
+    /// The tables that successive snapshots gave, of which there is at least one, each with its file's label.
+    pub(crate) fn of_snapshots(parts: Vec<(StagedTable, String)>) -> Self {
+        let mut fields = parts[0].0.schema().fields().to_vec();
+        fields.retain(|field| !field.name().eq_ignore_ascii_case(FILE_COLUMN));
+        fields.push(Arc::new(Field::new(FILE_COLUMN, DataType::Utf8, true)));
+        let parts = parts.into_iter().map(|(table, label)| (table, Some(label))).collect();
+        Self { schema: Arc::new(Schema::new(fields)), parts }
+    }
+
+    fn labelled(&self, batch: &RecordBatch, label: &str) -> Result<RecordBatch> {
+        let named = batch.schema_ref().fields().iter().zip(batch.columns());
+        let others = named.filter(|(field, _)| !field.name().eq_ignore_ascii_case(FILE_COLUMN));
+        let mut columns: Vec<_> = others.map(|(_, values)| Arc::clone(values)).collect();
+        columns.push(Arc::new(StringArray::new_repeated(label, batch.num_rows())));
+        Ok(RecordBatch::try_new(Arc::clone(&self.schema), columns)?)
+    }
+}
+
+impl Rows for StagedRows {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn batches(&self) -> Box<dyn Iterator<Item = Result<RecordBatch>> + '_> {
+        Box::new(self.parts.iter().flat_map(move |(table, label)| {
+            table.batches().map(move |batch| {
+                let batch = batch.map_err(|error| Error::new(ErrorKind::Storage, error))?;
+                label.as_ref().map_or_else(|| Ok(batch.clone()), |label| self.labelled(&batch, label))
+            })
+        }))
+    }
+}

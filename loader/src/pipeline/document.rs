@@ -1,0 +1,124 @@
+//! The pipeline file as text: parsing it, `${NAME}`, and errors that show their line.
+
+use std::ops::Range;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, ValueDeserializer};
+
+use crate::failure::{Failure, Result};
+
+/// A text file that the user wrote.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Document {
+    pub(crate) name: String,
+    pub(crate) text: String,
+}
+
+impl Document {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let bytes = std::fs::read(path).map_err(|error| Failure::usage(format!("cannot read {name}: {error}")))?;
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Ok(Self { text: text.into_owned(), name }),
+            _ => Err(Failure::usage(format!("{name} is not UTF-8 text")).help("save it as UTF-8")),
+        }
+    }
+
+    /// The line and column of a byte, from 1.
+    pub(crate) fn position(&self, offset: usize) -> (usize, usize) {
+        let before = &self.text[..self.text.floor_char_boundary(offset)];
+        (before.matches('\n').count() + 1, before.rsplit('\n').next().unwrap_or_default().chars().count() + 1)
+    }
+
+    /// Shows the place, unless its line may hold a password.
+    pub(crate) fn point(&self, mut failure: Failure, offset: usize) -> Failure {
+        if self.text.is_empty() {
+            return failure;
+        }
+        let (line, column) = self.position(offset);
+        let shown = self.text.lines().nth(line - 1).unwrap_or_default().to_lowercase();
+        if ["://", "password", "pwd"].iter().any(|sign| shown.contains(sign)) {
+            failure.message = format!("{}:{line}: {}", self.name, failure.message);
+            return failure;
+        }
+        failure.at(&self.name, &self.text, line, column)
+    }
+
+    pub(super) fn wrong(&self, message: impl std::fmt::Display, span: &Range<usize>) -> Failure {
+        self.point(Failure::usage(message), span.start)
+    }
+
+    /// The file's table, with `${NAME}` filled in from the environment.
+    pub(super) fn parse(&self) -> Result<Spanned<DeTable<'_>>> {
+        let mut table = DeTable::parse(&self.text).map_err(|error| self.explain(&error, &[]))?;
+        for (key, value) in table.get_mut().iter_mut() {
+            self.expand(key.get_ref(), value)?;
+        }
+        Ok(table)
+    }
+
+    fn expand(&self, key: &str, value: &mut Spanned<DeValue>) -> Result<()> {
+        let span = value.span();
+        match value.get_mut() {
+            DeValue::String(text) if text.contains("${") => {
+                if matches!(key, "sql" | "delete_when") {
+                    return Err(self
+                        .wrong("${NAME} is never spliced into SQL", &span)
+                        .help("write @name, and run with --var name=\"$NAME\""));
+                }
+                *text = expand(text, |name| std::env::var(name).ok()).map_err(|why| self.wrong(why, &span))?.into();
+            }
+            DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.expand(key, item))?,
+            DeValue::Table(table) => table.iter_mut().try_for_each(|(key, value)| self.expand(key.get_ref(), value))?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Reads a table's keys. `other_keys` are those that were taken out of it for someone else.
+    pub(super) fn keys<T: DeserializeOwned>(&self, table: Spanned<DeTable>, other_keys: &[&str]) -> Result<T> {
+        let value = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
+        T::deserialize(ValueDeserializer::from(value)).map_err(|error| self.explain(&error, other_keys))
+    }
+
+    fn explain(&self, error: &toml::de::Error, other_keys: &[&str]) -> Failure {
+        let (message, span) = (error.message(), error.span().unwrap_or_default());
+        let Some(rest) = message.strip_prefix("unknown field ") else {
+            return self.wrong(message.replace("missing field", "missing key").replace("variant", "value"), &span);
+        };
+        let mut names = rest.split('`').skip(1).step_by(2);
+        let unknown = names.next().unwrap_or_default();
+        let failure = self.wrong(format!("unknown key `{unknown}`"), &span);
+        let likeness = |known: &&str| (strsim::jaro_winkler(&unknown.to_lowercase(), known) * 1000.0) as u32;
+        match names.chain(other_keys.iter().copied()).max_by_key(likeness) {
+            Some(nearest) => failure.help(format!("the nearest known key is `{nearest}`")),
+            None => failure,
+        }
+    }
+}
+
+fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String, String> {
+    let mut pieces = text.split("${");
+    let mut expanded = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let (name, rest) = piece.split_once('}').ok_or("${ has no closing }")?;
+        expanded += &variable(name).ok_or_else(|| format!("${{{name}}} is not set in the environment"))?;
+        expanded += rest;
+    }
+    Ok(expanded)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::expand;
+
+    #[test]
+    fn a_value_is_not_expanded_again() {
+        let variable = |name: &str| (name == "A").then(|| "${B}".to_owned());
+        assert_eq!(expand("x${A}/$y${A}", variable).unwrap(), "x${B}/$y${B}");
+        assert_eq!(expand("${B}", variable).unwrap_err(), "${B} is not set in the environment");
+        assert_eq!(expand("${A", variable).unwrap_err(), "${ has no closing }");
+    }
+}

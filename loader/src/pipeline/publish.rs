@@ -1,0 +1,122 @@
+//! `[[publish]]`: which stage table goes to which warehouse table, and how.
+
+use std::sync::Arc;
+
+use nybble_staging::Script;
+use nybble_warehouse::{MaxDelete, Mode, TableName};
+use serde::Deserialize;
+
+use super::document::Document;
+use super::values::{self, Names, parse_table};
+use super::{Context, Section};
+use crate::failure::{Exit, Failure, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Duplicates {
+    #[default]
+    Fail,
+    Last,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PublishKeys {
+    pub(crate) from: String,
+    pub(crate) to: String,
+    pub(crate) mode: Option<Mode>,
+    #[serde(default)]
+    pub(crate) key: Names,
+    pub(crate) version: Option<String>,
+    pub(crate) delete_when: Option<String>,
+    pub(crate) duplicates: Option<Duplicates>,
+    #[serde(default)]
+    pub(crate) snapshot: bool,
+    #[serde(default, deserialize_with = "values::max_delete")]
+    pub(crate) max_delete: Option<MaxDelete>,
+    #[serde(default)]
+    pub(crate) include: Names,
+    #[serde(default)]
+    pub(crate) exclude: Names,
+}
+
+pub(crate) struct Publish {
+    pub(crate) from: String,
+    pub(crate) to: TableName,
+    pub(crate) mode: Mode,
+    pub(crate) key: Vec<String>,
+    pub(crate) version: Option<String>,
+    pub(crate) delete_when: Option<String>,
+    /// `delete_when`, parsed.
+    pub(crate) condition: Option<Script>,
+    pub(crate) duplicates: Duplicates,
+    pub(crate) snapshot: bool,
+    pub(crate) max_delete: Option<MaxDelete>,
+    /// Those of `_file`, `_record` and `_sequence` that are stored.
+    pub(crate) include: Vec<String>,
+    pub(crate) exclude: Vec<String>,
+    document: Arc<Document>,
+    offset: usize,
+}
+
+impl Publish {
+    pub(super) fn read(context: &Context, section: Section) -> Result<Self> {
+        let offset = section.span().start;
+        let publish = Self::new(context.document.keys(section, &[])?);
+        let publish = publish.map_err(|failure| context.document.point(failure, offset))?;
+        Ok(Self { document: Arc::clone(context.document), offset, ..publish })
+    }
+
+    pub(crate) fn new(keys: PublishKeys) -> Result<Self> {
+        let to = parse_table(&keys.to).map_err(Failure::usage)?;
+        if to.schema().is_some_and(|schema| schema.eq_ignore_ascii_case("stage")) {
+            return Err(Failure::usage(format!("{to} cannot be published to: `stage` is gone when the run ends")));
+        }
+        if to.schema().is_some_and(|schema| schema.to_lowercase().starts_with("nybble")) {
+            return Err(Failure::usage(format!("{to} cannot be published to: that schema is nybble's own")));
+        }
+        let has_key = !keys.key.0.is_empty();
+        let mode = keys.mode.unwrap_or(if has_key { Mode::Upsert } else { Mode::Append });
+        let by_key = matches!(mode, Mode::Upsert | Mode::History);
+        if by_key && !has_key {
+            return Err(Failure::usage(format!("{mode} to {to} needs a `key`")));
+        }
+        for (name, is_given, applies) in [
+            ("key", has_key, mode != Mode::Append),
+            ("version", keys.version.is_some(), by_key),
+            ("delete_when", keys.delete_when.is_some(), by_key),
+            ("duplicates", keys.duplicates.is_some(), has_key),
+            ("snapshot", keys.snapshot, mode == Mode::History),
+            ("max_delete", keys.max_delete.is_some(), matches!(mode, Mode::Replace | Mode::History)),
+        ] {
+            if is_given && !applies {
+                return Err(Failure::usage(format!("`{name}` has no meaning in this {mode} to {to}")));
+            }
+        }
+        let parse = |condition: &String| {
+            Script::parse(&format!("SELECT 1 WHERE ({condition}\n)"))
+                .map_err(|error| Failure::usage(format!("delete_when: {error}")))
+        };
+        Ok(Self {
+            condition: keys.delete_when.as_ref().map(parse).transpose()?,
+            delete_when: keys.delete_when,
+            from: keys.from,
+            to,
+            mode,
+            key: keys.key.0,
+            version: keys.version,
+            duplicates: keys.duplicates.unwrap_or_default(),
+            snapshot: keys.snapshot,
+            max_delete: keys.max_delete,
+            include: keys.include.0,
+            exclude: keys.exclude.0,
+            document: Arc::default(),
+            offset: 0,
+        })
+    }
+
+    /// Shows where this publish stands in the pipeline file, if the fault lies there.
+    pub(crate) fn blame(&self, failure: Failure) -> Failure {
+        if failure.exit == Exit::Usage { self.document.point(failure, self.offset) } else { failure }
+    }
+}

@@ -1,0 +1,264 @@
+//! `[[source]]`: which files to load, how to read them, and what settles the doubtful cases.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use nybble_codecs::{Input, ReadOptions};
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::DeTable;
+
+use super::files::{Files, Pattern};
+use super::layout::{self, Layout, SourceTable};
+use super::sequence::Sequence;
+use super::values::{self, Names};
+use super::{Context, Section, resolve};
+use crate::failure::{Exit, Failure, Result};
+
+pub(crate) const DEFAULT_REJECTS: &str = "rejects";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Delivery {
+    #[default]
+    Incremental,
+    Latest,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum OnResend {
+    /// It holds further records
+    New,
+    /// It corrects the earlier file, whose appended rows are taken out
+    Supersede,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Identity {
+    /// Skip it
+    Content,
+    /// Load it
+    Name,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Tolerance {
+    Fail,
+    Allow,
+}
+
+/// A file is ready once it meets all that is given here.
+#[derive(Debug, Default)]
+pub(crate) struct Ready {
+    /// A name beside the file, in which `{name}` and `{stem}` stand for the file's.
+    pub(crate) marker: Option<String>,
+    pub(crate) manifest: Option<Pattern>,
+    pub(crate) min_age: Option<Duration>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `marker`, `manifest` or `min_age`")]
+struct ReadyKeys {
+    marker: Option<String>,
+    manifest: Option<String>,
+    #[serde(default, deserialize_with = "values::duration")]
+    min_age: Option<Duration>,
+}
+
+/// Bounds on the number of new files.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table with `min` or `max`")]
+pub(crate) struct Expect {
+    pub(crate) min: u64,
+    pub(crate) max: Option<u64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LayoutKeys {
+    from: Option<toml::Value>,
+    copybook: PathBuf,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SourceKeys {
+    name: Option<String>,
+    table: Option<String>,
+    files: Names,
+    copybook: Option<PathBuf>,
+    #[serde(default)]
+    layouts: Vec<LayoutKeys>,
+    #[serde(default)]
+    delivery: Delivery,
+    sequence: Option<Sequence>,
+    on_resend: Option<OnResend>,
+    identity: Option<Identity>,
+    on_gap: Option<Tolerance>,
+    on_late: Option<Tolerance>,
+    #[serde(default)]
+    ready: ReadyKeys,
+    #[serde(default)]
+    expect: Expect,
+    archive: Option<PathBuf>,
+    rejects: Option<PathBuf>,
+}
+
+pub(crate) struct Source {
+    /// In lower case.
+    pub(crate) name: String,
+    pub(crate) tables: Vec<SourceTable>,
+    pub(crate) files: Files,
+    pub(crate) options: ReadOptions,
+    /// Oldest first, and never empty.
+    pub(crate) layouts: Vec<Layout>,
+    pub(crate) delivery: Delivery,
+    pub(crate) sequence: Option<Sequence>,
+    pub(crate) on_resend: Option<OnResend>,
+    pub(crate) identity: Option<Identity>,
+    pub(crate) allow_gap: bool,
+    pub(crate) allow_late: bool,
+    pub(crate) ready: Ready,
+    pub(crate) expect: Expect,
+    pub(crate) archive: Option<PathBuf>,
+    /// The folder for rejected records.
+    pub(crate) rejects: PathBuf,
+}
+
+impl Source {
+    pub(super) fn read(context: &Context, mut section: Section) -> Result<Self> {
+        let span = section.span();
+        let reading = ReadOptions::KEYS.iter().filter_map(|key| section.get_mut().remove_entry(*key));
+        let reading = Spanned::new(span.clone(), reading.collect::<DeTable>());
+        let keys = context.document.keys(section, ReadOptions::KEYS)?;
+        let source = Self::resolve(keys, context.document.keys(reading, &[])?, context.directory);
+        // A copybook's errors show its own lines.
+        source.map_err(|failure| match failure.exit {
+            Exit::Usage => context.document.point(failure, span.start),
+            _ => failure,
+        })
+    }
+
+    fn resolve(keys: SourceKeys, mut options: ReadOptions, directory: &Path) -> Result<Self> {
+        let sequence = keys.sequence;
+        if sequence.is_none() && (keys.on_gap.is_some() || keys.on_late.is_some()) {
+            return Err(Failure::usage("`on_gap` and `on_late` need a `sequence`"));
+        }
+        if keys.expect.max.is_some_and(|max| max < keys.expect.min) {
+            return Err(Failure::usage("`expect` has a `max` below its `min`"));
+        }
+        options.copy_path.iter_mut().for_each(|folder| *folder = resolve(directory, &folder));
+        let always = keys.copybook.map(|copybook| LayoutKeys { from: None, copybook });
+        let layouts = compile(always.into_iter().chain(keys.layouts), sequence.as_ref(), &options, directory)?;
+        let files = Files::Matching(Pattern::parse_all(directory, &keys.files.0)?);
+        let source = Self::new(keys.table.as_deref(), files, layouts, options, sequence)?;
+        let ReadyKeys { marker, manifest, min_age } = keys.ready;
+        let is_suffix = |marker: &str| marker.starts_with('.') && !marker.contains(['{', '/']);
+        Ok(Self {
+            name: keys.name.map_or(source.name, |name| name.to_lowercase()),
+            delivery: keys.delivery,
+            on_resend: keys.on_resend,
+            identity: keys.identity,
+            allow_gap: keys.on_gap == Some(Tolerance::Allow),
+            allow_late: keys.on_late == Some(Tolerance::Allow),
+            ready: Ready {
+                marker: marker.map(|marker| if is_suffix(&marker) { format!("{{name}}{marker}") } else { marker }),
+                manifest: manifest.map(|text| Pattern::parse(directory, &text)).transpose()?,
+                min_age,
+            },
+            expect: keys.expect,
+            archive: keys.archive.map(|folder| resolve(directory, folder)),
+            rejects: resolve(directory, keys.rejects.unwrap_or(DEFAULT_REJECTS.into())),
+            ..source
+        })
+    }
+
+    /// The source that `load` stands for.
+    pub(crate) fn of_inputs(
+        table: &str,
+        inputs: Vec<(PathBuf, Input)>,
+        layout: Layout,
+        options: ReadOptions,
+        sequence: Option<Sequence>,
+    ) -> Result<Self> {
+        Self::new(Some(table), Files::Named(inputs), vec![layout], options, sequence)
+    }
+
+    fn new(
+        table: Option<&str>,
+        files: Files,
+        layouts: Vec<Layout>,
+        options: ReadOptions,
+        sequence: Option<Sequence>,
+    ) -> Result<Self> {
+        let tables = layout::tables(&layouts, table, sequence.as_ref())?;
+        let first = tables.first().ok_or_else(|| Failure::usage("none of the record types has a `table`"))?;
+        if let Some(field) = sequence.as_ref().and_then(|sequence| sequence.field.as_ref()) {
+            let has_field = |table: &nybble_codecs::Table| table.schema.column_with_name(field).is_some();
+            if let Some(layout) = layouts.iter().find(|layout| !layout.header_decoder.tables().iter().any(has_field)) {
+                return Err(Failure::usage(format!("sequence: {} has no column {field}", layout.copybook.display())));
+            }
+        }
+        Ok(Self {
+            name: first.name.clone(),
+            tables,
+            files,
+            options,
+            layouts,
+            delivery: Delivery::default(),
+            sequence,
+            on_resend: None,
+            identity: None,
+            allow_gap: false,
+            allow_late: false,
+            ready: Ready::default(),
+            expect: Expect::default(),
+            archive: None,
+            rejects: DEFAULT_REJECTS.into(),
+        })
+    }
+
+    /// The layout of a file at this place in the sequence. A file with no place gets the oldest.
+    pub(crate) fn layout_for(&self, sequence: Option<i64>) -> Option<&Layout> {
+        match sequence {
+            Some(_) => self.layouts.iter().rfind(|layout| layout.from <= sequence),
+            None => self.layouts.first(),
+        }
+    }
+
+    pub(crate) fn is_whole_truth(&self) -> bool {
+        self.delivery != Delivery::Incremental
+    }
+}
+
+fn compile(
+    listed: impl Iterator<Item = LayoutKeys>,
+    sequence: Option<&Sequence>,
+    options: &ReadOptions,
+    directory: &Path,
+) -> Result<Vec<Layout>> {
+    let start = |from: toml::Value| {
+        let sequence =
+            sequence.ok_or_else(|| Failure::usage("`layouts` chooses by sequence, so it needs a `sequence`"))?;
+        let text = from.as_str().map_or_else(|| from.to_string(), str::to_owned);
+        sequence.literal(&text).ok_or_else(|| Failure::usage(format!("layouts: `{text}` is not in the sequence")))
+    };
+    let layout = |keys: LayoutKeys| {
+        let path = resolve(directory, keys.copybook);
+        std::fs::metadata(&path).map_err(|error| Failure::usage(format!("cannot read {}: {error}", path.display())))?;
+        Layout::compile(keys.from.map(start).transpose()?, path, options)
+    };
+    let mut layouts = listed.map(layout).collect::<Result<Vec<_>>>()?;
+    layouts.sort_by_key(|layout| layout.from);
+    if let Some([a, b]) = layouts.windows(2).find(|pair| pair[0].from == pair[1].from) {
+        let (a, b) = (a.copybook.display(), b.copybook.display());
+        return Err(
+            Failure::usage(format!("the layouts {a} and {b} start at the same place")).help("give each its own `from`")
+        );
+    }
+    if layouts.is_empty() { Err(Failure::usage("missing key `copybook`")) } else { Ok(layouts) }
+}

@@ -1,0 +1,137 @@
+//! Steps and checks: SQL, and where it was written.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use nybble_staging::Script;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::document::Document;
+use super::{Context, Section, resolve};
+use crate::failure::{Failure, Result};
+
+pub(crate) struct Sql {
+    pub(crate) name: String,
+    pub(crate) script: Script,
+    /// The text that errors point into, and where the script starts in it.
+    document: Arc<Document>,
+    offset: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    /// Ahead of the sources.
+    Before,
+    Local,
+    /// In the server, or after the local steps if the warehouse is embedded.
+    Warehouse,
+}
+
+pub(crate) struct Step {
+    pub(crate) sql: Sql,
+    pub(crate) phase: Phase,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StepKeys {
+    name: Option<String>,
+    sql: Option<Spanned<String>>,
+    file: Option<PathBuf>,
+    phase: Option<When>,
+    on: Option<Where>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum When {
+    Before,
+    After,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Where {
+    Stage,
+    Warehouse,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CheckKeys {
+    name: Option<String>,
+    sql: Option<Spanned<String>>,
+    file: Option<PathBuf>,
+}
+
+impl Step {
+    pub(super) fn read(context: &Context, section: Section, number: u32) -> Result<Self> {
+        let span = section.span();
+        let StepKeys { name, sql, file, phase, on } = context.document.keys(section, &[])?;
+        let phase = match (phase, on) {
+            (Some(When::Before), Some(Where::Warehouse)) => {
+                return Err(context.document.wrong("a step on the warehouse cannot run before the sources", &span));
+            }
+            (Some(When::Before), _) => Phase::Before,
+            (_, Some(Where::Warehouse)) => Phase::Warehouse,
+            _ => Phase::Local,
+        };
+        Ok(Self { sql: Sql::resolve(context, CheckKeys { name, sql, file }, format!("step {number}"), &span)?, phase })
+    }
+}
+
+impl Sql {
+    pub(super) fn read_check(context: &Context, section: Section, number: u32) -> Result<Self> {
+        let span = section.span();
+        Self::resolve(context, context.document.keys(section, &[])?, format!("check {number}"), &span)
+    }
+
+    fn resolve(context: &Context, keys: CheckKeys, unnamed: String, section: &std::ops::Range<usize>) -> Result<Self> {
+        match (keys.sql, keys.file) {
+            (Some(sql), None) => {
+                let name = keys.name.unwrap_or(unnamed);
+                // Escapes make the text differ from what is typed, and then it is shown by itself.
+                match context.document.text[sql.span()].find(sql.get_ref()) {
+                    Some(at) => Self::parse(name, sql.get_ref(), Arc::clone(context.document), sql.span().start + at),
+                    None => Self::standalone(name, sql.into_inner()),
+                }
+            }
+            (None, Some(file)) => {
+                let document = Arc::new(Document::read(&resolve(context.directory, &file))?);
+                let name = keys.name.unwrap_or_else(|| file.display().to_string());
+                Self::parse(name, &document.text, Arc::clone(&document), 0)
+            }
+            _ => Err(context.document.wrong(format!("{unnamed} needs either `sql` or `file`"), section)),
+        }
+    }
+
+    fn standalone(name: String, text: String) -> Result<Self> {
+        let document = Arc::new(Document { name: name.clone(), text });
+        Self::parse(name, &document.text, Arc::clone(&document), 0)
+    }
+
+    fn parse(name: String, text: &str, document: Arc<Document>, offset: usize) -> Result<Self> {
+        match Script::parse(text) {
+            Ok(script) => Ok(Self { name, script, document, offset }),
+            Err(error) => Err(locate(error, &name, &document, offset)),
+        }
+    }
+
+    /// Shows where this script starts.
+    pub(crate) fn point(&self, failure: Failure) -> Failure {
+        self.document.point(failure, self.offset)
+    }
+
+    /// The error, with the name and the line of this script.
+    pub(crate) fn failure(&self, error: nybble_staging::Error) -> Failure {
+        locate(error, &self.name, &self.document, self.offset)
+    }
+}
+
+fn locate(error: nybble_staging::Error, name: &str, document: &Document, offset: usize) -> Failure {
+    let span = error.span();
+    let mut failure = Failure::from(error);
+    failure.message = format!("{name}: {}", failure.message);
+    span.into_iter().fold(failure, |failure, span| document.point(failure, offset + span.start))
+}

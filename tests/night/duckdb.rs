@@ -1,0 +1,55 @@
+//! DuckDB reads the same rows as nybble does.
+
+use super::site::Site;
+use crate::support::{Outcome, python, repository};
+
+pub fn duckdb(site: &Site, sql: &str) -> String {
+    let script = repository().join("tests/night/duckdb_query.py");
+    let outcome = Outcome::from(python().arg(script).arg(site.path("warehouse")).arg(sql).output().unwrap());
+    outcome.ok().stdout.lines().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn after_appends_upserts_wider_columns_and_maintain() {
+    let others = "[[publish]]\nfrom = 's'\nto = 'fin.u'\nkey = 'k'\n[[publish]]\nfrom = 's'\nto = 'h'\nkey = 'k'\nmode = 'history'";
+    let site = Site::new("sequence = 'date'\non_resend = 'supersede'", others);
+    let agree = |expected: &str| {
+        let sql = "SELECT k, v, NULL AS ended FROM t UNION ALL SELECT k, v, NULL FROM fin.u WHERE k > 1
+                   UNION ALL SELECT k, v, valid_to FROM h WHERE valid_to IS NOT NULL ORDER BY 1, 2, 3";
+        let sorted = |rows: String| {
+            let mut rows: Vec<_> = rows.split(' ').collect();
+            rows.sort();
+            rows.join(" ")
+        };
+        assert_eq!((sorted(duckdb(&site, sql)), sorted(site.query(sql))), (expected.into(), expected.into()));
+    };
+    site.send("S.20260301", &[(1, 10), (2, 20), (3, 30)]);
+    site.night("").ok();
+    site.send("S.20260302", &[(2, 22)]);
+    site.night("").ok();
+    site.send("S.20260302", &[(2, 21)]);
+    site.night("").ok();
+    agree("1,10, 2,20, 2,20,2026-03-02 2,21, 2,21, 3,30, 3,30,");
+
+    site.write("row.cpy", "01 ROW.\n 05 K PIC 9(12).\n 05 V PIC 9(9)V9.\n 05 NOTE PIC X.\n");
+    site.write("inbox/S.20260303", "0000000000030000000315x");
+    site.night("--accept-layout").ok();
+    let widened = "1,10.0, 2,20.0, 2,20.0,2026-03-02 2,21.0, 2,21.0, 3,30.0, 3,30.0,2026-03-03 3,31.5, 3,31.5,";
+    agree(widened);
+    assert_eq!(duckdb(&site, "SELECT k, v FROM fin.u AT (VERSION => 1) WHERE k = 2"), "2,20");
+    site.nybble("maintain --keep 0s --grace 0s").ok();
+    agree(widened);
+    assert_eq!(duckdb(&site, "SELECT * FROM fin.u WHERE note = 'x'"), "3,31.5,0,A,x");
+}
+
+#[test]
+fn lists_dates_and_wide_decimals() {
+    let site = Site::new("occurs = 'list'\ndates = { d = 'YYYYMMDD' }", "");
+    site.write(
+        "row.cpy",
+        "01 R.\n 05 D PIC 9(8).\n 05 N PIC S9(29)V99.\n 05 L OCCURS 2.\n  10 A PIC X.\n  10 B PIC 9.\n",
+    );
+    site.write("inbox/S1", format!("20260301{}Rx1y2", "9".repeat(30)));
+    site.night("").ok();
+    assert_eq!(duckdb(&site, "SELECT d, n, l[2].a, l[2].b FROM t"), format!("2026-03-01,-{}.99,y,2", "9".repeat(29)));
+}
