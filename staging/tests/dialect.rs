@@ -18,7 +18,8 @@ fn warehouse() -> Arc<dyn CatalogProvider> {
     let collation = HashMap::from([(nybble_tsql::COLLATION_KEY.into(), "SQL_Latin1_General_CP1_CI_AS".into())]);
     let code = Field::new("Code", DataType::Utf8View, true).with_metadata(collation);
     let schema = Arc::new(Schema::new(vec![Field::new("ID", DataType::Int32, false), code]));
-    let columns: Vec<ArrayRef> = vec![Arc::new(Int32Array::from(vec![1, 2, 3])), Arc::new(StringViewArray::from(vec!["NY", "la", "SF "]))];
+    let columns: Vec<ArrayRef> =
+        vec![Arc::new(Int32Array::from(vec![1, 2, 3])), Arc::new(StringViewArray::from(vec!["NY", "la", "SF "]))];
     let rows = RecordBatch::try_new(schema.clone(), columns).unwrap();
     let (catalog, main) = (MemoryCatalogProvider::new(), MemorySchemaProvider::new());
     main.register_table("Stores".into(), Arc::new(MemTable::try_new(schema, vec![vec![rows]]).unwrap())).unwrap();
@@ -31,7 +32,8 @@ struct Database(Stage);
 impl Database {
     fn new(memory_limit: Option<usize>) -> Result<Self, Error> {
         let mut options = Options::default();
-        (options.warehouse, options.default_schema, options.memory_limit) = (Some(warehouse()), "main".into(), memory_limit);
+        (options.warehouse, options.default_schema, options.memory_limit) =
+            (Some(warehouse()), "main".into(), memory_limit);
         options.variables = vec![("passed".into(), "12.345".into())];
         options.keys.add("pii", Key::parse(&"01".repeat(32))?, Vec::new())?;
         options.keys.add("other", Key::parse(&"02".repeat(32))?, Vec::new())?;
@@ -45,9 +47,15 @@ fn cells(table: &StagedTable) -> Result<Vec<Vec<String>>, Error> {
     let (options, mut rows) = (FormatOptions::new().with_null("NULL"), Vec::new());
     for batch in table.batches() {
         let batch = batch?;
-        let columns = batch.columns().iter().map(|array| ArrayFormatter::try_new(array, &options)).collect::<Result<Vec<_>, _>>()?;
+        let columns = batch
+            .columns()
+            .iter()
+            .map(|array| ArrayFormatter::try_new(array, &options))
+            .collect::<Result<Vec<_>, _>>()?;
         let cell = |text: String| if text.is_empty() { "(empty)".to_owned() } else { text.replace(' ', "_") };
-        rows.extend((0..batch.num_rows()).map(|row| columns.iter().map(|column| cell(column.value(row).to_string())).collect()));
+        rows.extend(
+            (0..batch.num_rows()).map(|row| columns.iter().map(|column| cell(column.value(row).to_string())).collect()),
+        );
     }
     Ok(rows)
 }
@@ -62,7 +70,10 @@ impl AsyncDB for Database {
         self.0.rehearsal().run(&script).await?;
         let outcome = self.0.run(&script).await?;
         Ok(match outcome.results.last() {
-            Some(table) => DBOutput::Rows { types: vec![DefaultColumnType::Any; table.schema().fields().len()], rows: cells(table)? },
+            Some(table) => DBOutput::Rows {
+                types: vec![DefaultColumnType::Any; table.schema().fields().len()],
+                rows: cells(table)?,
+            },
             None => DBOutput::StatementComplete(outcome.rows),
         })
     }

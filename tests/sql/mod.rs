@@ -1,1 +1,4 @@
-//! T-SQL in steps and in `query`.
+//! `query`, and the stage through the real binary.
+
+mod oracle;
+mod random;

@@ -77,6 +77,8 @@ pub enum StatementKind {
     Modify(Box<Modify>),
     Merge(Box<Merge>),
     Truncate(TableName),
+    ShowTables,
+    Describe(TableName),
     CreateTable {
         name: TableName,
         definition: TableDefinition,
@@ -196,6 +198,8 @@ pub struct Modify {
 pub struct Assignment {
     pub qualifier: Option<Name>,
     pub column: Name,
+    /// Of a compound assignment such as `+=`.
+    pub operator: Option<Operator>,
     pub value: Expr,
 }
 
@@ -276,12 +280,21 @@ pub enum SetOperator {
 #[derive(Clone, Debug)]
 pub struct Select {
     pub distinct: bool,
-    pub top: Option<Expr>,
+    pub top: Option<Top>,
     pub items: Vec<SelectItem>,
     pub from: Option<TableExpr>,
     pub filter: Option<Expr>,
     pub group_by: Vec<Expr>,
+    /// With ROLLUP, CUBE or GROUPING SETS: each set, as places in `group_by`.
+    pub grouping_sets: Option<Vec<Vec<usize>>>,
     pub having: Option<Expr>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Top {
+    pub count: Expr,
+    pub percent: bool,
+    pub with_ties: bool,
 }
 
 #[derive(Clone, Debug)]

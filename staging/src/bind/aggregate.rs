@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
 use datafusion::arrow::datatypes::{DataType, Decimal256Type};
+use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
+use datafusion::functions_aggregate::percentile_cont::percentile_cont_udaf;
 use datafusion::functions_aggregate::string_agg::string_agg_udaf;
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::functions_aggregate::{stddev, variance};
 use datafusion::logical_expr::{AggregateUDF, Expr, cast, lit};
 use nybble_tsql::SqlType;
-use nybble_tsql::ast::{Call, Operator};
+use nybble_tsql::ast::{self, Call, Operator};
 
 use crate::error::{Error, Result};
 use crate::function::{coalesce, expect_arguments};
@@ -19,8 +21,20 @@ use crate::value::kernel::{Kernel, bytes_at, each_row, rows_into};
 use crate::value::number::*;
 use crate::value::{Value, arithmetic};
 
-pub(super) const NAMES: [&str; 11] =
-    ["avg", "count", "count_big", "max", "min", "stdev", "stdevp", "string_agg", "sum", "var", "varp"];
+pub(super) const NAMES: [&str; 12] = [
+    "avg",
+    "count",
+    "count_big",
+    "max",
+    "min",
+    "percentile_cont",
+    "stdev",
+    "stdevp",
+    "string_agg",
+    "sum",
+    "var",
+    "varp",
+];
 
 /// Ten billion numbers of this many digits add up within 128 bits.
 const SAFE_DIGITS: u8 = 28;
@@ -32,15 +46,24 @@ pub(super) fn is_aggregate(call: &Call) -> bool {
     call.over.is_none() && NAMES.contains(&call.name.folded().as_str())
 }
 
+/// The arguments, and before them what PERCENTILE_CONT orders by.
+pub(super) fn arguments(call: &Call) -> impl Iterator<Item = &ast::Expr> {
+    let ordered = call.within_group.iter().filter(|_| call.name.folded() == "percentile_cont");
+    ordered.map(|key| &key.value).chain(&call.arguments)
+}
+
 pub(super) fn build(call: &Call, mut arguments: Vec<Value>, apply: &mut Apply) -> Result<Value> {
     let name = call.name.folded();
     if call.star && name.starts_with("count") && !call.distinct {
         arguments.push(Value::int(1));
     }
+    if name == "percentile_cont" {
+        return percentile(call, arguments, apply);
+    }
     let wanted = if name == "string_agg" { 2 } else { 1 };
     expect_arguments(&name, wanted..=wanted, arguments.len())?;
     if !call.within_group.is_empty() && name != "string_agg" {
-        return Err(Error::script("only STRING_AGG takes WITHIN GROUP"));
+        return Err(Error::script("only STRING_AGG and PERCENTILE_CONT take WITHIN GROUP"));
     }
     if call.distinct && !["avg", "count", "count_big", "max", "min", "sum"].contains(&name.as_str()) {
         return Err(Error::script(format!("{} with DISTINCT is not supported", name.to_uppercase())));
@@ -71,6 +94,22 @@ pub(super) fn build(call: &Call, mut arguments: Vec<Value>, apply: &mut Apply) -
             Ok(Value::derived(joined, ty, [&value]))
         }
     }
+}
+
+fn percentile(call: &Call, mut arguments: Vec<Value>, apply: &mut Apply) -> Result<Value> {
+    let wrong =
+        || Error::script("write PERCENTILE_CONT(fraction) WITHIN GROUP (ORDER BY value), with a fraction from 0 to 1");
+    let ([order], [_], false) = (&call.within_group[..], &call.arguments[..], call.distinct) else {
+        return Err(wrong());
+    };
+    let Some(&ScalarValue::Float64(Some(fraction @ 0.0..=1.0))) =
+        arguments.remove(1).convert(&SqlType::Float)?.constant()
+    else {
+        return Err(wrong());
+    };
+    let value = number("percentile_cont", Value { origin: None, ..arguments.remove(0) })?.convert(&SqlType::Float)?;
+    let fraction = lit(if order.descending { 1.0 - fraction } else { fraction });
+    Ok(value.with_expr(apply(percentile_cont_udaf(), vec![value.expr.clone(), fraction])))
 }
 
 fn number(name: &str, value: Value) -> Result<Value> {

@@ -59,6 +59,11 @@ impl Binder<'_> {
         }
         match name.as_str() {
             "object_id" => self.object_id(&arguments),
+            "grouping" => {
+                expect_arguments(&name, 1..=1, arguments.len())?;
+                let is_total = cx.grouping.as_ref().and_then(|grouping| grouping.is_total(&arguments[0]));
+                is_total.ok_or_else(|| Error::script("GROUPING takes a key of GROUP BY"))
+            }
             "schema_id" => {
                 expect_arguments(&name, 1..=1, arguments.len())?;
                 let schema = arguments[0].constant_text("the schema")?.to_lowercase();
@@ -82,7 +87,7 @@ impl Binder<'_> {
 }
 
 pub(super) fn unknown_function(name: &str) -> Error {
-    let others = CLOCKS.iter().map(|(name, ..)| *name).chain(["iif", "object_id", "schema_id"]);
+    let others = CLOCKS.iter().map(|(name, ..)| *name).chain(["grouping", "iif", "object_id", "schema_id"]);
     let known = function::names().chain(aggregate::NAMES).chain(window::NAMES).chain(crypto::functions::NAMES);
     Error::unknown("supported function", &name.to_uppercase(), known.chain(others).map(str::to_uppercase))
 }

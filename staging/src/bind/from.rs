@@ -36,7 +36,7 @@ fn one_range(selection: Selection, name: Option<&Name>, source: Option<String>, 
     )
 }
 
-fn rename(selection: &mut Selection, alias: &Alias) -> Result<()> {
+pub(super) fn rename(selection: &mut Selection, alias: &Alias) -> Result<()> {
     let (names, columns) = (alias.columns.len(), selection.fields.len());
     if names != 0 && names != columns {
         return Err(
@@ -77,11 +77,6 @@ impl Binder<'_> {
         Ok(one_range(selection, alias.or(Some(&name.table)), Some(source), alias.is_some()))
     }
 
-    fn cte_named(&self, name: &TableName) -> Option<usize> {
-        let is_bare = name.schema.is_none() && name.database.is_none();
-        self.ctes.iter().rposition(|cte| is_bare && same_name(&cte.alias.name.value, &name.table.value))
-    }
-
     /// What a range that reads this name has for its `source`.
     pub fn source_of(&self, name: &TableName) -> Result<String> {
         Ok(match self.cte_named(name) {
@@ -91,21 +86,8 @@ impl Binder<'_> {
     }
 
     fn named(&mut self, name: &TableName) -> Result<(String, Selection)> {
-        if let Some(at) = self.cte_named(name) {
-            let later = self.ctes.split_off(at);
-            let expanding = self.expanding.replace(name.table.folded());
-            let selection = self.query(&later[0].query, None);
-            let alias = later[0].alias.clone();
-            self.ctes.extend(later);
-            self.expanding = expanding;
-            let mut selection = selection?;
-            rename(&mut selection, &alias)?;
+        if let Some(selection) = self.cte(name)? {
             return Ok((name.table.folded(), selection));
-        }
-        if name.schema.is_none() && self.expanding == Some(name.table.folded()) {
-            return Err(
-                Error::script("recursive CTEs are not supported").with_help("use a WHILE loop and a #temp table")
-            );
         }
         let unknown = || self.stage.unknown_table(name);
         match self.stage.place_of(name)? {

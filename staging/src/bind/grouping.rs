@@ -1,12 +1,12 @@
 //! GROUP BY and DISTINCT.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions_aggregate::min_max::min_udaf;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{AggregateUDF, Expr};
+use datafusion::logical_expr::{AggregateUDF, Expr, lit};
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::{self, Call, ExprKind};
 
@@ -22,6 +22,8 @@ pub(super) struct Grouping {
     keys: HashMap<Expr, Id>,
     /// By where each call starts in the script.
     aggregates: HashMap<usize, Value>,
+    /// With grouping sets: for each key's column, the one that is 1 in the rows that total over it.
+    totals: HashMap<Id, Id>,
     ungrouped: Arc<BTreeSet<Id>>,
     is_distinct: bool,
 }
@@ -29,6 +31,12 @@ pub(super) struct Grouping {
 impl Grouping {
     pub fn aggregate(&self, call: &Call) -> Option<Value> {
         self.aggregates.get(&call.name.span.start).cloned()
+    }
+
+    /// GROUPING(key).
+    pub fn is_total(&self, key: &Value) -> Option<Value> {
+        let total = self.totals.get(self.keys.get(&key.expr)?);
+        Some(total.map_or(Value::int(0), |id| Value::new(column(id), SqlType::Int)))
     }
 
     /// The value over the groups. Fails if it, or a subquery in `relation`, uses a column that they lack.
@@ -66,23 +74,68 @@ pub(super) fn call(function: Arc<AggregateUDF>, arguments: Vec<Expr>) -> Expr {
 
 impl Binder<'_> {
     /// Groups the context's rows, and leaves it holding the groups.
-    pub(super) fn group(&mut self, keys: Vec<Value>, calls: &[&Call], cx: &mut Context) -> Result<Grouping> {
+    pub(super) fn group(
+        &mut self,
+        keys: Vec<Value>,
+        sets: Option<&[Vec<usize>]>,
+        calls: &[&Call],
+        cx: &mut Context,
+    ) -> Result<Grouping> {
         let (mut values, mut aggregates) = (HashMap::new(), Vec::new());
         for call in calls {
             let value = self.aggregate(call, &mut aggregates, cx).map_err(|error| error.at(call.name.span))?;
             values.insert(call.name.span.start, value);
         }
-        let (grouping, _) = self.group_by(&mut cx.relation, &keys, aggregates)?;
+        let grouping = match sets {
+            Some(sets) => self.group_by_sets(&mut cx.relation, &keys, sets, &aggregates)?,
+            None => self.group_by(&mut cx.relation, &keys, aggregates)?.0,
+        };
         Ok(Grouping { aggregates: values, is_distinct: false, ..grouping })
     }
 
+    /// The groups of each set in turn, with null for the keys that it lacks.
+    fn group_by_sets(
+        &mut self,
+        relation: &mut Relation,
+        keys: &[Value],
+        sets: &[Vec<usize>],
+        aggregates: &[Named],
+    ) -> Result<Grouping> {
+        let (ungrouped, mut ids, mut values) = (Arc::clone(&relation.columns), HashMap::new(), Vec::new());
+        for key in keys {
+            let id =
+                ids.entry(key.expr.clone()).or_insert_with(|| self.columns_for(relation, [key.expr.clone()]).remove(0));
+            values.push((id.clone(), key.with_expr(column(id))));
+        }
+        let distinct: BTreeMap<_, _> = values.iter().map(|(id, value)| (id, (value, self.fresh("")))).collect();
+        let mut parts = Vec::new();
+        for set in sets {
+            let (mut groups, present) =
+                (relation.clone(), set.iter().map(|&at| values[at].1.clone()).collect::<Vec<_>>());
+            self.group_by(&mut groups, &present, aggregates.to_vec())?;
+            let mut columns: Vec<_> = aggregates.iter().map(|(id, _)| (id.clone(), column(id))).collect();
+            for (&id, (value, total)) in &distinct {
+                let is_total = !present.iter().any(|key| key.expr == value.expr);
+                columns.push((id.clone(), if is_total { Value::null(value.ty.clone()).expr } else { column(id) }));
+                columns.push((total.clone(), lit(i32::from(is_total))));
+            }
+            parts.push(groups.project(columns));
+        }
+        *relation = Relation::union(parts);
+        ids.retain(|key, _| key.as_literal().is_none());
+        let totals = distinct.into_iter().map(|(id, (_, total))| (id.clone(), total)).collect();
+        Ok(Grouping { keys: ids, aggregates: HashMap::new(), totals, ungrouped, is_distinct: false })
+    }
+
     fn aggregate(&mut self, call: &Call, aggregates: &mut Vec<Named>, cx: &mut Context) -> Result<Value> {
-        let arguments = self.values(&call.arguments, cx)?;
+        let arguments =
+            aggregate::arguments(call).map(|argument| self.value(argument, cx)).collect::<Result<Vec<_>>>()?;
         let used: Vec<_> = arguments.iter().flat_map(|argument| ids_in(&argument.expr)).collect();
         if !used.is_empty() && !used.iter().any(|id| cx.relation.columns.contains(id)) {
             return Err(Error::script("an aggregate of only an outer query's columns is not supported"));
         }
-        let mut order = self.sort_keys(&call.within_group, cx)?;
+        let mut order =
+            self.sort_keys(if call.name.folded() == "string_agg" { &call.within_group } else { &[] }, cx)?;
         for key in &mut order {
             key.expr = column(&self.columns_for(&mut cx.relation, [key.expr.clone()])[0]);
         }
@@ -131,7 +184,16 @@ impl Binder<'_> {
             false => relation.clone().aggregate(groups.into_iter().collect(), aggregates, true).extend(spellings),
         };
         let keys = keys.iter().map(|key| key.expr.clone()).zip(ids).filter(|(key, _)| key.as_literal().is_none());
-        Ok((Grouping { keys: keys.collect(), aggregates: HashMap::new(), ungrouped, is_distinct: true }, values))
+        Ok((
+            Grouping {
+                keys: keys.collect(),
+                aggregates: HashMap::new(),
+                totals: HashMap::new(),
+                ungrouped,
+                is_distinct: true,
+            },
+            values,
+        ))
     }
 
     pub(super) fn distinct(&mut self, selection: &mut Selection) -> Result<Grouping> {

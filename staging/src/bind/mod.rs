@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod call;
+mod cte;
 mod expression;
 mod from;
 mod grouping;
@@ -47,8 +48,7 @@ pub(crate) struct Binder<'a> {
     pub inputs: Inputs,
     /// The CTEs in sight, innermost last.
     ctes: Vec<Arc<Cte>>,
-    /// The name of the CTE whose own query is being bound.
-    expanding: Option<String>,
+    expanding: Option<cte::Expanding>,
     ids: usize,
     depth: usize,
     queries: usize,
@@ -63,17 +63,6 @@ impl<'a> Binder<'a> {
     pub fn fresh(&mut self, name: &str) -> Id {
         self.ids += 1;
         format!("{name}#{}", self.ids)
-    }
-
-    pub fn declare_ctes(&mut self, ctes: &[Cte]) -> Result<()> {
-        for (at, cte) in ctes.iter().enumerate() {
-            let name = &cte.alias.name;
-            if ctes[..at].iter().any(|earlier| earlier.alias.name.folded() == name.folded()) {
-                return Err(Error::script(format!("there are two CTEs named {name}")).at(name.span));
-            }
-            self.ctes.push(Arc::new(cte.clone()));
-        }
-        Ok(())
     }
 
     fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use datafusion::logical_expr::SortExpr;
 use nybble_tsql::SqlType;
-use nybble_tsql::ast::{Expr, ExprKind, OrderKey, Query, QueryBody, Select, SelectItem};
+use nybble_tsql::ast::{Expr, ExprKind, OrderKey, Query, QueryBody, Select, SelectItem, Top};
 
 use super::grouping::aggregates_in;
 use super::scope::{Context, Field, Range, Scope, Selection, Tables};
@@ -89,11 +89,21 @@ impl Binder<'_> {
         if top.is_some() && (query.fetch.is_some() || query.offset.is_some()) {
             return Err(Error::script("TOP cannot be used with OFFSET, FETCH or LIMIT"));
         }
-        let (skip, fetch) = (self.row_count(query.offset.as_ref())?, self.row_count(top.or(query.fetch.as_ref()))?);
+        let skip = self.row_count(query.offset.as_ref())?;
+        let fetch = self.top(top, &order, &mut selection)?.or(self.row_count(query.fetch.as_ref())?);
         if !order.is_empty() || skip.is_some() || fetch.is_some() {
             selection.relation = selection.relation.slice(order, skip.unwrap_or(0), fetch);
         }
         Ok(selection)
+    }
+
+    /// Gives the rows to keep, unless it has left only those already.
+    fn top(&mut self, top: Option<&Top>, order: &[SortExpr], selection: &mut Selection) -> Result<Option<usize>> {
+        let Some(top) = top.filter(|top| top.percent || top.with_ties) else {
+            return self.row_count(top.map(|top| &top.count));
+        };
+        selection.relation = self.top_by_place(selection.relation.clone(), top, order)?;
+        Ok(None)
     }
 
     /// An operand of a set operation, or a whole query but for its order.
@@ -101,7 +111,7 @@ impl Binder<'_> {
         match body {
             QueryBody::Select(select) => {
                 let (mut selection, _) = self.select(select, &[], outer)?;
-                if let Some(top) = self.row_count(select.top.as_ref())? {
+                if let Some(top) = self.top(select.top.as_ref(), &[], &mut selection)? {
                     selection.relation = selection.relation.slice(Vec::new(), 0, Some(top));
                 }
                 Ok(selection)
@@ -134,7 +144,10 @@ impl Binder<'_> {
             .chain(&select.having)
             .chain(order_by.iter().map(|key| &key.value))
             .for_each(|expr| aggregates_in(expr, &mut calls));
-        let is_grouped = !(calls.is_empty() && select.group_by.is_empty() && select.having.is_none());
+        let is_grouped = !(calls.is_empty()
+            && select.group_by.is_empty()
+            && select.grouping_sets.is_none()
+            && select.having.is_none());
         // A group comes from no one record.
         let mut of_groups = if is_grouped { ranges.clone() } else { Vec::new() };
         of_groups.iter_mut().flat_map(|range| &mut range.fields).for_each(|field| field.value.origin = None);
@@ -143,7 +156,7 @@ impl Binder<'_> {
             let keys = select.group_by.iter().map(|key| self.value(group_key(key, &select.items, &cx.scope)?, &mut cx));
             let keys = keys.collect::<Result<_>>()?;
             cx.scope.ranges = of_rows;
-            cx.grouping = Some(self.group(keys, &calls, &mut cx)?);
+            cx.grouping = Some(self.group(keys, select.grouping_sets.as_deref(), &calls, &mut cx)?);
             cx.scope.ranges = &of_groups;
             self.filter(&select.having.as_ref().map(conjuncts).unwrap_or_default(), &mut cx)?;
         }
@@ -207,7 +220,7 @@ impl Binder<'_> {
         keys.iter().map(sorted).collect()
     }
 
-    fn settled(&mut self, expr: &Expr, cx: &mut Context) -> Result<Value> {
+    pub(super) fn settled(&mut self, expr: &Expr, cx: &mut Context) -> Result<Value> {
         let value = self.value(expr, cx)?;
         cx.settle(value).map_err(|error| error.at(expr.span))
     }

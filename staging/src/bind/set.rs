@@ -109,6 +109,5 @@ fn union(parts: Vec<Part>, ids: &[Id]) -> Relation {
     let project = |(relation, values): Part| {
         relation.project(ids.iter().cloned().zip(values.into_iter().map(|value| value.expr)).collect())
     };
-    let mut inputs: Vec<_> = parts.into_iter().map(project).collect();
-    if inputs.len() == 1 { inputs.remove(0) } else { Relation::new(Node::Union(inputs)) }
+    Relation::union(parts.into_iter().map(project).collect())
 }

@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use datafusion::arrow::array::new_empty_array;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::common::ScalarValue;
+use nybble_tsql::ast::TableName;
 use nybble_tsql::{COLLATION_KEY, Collation, SqlType};
 
 use crate::Stage;
 use crate::error::{Error, Result};
+use crate::stage::Place;
 use crate::storage::table::{Column, Table};
 
 type Row = Vec<ScalarValue>;
@@ -91,6 +93,32 @@ pub(super) fn view(view: &str, stage: &Stage) -> Result<Table> {
         }
         _ => tables(stage).iter().flat_map(|(name, schema)| rows_of(view, name, schema)).collect(),
     };
+    table_of(columns, &rows, stage)
+}
+
+/// What SHOW TABLES shows.
+pub(crate) fn table_list(stage: &Stage) -> Result<Table> {
+    let names: BTreeSet<_> =
+        stage.warehouse.names().chain(stage.tables.values().map(|table| table.name.clone())).collect();
+    table_of("table", &names.into_iter().map(|name| vec![name.into()]).collect::<Vec<_>>(), stage)
+}
+
+/// What DESCRIBE shows.
+pub(crate) fn description(name: &TableName, stage: &Stage) -> Result<Table> {
+    let schema = match stage.place_of(name)? {
+        Place::Stage(key) => stage.tables.get(&key).map(|table| table.schema()),
+        Place::System(name) => Some(view(&name, stage)?.schema()),
+        Place::Warehouse(name) => stage.warehouse.table(&name).map(|table| table.provider.schema()),
+    };
+    let row = |field: &FieldRef| {
+        let nullable = if field.is_nullable() { "YES" } else { "NO" };
+        vec![field.name().as_str().into(), SqlType::of_field(field).to_string().into(), nullable.into()]
+    };
+    let rows: Vec<_> = schema.ok_or_else(|| stage.unknown_table(name))?.fields().iter().map(row).collect();
+    table_of("column type nullable", &rows, stage)
+}
+
+fn table_of(columns: &str, rows: &[Row], stage: &Stage) -> Result<Table> {
     let (mut table, mut arrays) = (Table::default(), Vec::new());
     for (at, name) in columns.split(' ').enumerate() {
         // Names match in any case.

@@ -6,22 +6,24 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::ScalarValue;
+use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, Expr, Volatility, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    Accumulator, AggregateUDF, Expr, SortExpr, Volatility, WindowFrame, WindowFrameBound, WindowFrameUnits,
     WindowFunctionDefinition, cast, create_udaf, lit,
 };
 use nybble_tsql::SqlType;
-use nybble_tsql::ast::{Call, Frame, Window};
+use nybble_tsql::ast::{Call, Comparison, Frame, Operator, Top, Window};
 
 use super::scope::Context;
 use super::{Binder, aggregate};
 use crate::error::{Error, Result};
 use crate::function::expect_arguments;
-use crate::plan::relation::{Node, Relation};
-use crate::value::{Value, column};
+use crate::plan::relation::Relation;
+use crate::value::compare::compare;
+use crate::value::{Value, arithmetic, column};
 
 pub(super) const NAMES: [&str; 10] = [
     "cume_dist",
@@ -49,9 +51,12 @@ impl Binder<'_> {
         if call.distinct || name == "string_agg" {
             return Err(Error::script("DISTINCT and STRING_AGG cannot be used with OVER"));
         }
-        let mut settled =
-            |exprs| self.values(exprs, cx)?.into_iter().map(|value| cx.settle(value)).collect::<Result<Vec<_>>>();
-        let (arguments, partition_by) = (settled(&call.arguments)?, settled(&over.partition_by)?);
+        if name == "percentile_cont" && !over.order_by.is_empty() {
+            return Err(Error::script("the OVER of PERCENTILE_CONT takes only PARTITION BY"));
+        }
+        let arguments =
+            aggregate::arguments(call).map(|argument| self.settled(argument, cx)).collect::<Result<Vec<_>>>()?;
+        let partition_by = over.partition_by.iter().map(|key| self.settled(key, cx)).collect::<Result<Vec<_>>>()?;
         let mut partition_by = partition_by.iter().map(Value::equality_key).collect::<Result<Vec<_>>>()?;
         partition_by.retain(|key| key.as_literal().is_none());
         let mut order_by = self.sort_keys(&over.order_by, cx)?;
@@ -72,7 +77,7 @@ impl Binder<'_> {
             (window.params.partition_by, window.params.order_by) = (partition_by.clone(), order_by.clone());
             window.params.window_frame = frame.clone();
             let id = self.fresh("");
-            cx.relation = Relation::new(Node::Window(cx.relation.clone(), id.clone(), Box::new(window)));
+            cx.relation = cx.relation.clone().window(id.clone(), window);
             column(&id)
         };
         if NAMES.contains(&name.as_str()) {
@@ -92,6 +97,33 @@ impl Binder<'_> {
             let function = if slides_floats && function == sum_udaf() { FrameSum::function() } else { function };
             apply(function.into(), arguments)
         })
+    }
+}
+
+impl Binder<'_> {
+    /// TOP with PERCENT or WITH TIES: keeps the rows whose place in the order is low enough.
+    pub(super) fn top_by_place(&mut self, relation: Relation, top: &Top, order: &[SortExpr]) -> Result<Relation> {
+        if top.with_ties && order.is_empty() {
+            return Err(Error::script("WITH TIES needs ORDER BY"));
+        }
+        let (place, all) = (self.fresh(""), self.fresh(""));
+        let mut numbering = WindowFunction::new(
+            if top.with_ties { rank::rank_udwf() } else { row_number::row_number_udwf() },
+            Vec::new(),
+        );
+        numbering.params.order_by = order.to_vec();
+        let relation = relation.window(place.clone(), numbering);
+        let before = Value::new(cast(column(&place), DataType::Int64) - lit(1i64), SqlType::BigInt);
+        if !top.percent {
+            let count = self.row_count(Some(&top.count))?.unwrap_or(0) as i64;
+            return Ok(relation.filter(before.expr.lt(lit(count))));
+        }
+        // Part of a row counts as a row.
+        let (percent, rows) = (self.plain_value(&top.count, "TOP")?, Value::new(column(&all), SqlType::BigInt));
+        let [before, wanted] =
+            [(before, Value::int(100)), (rows, percent)].map(|(a, b)| arithmetic::apply(a, Operator::Multiply, b));
+        let relation = relation.window(all, WindowFunction::new(count_udaf(), vec![lit(1)]));
+        Ok(relation.filter(compare(before?, Comparison::Less, wanted?)?.expr))
     }
 }
 

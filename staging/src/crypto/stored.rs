@@ -16,7 +16,7 @@ use crate::bind::Binder;
 use crate::bind::scope::Selection;
 use crate::error::{Error, ErrorKind, Result};
 use crate::function::coalesce;
-use crate::plan::relation::{Node, Relation};
+
 use crate::plan::warehouse::WarehouseTable;
 use crate::statement::{Batch, pairings};
 use crate::storage::change::{Supply, Write};
@@ -173,7 +173,7 @@ impl Stage {
             first.params.partition_by = parts
                 .map(|part| Ok(binder.stored(&mut relation, &part.with_expr(part.equality_key()?)).expr))
                 .collect::<Result<_>>()?;
-            relation = Relation::new(Node::Window(relation, id.clone(), Box::new(first)));
+            relation = relation.window(id.clone(), first);
             choices[0] = own.with_expr(column(&id));
         }
         if let Some(old) = old

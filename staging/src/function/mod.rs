@@ -3,6 +3,7 @@
 mod choice;
 mod date;
 mod digest;
+mod format;
 mod math;
 mod text;
 
@@ -74,6 +75,9 @@ const FUNCTIONS: &[(&str, RangeInclusive<usize>, Build)] = &[
     ("isdate", 1..=1, date::isdate),
     ("month", 1..=1, |a| date::datepart([vec![Value::text("month", false)], a].concat())),
     ("year", 1..=1, |a| date::datepart([vec![Value::text("year", false)], a].concat())),
+    ("format", 2..=2, format::format),
+    ("isnumeric", 1..=1, format::isnumeric),
+    ("str", 1..=3, format::str),
     ("hashbytes", 2..=2, digest::hashbytes),
     ("newid", 0..=0, digest::newid),
 ];

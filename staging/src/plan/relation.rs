@@ -171,6 +171,14 @@ impl Relation {
         }
     }
 
+    pub fn union(mut inputs: Vec<Self>) -> Self {
+        if inputs.len() == 1 { inputs.remove(0) } else { Self::new(Node::Union(inputs)) }
+    }
+
+    pub fn window(self, id: Id, function: WindowFunction) -> Self {
+        Self::new(Node::Window(self, id, Box::new(function)))
+    }
+
     pub fn filter(self, condition: Expr) -> Self {
         Self::new(Node::Filter(self, condition))
     }

@@ -17,7 +17,7 @@ use nybble_tsql::ast::{Expr, Statement, StatementKind};
 
 pub(crate) use self::batch::Batch;
 pub(crate) use self::modify::pairings;
-use crate::bind::{Binder, Inputs};
+use crate::bind::{Binder, Inputs, system};
 use crate::error::{Error, HIDDEN, Result};
 use crate::storage::spill::lock;
 use crate::storage::table::Lineage;
@@ -191,6 +191,8 @@ impl Run<'_> {
         match kind {
             StatementKind::Select { query, into } => self.select(query, into.as_ref()).await,
             StatementKind::SelectVariables { variables, query } => self.select_variables(variables, query).await,
+            StatementKind::ShowTables => self.show(system::table_list(self.stage)?),
+            StatementKind::Describe(name) => self.show(system::description(name, self.stage)?),
             StatementKind::Insert(insert) => self.insert(insert).await,
             StatementKind::Modify(modify) => self.modify(modify).await,
             StatementKind::Merge(merge) => self.merge(merge).await,

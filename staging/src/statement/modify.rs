@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::logical_expr::{self as logical, lit};
-use nybble_tsql::ast::{Assignment, Expr, JoinKind, Modify, TableName};
+use nybble_tsql::ast::{Assignment, Comparison, Expr, ExprKind, JoinKind, Modify, TableName};
 
 use super::Run;
 use super::insert::Outputs;
@@ -16,7 +16,7 @@ use crate::plan::relation::{Node, Relation, ids_in};
 use crate::storage::change::{Pairing, Write};
 use crate::storage::chunks::Chunks;
 use crate::storage::table::{Table, same_name};
-use crate::value::{Value, column};
+use crate::value::{Value, arithmetic, column};
 
 /// Pairs the row numbers in the first column with their own rows, where `wanted` says so of a row of the arrays.
 pub(crate) fn pairings(rows: &Chunks, wanted: impl Fn(&[ArrayRef], usize) -> bool) -> Result<Vec<Pairing>> {
@@ -51,7 +51,7 @@ impl Target {
         cx: &mut Context,
     ) -> Result<Vec<(usize, Value)>> {
         let mut assigned: Vec<(usize, Value)> = Vec::new();
-        for Assignment { qualifier, column: name, value } in assignments {
+        for Assignment { qualifier, column: name, operator, value } in assignments {
             let wrong = |message: String| Error::script(message).at(name.span);
             let is_own = |table: &str| {
                 same_name(table, &self.range.name) || same_name(&format!("stage.{table}"), &self.base.table)
@@ -70,7 +70,10 @@ impl Target {
             if assigned.iter().any(|(earlier, _)| *earlier == at) {
                 return Err(wrong(format!("the column {name} is set twice")));
             }
-            assigned.push((at, binder.value_for(&self.table, Some(at), value, cx)?));
+            assigned.push(match operator {
+                Some(operator) => (at, arithmetic::apply(old, *operator, binder.value(value, cx)?)?),
+                None => (at, binder.value_for(&self.table, Some(at), value, cx)?),
+            });
         }
         Ok(assigned)
     }
@@ -154,7 +157,6 @@ impl Binder<'_> {
 }
 
 fn is_difference(condition: &Expr) -> bool {
-    use nybble_tsql::ast::{Comparison, ExprKind};
     match &*condition.kind {
         ExprKind::Or(operands) => operands.iter().any(is_difference),
         kind => matches!(kind, ExprKind::Compare(_, Comparison::NotEqual, _) | ExprKind::IsDistinct(..)),

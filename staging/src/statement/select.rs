@@ -36,17 +36,15 @@ impl Run<'_> {
         let outputs = selection.values().into_iter().map(|value| value.expr).collect();
         table.chunks = self.stage.engine.rows(selection.relation, outputs).await?;
         table.lineage = self.consume(inputs);
-        let rows = table.chunks.rows();
-        match key {
-            Some(key) => {
-                self.stage.tables.insert(key, Arc::new(table));
-                self.changed(rows);
-            }
-            None => {
-                self.outcome.results.push(StagedTable::new(Arc::new(table)));
-                self.batch.set_row_count(rows, self.stage.engine.rehearsing);
-            }
-        }
+        let Some(key) = key else { return self.show(table) };
+        self.changed(table.chunks.rows());
+        self.stage.tables.insert(key, Arc::new(table));
+        Ok(())
+    }
+
+    pub(super) fn show(&mut self, result: Table) -> Result<()> {
+        self.batch.set_row_count(result.chunks.rows(), self.stage.engine.rehearsing);
+        self.outcome.results.push(StagedTable::new(Arc::new(result)));
         Ok(())
     }
 }

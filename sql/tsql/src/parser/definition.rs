@@ -6,9 +6,6 @@ use crate::{Length, SqlType, SyntaxError};
 
 impl Parser<'_> {
     pub(super) fn create(&mut self) -> Result<StatementKind> {
-        if self.eat("SCHEMA stage") {
-            return Ok(StatementKind::NoEffect);
-        }
         if self.eat("TABLE") {
             let name = self.table_name()?;
             if self.eat("AS") {

@@ -2,6 +2,7 @@
 
 mod definition;
 mod expression;
+mod grouping;
 mod modification;
 mod query;
 mod statement;

@@ -12,6 +12,11 @@ impl Parser<'_> {
         Ok(name)
     }
 
+    fn top_rows(&mut self) -> Result<Option<Expr>> {
+        let count = self.after("TOP", Self::primary)?;
+        self.refuse(if count.is_some() { &["PERCENT"] } else { &[] }).map(|()| count)
+    }
+
     pub(super) fn insert(&mut self, with: Vec<Cte>) -> Result<StatementKind> {
         self.eat("INTO");
         let table = self.target()?;
@@ -25,7 +30,7 @@ impl Parser<'_> {
     }
 
     pub(super) fn update(&mut self, with: Vec<Cte>) -> Result<StatementKind> {
-        let top = self.top()?;
+        let top = self.top_rows()?;
         let target = self.target()?;
         if self.is("AS") || self.at_name() {
             return Err(self.error("in T-SQL the alias is given in FROM: UPDATE t SET ... FROM stage.table t"));
@@ -35,7 +40,7 @@ impl Parser<'_> {
     }
 
     pub(super) fn delete(&mut self, with: Vec<Cte>) -> Result<StatementKind> {
-        let top = self.top()?;
+        let top = self.top_rows()?;
         self.eat("FROM");
         let target = self.target()?;
         if self.is("AS") || (self.at_name() && !self.is("OUTPUT")) {
@@ -57,19 +62,17 @@ impl Parser<'_> {
             if matches!(p.peek(), Token::Variable(_)) {
                 return Err(p.error("setting a variable in an UPDATE is not supported"));
             }
-            let start = p.span();
             let (mut qualifier, mut column) = (Vec::new(), p.name()?);
             while p.eat(".") {
                 qualifier.push(std::mem::replace(&mut column, p.any_word()?));
             }
-            let old = ExprKind::Column { qualifier: qualifier.clone(), name: column.clone() };
-            let value = p.assigned_value(p.node(start, old))?;
-            Ok(Assignment { qualifier: qualifier.pop(), column, value })
+            let operator = p.assignment_operator()?;
+            Ok(Assignment { qualifier: qualifier.pop(), column, operator, value: p.expression()? })
         })
     }
 
-    /// `= value`, or a compound assignment such as `+= value`, spelled out over the `old` value.
-    pub(super) fn assigned_value(&mut self, old: Expr) -> Result<Expr> {
+    /// `=`, or the operator of a compound assignment such as `+=`.
+    pub(super) fn assignment_operator(&mut self) -> Result<Option<Operator>> {
         use Operator::*;
         let compound = [
             ("+=", Add),
@@ -81,12 +84,7 @@ impl Parser<'_> {
             ("|=", BitOr),
             ("^=", BitXor),
         ];
-        let Some(operator) = self.eat_one(&compound) else {
-            self.expect("=")?;
-            return self.expression();
-        };
-        let (start, value) = (old.span, self.expression()?);
-        Ok(self.node(start, ExprKind::Binary(old, operator, value)))
+        self.eat_one(&compound).map_or_else(|| self.expect("=").map(|()| None), |operator| Ok(Some(operator)))
     }
 
     pub(super) fn merge(&mut self, with: Vec<Cte>) -> Result<StatementKind> {

@@ -94,18 +94,13 @@ impl Parser<'_> {
         }
         let from = self.after("FROM", Self::tables)?;
         let filter = self.after("WHERE", Self::expression)?;
-        let group = |p: &mut Self| p.refuse(&["ROLLUP (", "CUBE (", "GROUPING SETS"]).and_then(|()| p.expression());
-        let group_by = self.after("GROUP BY", |p| p.list(group))?.unwrap_or_default();
-        self.refuse(&["WITH ROLLUP", "WITH CUBE"])?;
-        Ok(Select { distinct, top, items, from, filter, group_by, having: self.after("HAVING", Self::expression)? })
+        let (group_by, grouping_sets) = self.after("GROUP BY", Self::group_by)?.unwrap_or_default();
+        let having = self.after("HAVING", Self::expression)?;
+        Ok(Select { distinct, top, items, from, filter, group_by, grouping_sets, having })
     }
 
-    pub(super) fn top(&mut self) -> Result<Option<Expr>> {
-        let count = self.after("TOP", Self::primary)?;
-        if count.is_some() {
-            self.refuse(&["PERCENT", "WITH TIES"])?;
-        }
-        Ok(count)
+    fn top(&mut self) -> Result<Option<Top>> {
+        self.after("TOP", |p| Ok(Top { count: p.primary()?, percent: p.eat("PERCENT"), with_ties: p.eat("WITH TIES") }))
     }
 
     fn select_item(&mut self) -> Result<SelectItem> {

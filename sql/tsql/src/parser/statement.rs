@@ -13,20 +13,8 @@ const IDLE_OPTIONS: &str = "NOCOUNT XACT_ABORT STATISTICS IO TIME";
 const OPTIONS_ALWAYS_ON: &str =
     "ANSI_NULLS ANSI_PADDING ANSI_WARNINGS ANSI_NULL_DFLT_ON ARITHABORT CONCAT_NULL_YIELDS_NULL QUOTED_IDENTIFIER";
 const OPTIONS_ALWAYS_OFF: &str = "NUMERIC_ROUNDABORT IMPLICIT_TRANSACTIONS ARITHIGNORE NOEXEC FMTONLY PARSEONLY";
-const UNSUPPORTED: &[&str] = &[
-    "EXEC",
-    "EXECUTE",
-    "ROLLBACK",
-    "SAVE",
-    "BEGIN TRY",
-    "GOTO",
-    "WAITFOR",
-    "BULK INSERT",
-    "DBCC",
-    "GRANT",
-    "OPEN",
-    "FETCH",
-];
+const UNSUPPORTED: &[&str] =
+    &["EXEC", "EXECUTE", "ROLLBACK", "SAVE", "GOTO", "WAITFOR", "BULK INSERT", "DBCC", "GRANT", "OPEN", "FETCH"];
 
 impl Parser<'_> {
     /// Statements up to the end of the block, batch or script.
@@ -63,8 +51,15 @@ impl Parser<'_> {
     }
 
     fn statement_kind(&mut self) -> Result<StatementKind> {
+        if self.creates_stage_schema() {
+            return Ok(StatementKind::NoEffect);
+        }
         self.refuse(UNSUPPORTED)?;
-        if self.eat("CREATE") {
+        if self.eat("SHOW TABLES") {
+            Ok(StatementKind::ShowTables)
+        } else if self.eat("DESCRIBE") {
+            self.table_name().map(StatementKind::Describe)
+        } else if self.eat("CREATE") {
             self.create()
         } else if self.eat("ALTER") {
             self.alter()
@@ -97,7 +92,11 @@ impl Parser<'_> {
         if self.loops == 0 && (self.is("BREAK") || self.is("CONTINUE")) {
             return Err(self.error("this belongs inside a WHILE loop"));
         }
-        Ok(Some(if self.eat("BEGIN") {
+        Ok(Some(if self.eat("BEGIN TRY") {
+            let body = self.statements()?;
+            self.expect("END TRY")?;
+            self.rethrowing_catch().map(|()| StatementKind::Block(body))?
+        } else if self.eat("BEGIN") {
             let body = self.statements()?;
             self.expect("END")?;
             StatementKind::Block(body)
@@ -131,6 +130,49 @@ impl Parser<'_> {
         } else {
             return Ok(None);
         }))
+    }
+
+    /// Skips a CATCH block that raises the error again. An error ends the script here too, so it need not run.
+    fn rethrowing_catch(&mut self) -> Result<()> {
+        let (start, mut rethrows) = (self.span(), false);
+        self.expect("BEGIN CATCH")?;
+        while !self.eat("END CATCH") {
+            self.refuse(&["BEGIN TRY"])?;
+            if matches!(self.peek(), Token::End | Token::Go) {
+                return Err(self.expected("END CATCH"));
+            }
+            rethrows |= self.is("THROW") || self.is("RAISERROR");
+            self.advance();
+        }
+        if rethrows {
+            Ok(())
+        } else {
+            Err(SyntaxError::new("a CATCH block that does not THROW again is not supported", start))
+        }
+    }
+
+    /// Takes `CREATE SCHEMA stage`, which an IF can hold only inside `EXEC('...')`.
+    fn creates_stage_schema(&mut self) -> bool {
+        if let (true, Token::Text { value, .. }) =
+            ((self.is("EXEC (") || self.is("EXECUTE (")) && self.is_at(3, ")"), self.peek_at(2))
+        {
+            let found = Parser::new(value).is_ok_and(|mut inner| {
+                inner.is("CREATE")
+                    && inner.creates_stage_schema()
+                    && inner.statements().is_ok_and(|rest| rest.is_empty())
+            });
+            self.at += if found { 4 } else { 0 };
+            return found;
+        }
+        let found = self.is("CREATE SCHEMA")
+            && matches!(self.peek_at(2), Token::Word(name) | Token::Quoted(name) if name.eq_ignore_ascii_case("stage"));
+        if found {
+            self.at += 3;
+            if self.eat("AUTHORIZATION") {
+                self.advance();
+            }
+        }
+        found
     }
 
     fn raiserror(&mut self) -> Result<StatementKind> {
@@ -196,7 +238,11 @@ impl Parser<'_> {
     fn set(&mut self) -> Result<StatementKind> {
         if matches!(self.peek(), Token::Variable(_)) {
             let name = self.variable()?;
-            let value = self.assigned_value(Expr { span: name.span, kind: ExprKind::Variable(name.clone()).into() })?;
+            let (operator, mut value) = (self.assignment_operator()?, self.expression()?);
+            if let Some(operator) = operator {
+                let old = Expr { span: name.span, kind: ExprKind::Variable(name.clone()).into() };
+                value = self.node(name.span, ExprKind::Binary(old, operator, value));
+            }
             return Ok(StatementKind::SetVariable { name, value });
         }
         if self.eat("IDENTITY_INSERT") {

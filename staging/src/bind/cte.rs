@@ -1,0 +1,134 @@
+//! Common table expressions. Each is bound afresh wherever it is used.
+
+use std::sync::Arc;
+
+use nybble_tsql::ast::{Cte, QueryBody, SetOperator, TableName};
+
+use super::Binder;
+use super::from::rename;
+use super::scope::{Field, Selection};
+use crate::error::{Error, Result};
+use crate::plan::recursion::Recursion;
+use crate::plan::relation::{Node, Relation, Scan};
+use crate::storage::chunks::Chunks;
+use crate::storage::provider::ChunkProvider;
+use crate::storage::table::same_name;
+use crate::value::convert::Mode;
+use crate::value::{Id, Value, column};
+
+/// The CTE whose own query is being bound.
+pub(super) struct Expanding {
+    name: String,
+    /// While a recursive member is bound: what it reads by that name, until it does.
+    latest_level: Option<Selection>,
+    is_named: bool,
+}
+
+fn malformed() -> Error {
+    Error::script("a recursive CTE is an anchor, UNION ALL, and one SELECT that names it once")
+}
+
+/// Whether the column's way up through the relation is by operations that take each row by itself.
+fn goes_row_by_row(relation: &Relation, id: &Id) -> bool {
+    use datafusion::logical_expr::JoinType;
+    match &*relation.node {
+        Node::Scan(scan) => scan.columns.contains(id),
+        Node::Filter(input, _) | Node::Extend(input, _) => goes_row_by_row(input, id),
+        Node::Join { kind: JoinType::Inner, left, right, .. } => {
+            goes_row_by_row(left, id) || goes_row_by_row(right, id)
+        }
+        Node::Join { kind, left, .. } => *kind != JoinType::Full && goes_row_by_row(left, id),
+        _ => false,
+    }
+}
+
+impl Binder<'_> {
+    pub fn declare_ctes(&mut self, ctes: &[Cte]) -> Result<()> {
+        for (at, cte) in ctes.iter().enumerate() {
+            let name = &cte.alias.name;
+            if ctes[..at].iter().any(|earlier| earlier.alias.name.folded() == name.folded()) {
+                return Err(Error::script(format!("there are two CTEs named {name}")).at(name.span));
+            }
+            self.ctes.push(Arc::new(cte.clone()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn cte_named(&self, name: &TableName) -> Option<usize> {
+        self.ctes.iter().rposition(|cte| is_bare(name) && same_name(&cte.alias.name.value, &name.table.value))
+    }
+
+    /// `None` if no CTE in sight has this name.
+    pub(super) fn cte(&mut self, name: &TableName) -> Result<Option<Selection>> {
+        if let Some(own) = self.expanding.as_mut().filter(|own| is_bare(name) && own.name == name.table.folded()) {
+            own.is_named = true;
+            return own.latest_level.take().map(Some).ok_or_else(malformed);
+        }
+        let Some(at) = self.cte_named(name) else { return Ok(None) };
+        // A CTE sees only those before it.
+        let later = self.ctes.split_off(at);
+        let outer =
+            self.expanding.replace(Expanding { name: name.table.folded(), latest_level: None, is_named: false });
+        let selection = match self.query(&later[0].query, None) {
+            Err(_) if self.expanding.as_ref().is_some_and(|own| own.is_named) => {
+                self.nested(|binder| binder.recursive(&later[0]))
+            }
+            selection => {
+                selection.and_then(|mut selection| rename(&mut selection, &later[0].alias).map(|()| selection))
+            }
+        };
+        self.ctes.extend(later);
+        self.expanding = outer;
+        selection.map(Some)
+    }
+
+    fn recursive(&mut self, Cte { alias, query }: &Cte) -> Result<Selection> {
+        let is_plain =
+            query.with.is_empty() && query.order_by.is_empty() && query.offset.is_none() && query.fetch.is_none();
+        let (QueryBody::Set { operator: SetOperator::UnionAll, operands }, true) = (&query.body, is_plain) else {
+            return Err(malformed());
+        };
+        let (anchors, step) = operands.split_at(operands.len() - 1);
+        let mut anchor = self.set_operation(SetOperator::UnionAll, anchors, None)?;
+        rename(&mut anchor, alias)?;
+        let types = ChunkProvider::of_types(anchor.fields.iter().map(|field| &field.value.ty), Chunks::default());
+        let latest = Arc::new(Recursion::latest_level(types.schema));
+        let (level, ids) = self.level_of(Arc::clone(&latest), &anchor.fields);
+        self.expanding = Some(Expanding { name: alias.name.folded(), latest_level: Some(level), is_named: false });
+        let step = self.body(&step[0], None)?;
+        if step.fields.len() != anchor.fields.len() {
+            return Err(Error::script("the anchor and the recursive SELECT differ in their number of columns"));
+        }
+        if !goes_row_by_row(&step.relation, &ids[0]) {
+            return Err(Error::script(
+                "a recursive SELECT cannot group, rank or limit its own rows, or look for them in a subquery",
+            ));
+        }
+        // The anchor decides the types, and no later value may be cut to fit them.
+        let fitted = |(value, first): (Value, &Field)| Ok(value.cast(&first.value.ty, None, Mode::Load)?.expr);
+        let outputs = step.values().into_iter().zip(&anchor.fields).map(fitted).collect::<Result<_>>()?;
+        anchor
+            .fields
+            .iter_mut()
+            .zip(&step.fields)
+            .for_each(|(first, later)| first.value.sensitive |= later.value.sensitive);
+        let first = (anchor.relation.clone(), anchor.values().into_iter().map(|value| value.expr).collect());
+        let all = latest.all_levels(first, (step.relation, outputs), self.stage.engine.clone());
+        self.inputs.needs_rows = true;
+        Ok(self.level_of(Arc::new(all), &anchor.fields).0)
+    }
+
+    fn level_of(&mut self, provider: Arc<Recursion>, fields: &[Field]) -> (Selection, Vec<Id>) {
+        let columns: Vec<_> = fields.iter().map(|field| self.fresh(&field.name)).collect();
+        let field = |(field, id): (&Field, &Id)| Field { value: field.value.with_expr(column(id)), ..field.clone() };
+        let fields = fields.iter().zip(&columns).map(field).collect();
+        (
+            Selection::new(Relation::new(Node::Scan(Scan { provider, columns: columns.clone(), table: None })), fields),
+            columns,
+        )
+    }
+}
+
+fn is_bare(name: &TableName) -> bool {
+    name.schema.is_none() && name.database.is_none()
+}
