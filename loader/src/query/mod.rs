@@ -10,7 +10,7 @@ use nybble_staging::{ErrorKind, Options, Script, Stage, StagedTable};
 
 pub(crate) use self::variables::VariableFlags;
 use crate::failure::{Exit, Failure, Result};
-
+use crate::pipeline::{DEFAULT_WAREHOUSE, Pipeline, values};
 use crate::reading::OutputFlags;
 use crate::{cli, console, interrupt};
 
@@ -47,12 +47,16 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "W")]
     warehouse: Option<String>,
 
+    /// Use this pipeline's warehouse, keys and memory limit
+    #[arg(long, value_name = "P")]
+    pipeline: Option<PathBuf>,
+
     /// Read the warehouse as this run left it; `nybble history` lists the runs
     #[arg(long, value_name = "RUN")]
     as_of: Option<u64>,
 
     /// Spill to temporary files past this much memory, such as 8GB
-    #[arg(long, value_name = "SIZE", value_parser = |text: &str| text.parse::<bytesize::ByteSize>().map(|size| size.0 as usize))]
+    #[arg(long, value_name = "SIZE", value_parser = values::parse_size)]
     memory_limit: Option<usize>,
 
     #[command(flatten)]
@@ -89,12 +93,17 @@ impl Command {
 impl Arguments {
     async fn stage(&self) -> Result<Stage> {
         let (mut options, flag) = (Options::default(), self.warehouse.as_deref());
-        let location = flag.unwrap_or("warehouse").to_owned();
-        let warehouse = nybble_warehouse::open(&location).await.map_err(Failure::usage)?;
-        if flag.is_some() && !warehouse.exists().await.map_err(Failure::failed)? {
+        let mut location = flag.unwrap_or(DEFAULT_WAREHOUSE).to_owned();
+        if let Some(path) = &self.pipeline {
+            let pipeline = Pipeline::read(path)?;
+            (location, options.keys, options.memory_limit) =
+                (pipeline.warehouse(flag)?, pipeline.keyring()?, pipeline.memory_limit);
+        }
+        let warehouse = nybble_warehouse::open(&location).await?;
+        if flag.is_some() && !warehouse.exists().await? {
             console::note(format_args!("there is no warehouse at {}", warehouse.location()));
         }
-        options.warehouse = Some(warehouse.catalog(self.as_of).await.map_err(Failure::failed)?);
+        options.warehouse = Some(warehouse.catalog(self.as_of).await?);
         options.default_schema = warehouse.default_schema().to_owned();
         options.memory_limit = self.memory_limit.or(options.memory_limit);
         options.variables = self.variables.pairs();
