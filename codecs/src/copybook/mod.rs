@@ -12,8 +12,6 @@ mod parser;
 mod picture;
 mod replace;
 mod storage;
-#[cfg(test)]
-mod tests;
 mod tree;
 
 use std::collections::HashMap;

@@ -149,4 +149,12 @@ impl Decoder {
     pub fn read(&self, inputs: impl IntoIterator<Item = Input>) -> Reader {
         Reader::start(self.clone(), inputs.into_iter().collect())
     }
+
+    /// Decodes records where they lie, and returns the first column and how many values were made null.
+    #[cfg(test)]
+    pub(crate) fn first_column_in_place(&self, bytes: &[u8]) -> (arrow_array::ArrayRef, u64) {
+        let cut = self.layout.framer().cut(bytes, true, &mut |_| Ok(0));
+        let mut decoded = chunk::decode(self, 0, &cut, bytes).unwrap();
+        (decoded.rows[0].columns.swap_remove(0), decoded.counts.nulled)
+    }
 }

@@ -9,8 +9,6 @@ mod parquet;
 mod realistic;
 mod record;
 mod rows;
-#[cfg(test)]
-mod tests;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::Arc;

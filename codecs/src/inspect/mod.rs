@@ -93,7 +93,9 @@ impl Inspection {
             }
             other => Some(other?),
         };
-        findings.extend(page_remark.filter(|_| !is_damaged));
+        findings.extend(
+            [pages::binary_in_text(&layout, &sample), page_remark].into_iter().flatten().filter(|_| !is_damaged),
+        );
         findings.extend(
             (layout.options.skip_head > options.skip_head).then(|| {
                 format!("the first {} bytes are not a record: they may be a header", layout.options.skip_head)

@@ -1,8 +1,10 @@
 //! Which code page makes the text read most like words.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::scan::{self, Sample};
 use crate::decode::Layout;
-use crate::plan::{Placed, Walk, clipped};
+use crate::plan::{Field, Placed, Walk, clipped};
 use crate::text::CodePage;
 use crate::value::{Codec, Width};
 
@@ -76,30 +78,78 @@ struct Reading {
 /// Distinct values of text fields, each with its width and whether it is sensitive.
 fn texts(layout: &Layout, sample: &Sample) -> Vec<(Vec<u8>, Width, bool)> {
     const MOST_BYTES: usize = 64 << 10;
-    let (mut texts, mut seen, mut size) = (Vec::new(), std::collections::HashSet::new(), 0);
+    let fields = text_fields(layout, sample);
+    let mut texts = Vec::new();
+    for own in fields.iter().filter(|own| own.is_text()) {
+        let mut size = 0;
+        let has_room = |bytes: &&Vec<u8>| {
+            size += bytes.len();
+            size - bytes.len() < MOST_BYTES / fields.len()
+        };
+        // Only bytes that pages read differently can tell them apart.
+        let is_plain = |bytes: &&Vec<u8>| bytes.iter().all(|&byte| is_invariant(layout.page.chars[usize::from(byte)]));
+        let (plain, telling): (Vec<_>, Vec<_>) = own.values.iter().partition(is_plain);
+        let chosen = telling.into_iter().chain(plain.into_iter().take(20)).take_while(has_room);
+        texts.extend(chosen.map(|bytes| (bytes.clone(), own.width, own.field.sensitive)));
+    }
+    texts
+}
+
+/// Names a text field that holds something else.
+pub(super) fn binary_in_text(layout: &Layout, sample: &Sample) -> Option<String> {
+    let fields = text_fields(layout, sample);
+    let label = &fields.iter().find(|own| !own.is_text() && !own.field.lenient)?.field.label;
+    Some(format!("{label} is described as text but holds control characters; --raw keeps a field's bytes as they are"))
+}
+
+/// What a sample holds in one text field.
+struct TextField<'a> {
+    field: &'a Field,
+    width: Width,
+    /// Those without control characters.
+    values: BTreeSet<Vec<u8>>,
+    filled: usize,
+    with_controls: usize,
+}
+
+impl TextField<'_> {
+    fn is_text(&self) -> bool {
+        4 * self.with_controls <= self.filled
+    }
+}
+
+fn text_fields<'a>(layout: &'a Layout, sample: &Sample) -> Vec<TextField<'a>> {
+    let mut fields = BTreeMap::new();
     let (mut walk, mut placed, space) = (Walk::default(), Placed::default(), layout.page.space());
-    let is_control = |&byte: &u8| byte < space && !matches!(byte, 0x0E | 0x0F);
+    let is_control = |&byte: &u8| byte < space && !matches!(byte, 0x00 | 0x0E | 0x0F);
     for record in scan::first_records(layout, sample, 5000) {
-        let Ok(plan) = layout.classify(&record).map(|plan| &layout.plans[plan]) else { continue };
+        let Ok(index) = layout.classify(&record) else { continue };
+        let plan = &layout.plans[index];
         let _ = placed.find(&mut walk, plan, &record);
         for (slot, position) in placed.slots(plan) {
             let field = &plan.fields[slot.field];
             let Codec::Text(text) = &field.codec else { continue };
             let bytes =
-                clipped(&record, position, field.width).get(if text.counted { 2 } else { 0 }..).unwrap_or_default();
-            let bytes = &bytes[..bytes.iter().rposition(|&byte| byte != space && byte != 0).map_or(0, |last| last + 1)];
-            // Text over another alternative's numbers, or high-values, is no evidence.
-            let is_text = !bytes.is_empty()
-                && !bytes.iter().any(is_control)
-                && !bytes.contains(&0xFF)
-                && text.width != Width::Utf16;
-            if is_text && size < MOST_BYTES && text.page.name == layout.page.name && seen.insert(bytes.to_vec()) {
-                size += bytes.len();
-                texts.push((bytes.to_vec(), text.width, field.sensitive));
+                clipped(&record, position, field.width).get(2 * usize::from(text.counted)..).unwrap_or_default();
+            let used = bytes.iter().rposition(|&byte| ![space, 0x00, 0xFF].contains(&byte));
+            let Some(last) = used.filter(|_| text.width != Width::Utf16 && text.page.name == layout.page.name) else {
+                continue;
+            };
+            let empty = || TextField { field, width: text.width, values: BTreeSet::new(), filled: 0, with_controls: 0 };
+            let own = fields.entry((index, field.item)).or_insert_with(empty);
+            own.filled += 1;
+            match &bytes[..=last] {
+                bytes if bytes.iter().any(is_control) => own.with_controls += 1,
+                bytes if bytes.contains(&0) => {}
+                bytes => _ = own.values.insert(bytes.to_vec()),
             }
         }
     }
-    texts
+    fields.into_values().collect()
+}
+
+fn is_invariant(c: char) -> bool {
+    c.is_ascii_alphanumeric() || INVARIANT.contains(c)
 }
 
 fn mean_fit(text: &str) -> f64 {
@@ -113,7 +163,7 @@ fn mean_fit(text: &str) -> f64 {
 fn fit(earlier: char, before: char, c: char, after: char) -> f64 {
     let is_latin = |c: char| c < '\u{250}';
     let letters = [before, after].into_iter().filter(|c| c.is_alphabetic());
-    if c.is_ascii_alphanumeric() || INVARIANT.contains(c) {
+    if is_invariant(c) {
         return 1.0;
     }
     if c.is_control() {

@@ -49,13 +49,11 @@ impl Simd {
         [Self::Scalar, Self::Avx2, Self::Avx512].into_iter().filter(|level| level.is_available()).collect()
     }
 
-    /// The level that `NYBBLE_SIMD` names, or else the default for this CPU.
+    /// The level that `NYBBLE_SIMD` names, or else the fastest that this CPU has.
     pub fn from_environment() -> Result<Self> {
         match std::env::var_os("NYBBLE_SIMD").filter(|name| !name.is_empty()) {
             Some(name) => name.to_string_lossy().parse().map_err(|error: Error| error.within("NYBBLE_SIMD")),
-            // AVX-512 joins the defaults once this module's tests have passed on a CPU that has it.
-            None if Self::Avx2.is_available() => Ok(Self::Avx2),
-            None => Ok(Self::Scalar),
+            None => Ok(Self::available().pop().unwrap_or_default()),
         }
     }
 

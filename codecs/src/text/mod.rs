@@ -1,8 +1,6 @@
 //! Code pages: bytes to characters and back.
 
 mod shifted;
-#[cfg(test)]
-mod tests;
 
 use std::sync::{Arc, LazyLock, OnceLock};
 

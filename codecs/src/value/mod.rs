@@ -5,8 +5,6 @@ mod date_format;
 mod edited;
 mod float;
 mod number;
-#[cfg(test)]
-mod tests;
 mod text;
 
 use arrow_schema::DataType;

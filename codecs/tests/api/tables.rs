@@ -1,0 +1,72 @@
+//! Alternatives, record types, child tables and control totals.
+
+use serde_json::{Value, json};
+
+use crate::support::{Layout, assert_says};
+
+const BATCHES: &str = "
+    01 HEAD. 05 KIND PIC X. 05 BRANCH PIC XX.
+    01 DETAIL. 05 KIND PIC X. 05 AMOUNT PIC S99V9.
+    01 TRAIL. 05 KIND PIC X. 05 LINES PIC 9(5). 05 TOTAL PIC S9(6)V99.";
+
+fn lines(mut options: Value) -> Layout {
+    (options["encoding"], options["format"]) = (json!("ascii"), json!("text"));
+    Layout::new(BATCHES, options)
+}
+
+fn batches() -> Layout {
+    let totals = json!({ "of": "details", "count": "lines", "sums": { "total": "amount" } });
+    lines(json!({ "record": [
+        { "table": "heads", "group": "HEAD", "when": { "kind": "H" } },
+        { "table": "details", "group": "DETAIL", "when": { "kind": ["D", "E"] }, "parent": "heads", "carry": ["branch"] },
+        { "group": "TRAIL", "when": { "kind": "T" }, "totals": totals },
+    ] }))
+}
+
+#[test]
+fn record_types_go_to_their_tables_with_their_header() {
+    let file = b"HNY\nD125\nE02N\nT000020000100{\nHLA\nD001\nT000010000001{\n";
+    assert_eq!(batches().csv(file).unwrap(), "kind,branch|H,NY|H,LA|kind,amount,branch|D,12.5,NY|E,-2.5,NY|D,0.1,LA");
+}
+
+#[test]
+fn headers_and_totals_hold_across_batches() {
+    let file = format!("HNY\n{}T200000020000{{\n", "D001\n".repeat(20_000));
+    let csv = batches().csv(file.as_bytes()).unwrap();
+    assert_eq!(csv.matches("|D,0.1,NY").count(), 20_000);
+}
+
+#[test]
+fn a_file_that_disagrees_with_its_trailer_is_refused() {
+    for (file, phrase) in [
+        ("HNY\nD125\n", "it has no trailer"),
+        ("HNY\nD125\nT000020000125{\n", "lines is 2, but the count of records is 1"),
+        ("HNY\nD125\nT000010000125A\n", "total is 12.51, but the records add up to 12.50"),
+        ("HNY\nD125\nT000010000125{\nD001\n", "follow its last trailer"),
+        ("D125\nT000010000125{\n", "record 1"),
+        ("HNY\nX125\n", "matches no `when` rule, with KIND = \"X\""),
+    ] {
+        assert_says(batches().csv(file.as_bytes()), &[phrase]);
+    }
+}
+
+#[test]
+fn without_rules_all_alternatives_are_read_and_with_them_only_one() {
+    let columns = "head_kind,branch,detail_kind,amount,trail_kind,lines,total";
+    assert_eq!(lines(json!({})).csv(b"HNY\nD125"), Ok(format!("{columns}|H,NY,H,,H,,|D,12,D,12.5,D,,")));
+    let ruled = lines(json!({ "when": ["HEAD:KIND=H", "DETAIL:*"] }));
+    assert_eq!(ruled.csv(b"HNY\nD125"), Ok(format!("{columns}|H,NY,,,,,|,,D,12.5,,,")));
+    assert_says(ruled.csv(b"D1x5"), &["AMOUNT"]);
+}
+
+#[test]
+fn a_child_table_has_its_parents_key_and_an_index() {
+    let copybook = "01 R. 05 ID PIC 9. 05 N PIC 9. 05 LINE OCCURS 0 TO 3 DEPENDING ON N. 10 SKU PIC X. 05 LAST PIC X.";
+    let child = json!([{ "table": "lines", "occurs": "LINE", "key": ["id"] }]);
+    let layout =
+        Layout::new(copybook, json!({ "encoding": "ascii", "format": "odo", "child": child, "on_error": "reject" }));
+    assert_eq!(
+        layout.csv(b"12ABx20y?1Qq31Cz").unwrap(),
+        "id,n,last|1,2,x|2,0,y|3,1,z|id,line_index,sku|1,1,A|1,2,B|3,1,C"
+    );
+}
