@@ -58,6 +58,8 @@ pub(super) fn is_trailer(layout: &Layout, leftover: &[u8]) -> bool {
     match layout.framing {
         _ if leftover.is_empty() => false,
         _ if matches!(leftover, b"\x1A" | b"\n" | b"\r\n" | b"\x15" | b"\x25") => true,
+        // Fewer could be the start of a binary number.
+        _ if leftover.len() > 8 && leftover.iter().all(|&byte| byte == 0) => true,
         Framing::Described { descriptor, .. } => leftover.first_chunk().is_some_and(|word| !descriptor.accepts(*word)),
         Framing::Lines { .. } => false,
         Framing::Fixed(_) | Framing::Measured => Trial::of_fragment(layout, leftover).mean() < 0.3,

@@ -56,13 +56,15 @@ fn likelihood(codec: &Codec, bytes: &[u8], value: &Value) -> f64 {
             }
         }
         (Codec::Text(codec), Value::Text(text)) if !text.is_empty() => {
+            // Shifts mark double-byte text, whose code page is chosen later.
+            let is_control = |c: char| c.is_control() && !matches!(c, '\u{E}' | '\u{F}');
             let ordinary = |c: char| {
                 if c == ' ' || c.is_ascii_graphic() {
                     1.0
-                } else if c.is_alphabetic() {
-                    0.7
-                } else {
+                } else if is_control(c) {
                     0.0
+                } else {
+                    0.7
                 }
             };
             let share = text.chars().map(ordinary).sum::<f64>() / text.chars().count() as f64;
@@ -71,7 +73,7 @@ fn likelihood(codec: &Codec, bytes: &[u8], value: &Value) -> f64 {
                 _ if (text.starts_with(' ') && !codec.justified) || text.trim_start().contains("   ") => 0.75,
                 _ => 1.0,
             };
-            placing * if text.contains(char::is_control) { share / 3.0 } else { share }
+            placing * if text.contains(is_control) { share / 3.0 } else { share }
         }
         _ => 1.0,
     }

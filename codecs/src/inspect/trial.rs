@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::plausible::Evidence;
 use super::scan::{self, Sample};
 use crate::decode::Layout;
-use crate::framing::Framing;
+use crate::framing::{Framing, line_ends};
 use crate::plan::{Placed, Walk, clipped};
 
 /// These bound the time of a trial, of which a search makes hundreds.
@@ -16,10 +16,13 @@ const VALUES_IN_RECORD: usize = 1000;
 #[derive(Clone, Default)]
 pub(super) struct Trial {
     evidence: Evidence,
+    /// The sum over records of the share of bytes that are data, but past the copybook's end.
+    unread: f64,
     pub(super) records: usize,
     pub(super) values: usize,
     /// Values, counts and lengths that decoding would refuse.
     pub(super) invalid: usize,
+    /// Or it is all low-values.
     pub(super) first_is_invalid: bool,
     /// The framing broke down well before the end.
     pub(super) misframed: bool,
@@ -72,6 +75,11 @@ impl Trial {
 
     fn add(&mut self, layout: &Layout, record: &[u8], walk: &mut Walk, placed: &mut Placed) {
         self.records += 1;
+        let is_padding =
+            |byte: &u8| [layout.page.space(), 0, b'\r', b'\n'].contains(byte) || line_ends(true).contains(byte);
+        let is_data = |byte: &&u8| !is_padding(byte);
+        let unread = record.iter().skip(layout.longest()).filter(is_data).count();
+        self.unread += unread as f64 / (unread + layout.longest()) as f64;
         if matches!(layout.framing, Framing::Described { .. }) || layout.length_field.is_some() {
             self.evidence.add(1.0, 2.0);
         }
@@ -91,13 +99,15 @@ impl Trial {
                 invalid += usize::from(value.is_err() && !field.lenient);
             }
         }
-        self.first_is_invalid |= self.records == 1 && invalid > 0;
+        self.first_is_invalid |= self.records == 1 && (invalid > 0 || record.iter().all(|&byte| byte == 0));
         self.invalid += invalid;
     }
 
     /// From 0 to 1.
     pub(super) fn score(&self) -> f64 {
-        self.evidence.mean() * if self.misframed { 0.5 } else { 1.0 } - if self.has_leftover { 0.03 } else { 0.0 }
+        let read = (self.records as f64 - self.unread) / self.records.max(1) as f64;
+        self.evidence.mean() * read * if self.misframed { 0.5 } else { 1.0 }
+            - if self.has_leftover { 0.03 } else { 0.0 }
     }
 
     pub(super) fn is_clean(&self) -> bool {

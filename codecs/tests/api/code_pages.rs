@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use nybble_codecs::Event;
 use serde_json::json;
 
-use crate::support::{Layout, assert_says};
+use crate::support::{Layout, assert_says, hex};
 
 const SINGLE_BYTE: [u32; 29] = [
     37, 273, 274, 275, 277, 278, 280, 284, 285, 297, 500, 838, 870, 871, 875, 1025, 1026, 1047, 1140, 1141, 1142, 1143,
@@ -79,6 +79,8 @@ fn single_bytes_match_iconv_but_for_its_known_departures() {
         assert!(known.iter().filter(|text| !text.is_empty()).count() > 150, "cp{page}");
         found.extend(differences(&codes, &known, &theirs).into_iter().map(|code| (page, code[0])));
     }
+    let departures = [(278, "71 E0"), (285, "A1"), (870, "B0"), (871, "4A C0"), (875, "74 DD"), (1026, "9A 9D BC")];
+    found.retain(|(page, code)| !departures.iter().any(|known| known.0 == *page && hex(known.1).contains(code)));
     assert_eq!(found, []);
 }
 

@@ -100,7 +100,7 @@ fn copy_members_are_found_and_replaced() {
     assert_eq!(open(json!({ "replacing": { ":TAG:": "CUST" } })).as_deref(), Ok("CUST-ID@0+1"));
     fs::write(path("main.cpy"), "01 R.\nCOPY OTHER.").unwrap();
     fs::write(path("OTHER.cpy"), "05 A PIC X.\nCOPY MAIN.").unwrap();
-    assert_says(open(json!({})), &["OTHER", "itself"]);
+    assert_says(open(json!({})), &["OTHER", "cycle"]);
 }
 
 #[test]

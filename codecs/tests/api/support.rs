@@ -58,7 +58,8 @@ impl Layout {
                     writers[batch.table].write(&batch.rows)?;
                 }
             }
-            writers.into_iter().try_for_each(Writer::finish).map(|()| files)
+            writers.into_iter().try_for_each(Writer::finish)?;
+            Ok(files)
         };
         let mut results: Vec<_> = Simd::available().into_iter().map(|level| read(level).map_err(told)).collect();
         assert!(results.iter().all(|result| *result == results[0]), "the levels disagree");
