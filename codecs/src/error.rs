@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::io;
+use std::sync::{Arc, LazyLock};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -30,8 +31,10 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
-    help: Option<String>,
+    help: Option<Arc<Help>>,
 }
+
+type Help = LazyLock<String, Box<dyn FnOnce() -> String + Send>>;
 
 impl Error {
     /// The cause.
@@ -41,7 +44,7 @@ impl Error {
 
     /// What to try.
     pub fn help(&self) -> Option<&str> {
-        self.help.as_deref()
+        self.help.as_deref().map(|help| help.as_str())
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
@@ -69,8 +72,14 @@ impl Error {
         Self::new(kind, format!("cannot write {name}: {error}"))
     }
 
-    pub(crate) fn with_help(mut self, help: impl Display) -> Self {
-        self.help = Some(help.to_string());
+    pub(crate) fn with_help(self, help: impl Display) -> Self {
+        let help = help.to_string();
+        self.with_lazy_help(|| help)
+    }
+
+    /// For help that takes a search to find, and that the caller may never ask for.
+    pub(crate) fn with_lazy_help(mut self, find: impl FnOnce() -> String + Send + 'static) -> Self {
+        self.help = Some(Arc::new(LazyLock::new(Box::new(find))));
         self
     }
 

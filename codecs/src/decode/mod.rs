@@ -43,6 +43,8 @@ pub struct Table {
     pub name: Option<String>,
     /// Its columns.
     pub schema: SchemaRef,
+    /// The names of those whose values no message may show.
+    pub sensitive: Vec<String>,
 }
 
 /// Where a column comes from.
@@ -102,7 +104,11 @@ impl Decoder {
 
     /// The tables, which [`Batch::table`] indexes: record types in order, each followed by its child tables.
     pub fn tables(&self) -> Vec<Table> {
-        let table = |output: &Output| Table { name: output.name.clone(), schema: Arc::clone(&output.schema) };
+        let table = |output: &Output| Table {
+            name: output.name.clone(),
+            schema: Arc::clone(&output.schema),
+            sensitive: output.sensitive.clone(),
+        };
         self.outputs.iter().filter(|output| output.table.is_some()).map(table).collect()
     }
 
@@ -136,10 +142,7 @@ impl Decoder {
                 data_type: plan.arrow_field(column).data_type().to_string(),
                 storage: item.storage(),
                 entry: entries.partition_point(|&id| id < column.item),
-                sensitive: plan.fields.iter().filter(|field| field.sensitive).any(|field| {
-                    let start = plan.nominal_offset(field);
-                    start < offset + length && offset < start + field.width
-                }),
+                sensitive: plan.is_sensitive(column),
             }
         };
         plan.frames[RECORD].columns.iter().map(origin).collect()

@@ -113,7 +113,8 @@ impl Iterator for Reader {
             if let Err(mut error) = self.step(assembler) {
                 self.ready.clear();
                 if error.kind() == ErrorKind::Data && error.help().is_none() {
-                    error = error.with_help(inspect::hint(&self.decoder.layout, &self.inputs[file]));
+                    let (layout, input) = (Arc::clone(&self.decoder.layout), self.inputs[file].clone());
+                    error = error.with_lazy_help(move || inspect::hint(&layout, &input));
                 }
                 return Some(Err(error));
             }

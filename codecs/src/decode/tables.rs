@@ -20,6 +20,8 @@ pub(super) struct Output {
     pub(super) plan: usize,
     pub(super) frame: usize,
     pub(super) schema: SchemaRef,
+    /// The names of columns whose values no message may show.
+    pub(super) sensitive: Vec<String>,
     pub(super) link: Link,
     pub(super) totals: Option<TotalsPlan>,
 }
@@ -37,6 +39,25 @@ pub(super) enum Link {
         parent: usize,
         keys: Vec<usize>,
     },
+}
+
+impl Link {
+    /// The names of those of `fields` that are copies of a parent's sensitive columns.
+    fn sensitive_borrowed(&self, outputs: &[Output], fields: &[Field]) -> Vec<String> {
+        let (parent, copies, sources) = match self {
+            Self::None => return Vec::new(),
+            Self::Latest { parent, carry } => (&outputs[*parent], &fields[fields.len() - carry.len()..], carry.clone()),
+            Self::Occurrence { parent, keys } => (&outputs[*parent], fields, keys.iter().copied().map(Some).collect()),
+        };
+        let is_sensitive =
+            |source: Option<usize>| source.is_some_and(|at| parent.sensitive.contains(parent.schema.field(at).name()));
+        copies
+            .iter()
+            .zip(sources)
+            .filter(|(_, source)| is_sensitive(*source))
+            .map(|(copy, _)| copy.name().clone())
+            .collect()
+    }
 }
 
 pub(super) fn outputs(layout: &Layout) -> Result<Vec<Output>> {
@@ -66,6 +87,8 @@ pub(super) fn outputs(layout: &Layout) -> Result<Vec<Output>> {
                 return Err(Error::options(format!("two kinds of record go to the table {name}"))
                     .with_help("give `when` a list of values, or use two tables and join them in a step"));
             }
+            let own = rows.columns.iter().filter(|column| plan.is_sensitive(column)).map(|column| column.name.clone());
+            let sensitive = own.chain(link.sensitive_borrowed(&outputs, &fields)).collect();
             let is_dropped = name.is_none() && record.is_some();
             outputs.push(Output {
                 label: name
@@ -77,6 +100,7 @@ pub(super) fn outputs(layout: &Layout) -> Result<Vec<Output>> {
                 plan: index,
                 frame,
                 schema: Arc::new(Schema::new(fields)),
+                sensitive,
                 link,
                 totals: None,
             });

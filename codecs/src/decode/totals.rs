@@ -13,7 +13,6 @@ use super::tables::{self, Output};
 use super::{Layout, Total};
 use crate::error::{Error, Result};
 use crate::options::ControlTotals;
-use crate::plan::Source;
 
 pub(super) struct TotalsPlan {
     /// The outputs that are counted and summed.
@@ -54,13 +53,11 @@ impl TotalsPlan {
             }
             let (mut finest, mut sensitive) = (0, false);
             for &(output, column) in found.iter().chain([&(trailer, column)]) {
-                let (output, plan) = (&outputs[output], &layout.plans[outputs[output].plan]);
+                let output = &outputs[output];
                 let field = output.schema.field(column);
                 let not_a_number = || Error::options(format!("totals: {} is not an exact number", field.name()));
                 finest = finest.max(scale(field.data_type()).ok_or_else(not_a_number)?);
-                sensitive |= plan.frames[output.frame].columns.iter().any(|own| {
-                    own.name == *field.name() && matches!(own.source, Source::Field(at) if plan.fields[at].sensitive)
-                });
+                sensitive |= output.sensitive.contains(field.name());
             }
             let name = outputs[trailer].schema.field(column).name().clone();
             Ok(Check { name, column, summed: found, scale: finest, sensitive })

@@ -174,6 +174,14 @@ impl Plan {
         ArrowField::new(&column.name, data_type, true)
     }
 
+    /// It holds a sensitive field, or shares bytes with one.
+    pub(crate) fn is_sensitive(&self, column: &Column) -> bool {
+        match column.source {
+            Source::Field(field) => self.fields[field].sensitive,
+            Source::List(frame) => self.frames[frame].columns.iter().any(|column| self.is_sensitive(column)),
+        }
+    }
+
     pub(crate) fn element_type(&self, frame: usize) -> DataType {
         let frame = &self.frames[frame];
         match frame.columns.as_slice() {

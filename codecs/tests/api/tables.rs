@@ -70,3 +70,11 @@ fn a_child_table_has_its_parents_key_and_an_index() {
         "id,n,last|1,2,x|2,0,y|3,1,z|id,line_index,sku|1,1,A|1,2,B|3,1,C"
     );
 }
+
+#[test]
+fn a_copy_of_a_sensitive_column_is_sensitive() {
+    let copybook = "01 R. 05 CARD PIC 9. 05 ALIAS REDEFINES CARD PIC X. 05 N PIC 9. 05 LINE OCCURS 2. 10 SKU PIC X.";
+    let child = json!([{ "table": "lines", "occurs": "LINE", "key": ["n", "card"] }]);
+    let tables = Layout::new(copybook, json!({ "child": child, "sensitive": ["card"] })).decoder().unwrap().tables();
+    assert_eq!(tables.iter().map(|table| table.sensitive.join(" ")).collect::<Vec<_>>(), ["card alias", "card"]);
+}
