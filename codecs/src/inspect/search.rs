@@ -86,10 +86,13 @@ impl Search<'_> {
     fn bases(&self) -> Vec<Layout> {
         let given = &self.given.options;
         let items = &self.given.copybook.items;
-        let has_odo = items.iter().any(|item| item.occurs.as_ref().is_some_and(|occurs| occurs.depending_on.is_some()));
+        let tables =
+            items.iter().filter(|item| item.occurs.as_ref().is_some_and(|occurs| occurs.depending_on.is_some()));
+        let first_end = tables.map(|table| table.span().end).min().unwrap_or(usize::MAX);
+        let has_moving_fields = first_end < self.given.longest();
         let changes: [(bool, Change); 3] = [
-            (given.encoding.is_none(), |options| options.encoding = Some("ascii".into())),
-            (given.odo == Odo::Slide && has_odo, |options| options.odo = Odo::Padded),
+            (given.encoding.is_none(), |options| options.encoding = Some("windows-1252".into())),
+            (given.odo == Odo::Slide && has_moving_fields, |options| options.odo = Odo::Padded),
             (given.varchar == Varchar::Padded && items.iter().any(|item| item.level == 49), |options| {
                 options.varchar = Varchar::Slide
             }),

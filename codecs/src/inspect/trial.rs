@@ -16,7 +16,7 @@ const VALUES_IN_RECORD: usize = 1000;
 #[derive(Clone, Default)]
 pub(super) struct Trial {
     evidence: Evidence,
-    /// The sum over records of the share of bytes that are data, but past the copybook's end.
+    /// The sum over records of the share of bytes that are data, but that no field reads.
     unread: f64,
     pub(super) records: usize,
     pub(super) values: usize,
@@ -75,11 +75,6 @@ impl Trial {
 
     fn add(&mut self, layout: &Layout, record: &[u8], walk: &mut Walk, placed: &mut Placed) {
         self.records += 1;
-        let is_padding =
-            |byte: &u8| [layout.page.space(), 0, b'\r', b'\n'].contains(byte) || line_ends(true).contains(byte);
-        let is_data = |byte: &&u8| !is_padding(byte);
-        let unread = record.iter().skip(layout.longest()).filter(is_data).count();
-        self.unread += unread as f64 / (unread + layout.longest()) as f64;
         if matches!(layout.framing, Framing::Described { .. }) || layout.length_field.is_some() {
             self.evidence.add(1.0, 2.0);
         }
@@ -87,6 +82,7 @@ impl Trial {
         let extent = plan.and_then(|plan| placed.find(walk, plan, record).ok());
         let mut invalid = usize::from(extent.is_none_or(|extent| layout.check_length(record.len(), extent).is_err()));
         self.values += invalid;
+        self.unread += unread_share(layout, record, extent.map_or(layout.longest(), |extent| extent.needed));
         self.evidence.add(0.0, 6.0 * invalid as f64);
         for (plan, at) in
             plan.iter().flat_map(|plan| placed.slots(plan).map(move |at| (plan, at))).take(VALUES_IN_RECORD)
@@ -117,4 +113,13 @@ impl Trial {
     pub(super) fn valid_share(&self) -> f64 {
         self.values.saturating_sub(self.invalid) as f64 / self.values.max(1) as f64
     }
+}
+
+/// Bytes after a short table count for less than those past the copybook's end, since programs leave old data there.
+fn unread_share(layout: &Layout, record: &[u8], needed: usize) -> f64 {
+    let is_padding =
+        |byte: &u8| [layout.page.space(), 0, b'\r', b'\n'].contains(byte) || line_ends(true).contains(byte);
+    let weight = |(at, _): (usize, &u8)| if at < layout.longest() { 0.1 } else { 1.0 };
+    let unread: f64 = record.iter().enumerate().skip(needed).filter(|(_, byte)| !is_padding(byte)).map(weight).sum();
+    unread / (unread + layout.longest() as f64)
 }

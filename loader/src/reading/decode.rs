@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use nybble_codecs::{Copybook, Decoder, Event, FileSummary, Input};
+use nybble_codecs::{Copybook, Decoder, Event, FileSummary, Input, OnError};
 use serde::Serialize;
 
 use super::destination::refuse_overwriting;
@@ -82,11 +82,9 @@ impl Decode {
         let mut rejects = RejectsFile::new(self.rejects_path(), &options);
         let mut output = self.output.open(&decoder.schema())?;
 
-        let mut reader = decoder.read(inputs.clone());
         // Where there is nothing to clean up, a signal should end even a write that is blocked.
-        if output.is_temporary() || options.on_error == nybble_codecs::OnError::Reject {
-            reader = reader.with_stop_flag(interrupt::watch());
-        }
+        let stop = (output.is_temporary() || options.on_error == OnError::Reject).then(interrupt::watch);
+        let mut reader = decoder.read(inputs.clone()).with_stop_flag(stop.unwrap_or_default());
         let bar = (!output.is_on_screen()).then(|| console::progress("decoding", inputs.iter().map(Input::size).sum()));
         let mut report = Report { simd: decoder.simd().to_string(), ..Report::default() };
         let limit = self.limit.unwrap_or(u64::MAX);
