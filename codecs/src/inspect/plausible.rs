@@ -69,6 +69,8 @@ fn likelihood(codec: &Codec, bytes: &[u8], value: &Value) -> f64 {
             };
             let share = text.chars().map(ordinary).sum::<f64>() / text.chars().count() as f64;
             let placing = match bytes[0] {
+                // EBCDIC's spaces, read as ASCII.
+                _ if text.ends_with("@@") => 0.4,
                 0 if codec.is_plain() => 0.4,
                 _ if (text.starts_with(' ') && !codec.justified) || text.trim_start().contains("   ") => 0.75,
                 _ => 1.0,
