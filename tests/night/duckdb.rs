@@ -3,7 +3,7 @@
 use super::site::Site;
 use crate::support::{Outcome, python, repository};
 
-pub fn duckdb(site: &Site, sql: &str) -> String {
+fn duckdb(site: &Site, sql: &str) -> String {
     let script = repository().join("tests/night/duckdb_query.py");
     let outcome = Outcome::from(python().arg(script).arg(site.path("warehouse")).arg(sql).output().unwrap());
     outcome.ok().stdout.lines().collect::<Vec<_>>().join(" ")
@@ -30,13 +30,13 @@ fn after_appends_upserts_wider_columns_and_maintain() {
     site.send("S.20260302", &[(2, 21)]);
     site.night("").ok();
     agree("1,10, 2,20, 2,20,2026-03-02 2,21, 2,21, 3,30, 3,30,");
+    assert_eq!(duckdb(&site, "SELECT k, v FROM fin.u AT (VERSION => 1) WHERE k = 2"), "2,20");
 
     site.write("row.cpy", "01 ROW.\n 05 K PIC 9(12).\n 05 V PIC 9(9)V9.\n 05 NOTE PIC X.\n");
     site.write("inbox/S.20260303", "0000000000030000000315x");
     site.night("--accept-layout").ok();
     let widened = "1,10.0, 2,20.0, 2,20.0,2026-03-02 2,21.0, 2,21.0, 3,30.0, 3,30.0,2026-03-03 3,31.5, 3,31.5,";
     agree(widened);
-    assert_eq!(duckdb(&site, "SELECT k, v FROM fin.u AT (VERSION => 1) WHERE k = 2"), "2,20");
     site.nybble("maintain --keep 0s --grace 0s").ok();
     agree(widened);
     assert_eq!(duckdb(&site, "SELECT * FROM fin.u WHERE note = 'x'"), "3,31.5,0,A,x");

@@ -119,7 +119,7 @@ pub(super) fn tables(
 
 fn widen(known: &mut Field, older: &Field, layout: &Layout) -> Result<()> {
     let (now, then) = (known.data_type(), older.data_type());
-    let Some(wide) = wider(now, then) else {
+    let Some(wide) = wider(then, now) else {
         let (name, copybook) = (known.name(), layout.copybook.display());
         return Err(Failure::usage(format!("{name} is {then} in {copybook}, and {now} in a later layout"))
             .help("neither type holds the other's values: rename the field in one of the copybooks"));

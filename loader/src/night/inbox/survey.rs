@@ -18,7 +18,7 @@ use crate::interrupt;
 use crate::night::choose::Found;
 use crate::night::{Options, reader, rejects};
 use crate::pipeline::sequence::Position;
-use crate::pipeline::{Delivery, Files, Source};
+use crate::pipeline::{Files, Source};
 
 /// Hashes and lengths by path and stamp, so that waiting for one file does not read the others again and again.
 #[derive(Default)]
@@ -61,23 +61,16 @@ pub(crate) fn survey<'o>(
     let loaded = ledger.iter().filter(|entry| entry.run.is_some());
     let by_name: HashMap<_, _> = loaded.map(|entry| (&*entry.name, *entry)).collect();
 
-    for (path, reload) in
-        options.reload.iter().map(|path| (path, true)).chain(options.mended.iter().map(|path| (path, false)))
-    {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_same = |file: &Found| {
-            Path::new(&file.name) == path
-                || file.path == *path
-                || (file.path.file_name() == path.file_name()
-                    && file.path.canonicalize().ok() == path.canonicalize().ok())
-        };
-        let belongs = if reload { by_name.contains_key(&*name) } else { rejects::origin(&name, ledger).is_some() };
-        match files.iter_mut().find(|file| is_same(file)) {
-            Some(file) if reload || belongs => file.reload |= reload,
-            None if belongs => files.push(Found { reload, outside: true, ..listing::named(path)? }),
-            _ => continue,
+    for path in &options.reload {
+        if claim(&mut files, path, |name| by_name.contains_key(name))?.map(|file| file.reload = true).is_some() {
+            claimed.insert(path);
         }
-        claimed.insert(path);
+    }
+    for path in &options.mended {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if rejects::origin(&name, ledger).is_some() && claim(&mut files, path, |_| true)?.is_some() {
+            claimed.insert(path);
+        }
     }
 
     let look = |file: &mut Found| {
@@ -87,40 +80,62 @@ pub(crate) fn survey<'o>(
             (file.position, file.mends) = (position_of(source, entry), entry.mends);
             return Ok(());
         }
-        let mended = rejects::origin(&file.name, ledger);
-        if mended.is_some() && source.delivery != Delivery::Incremental {
-            return Err(Failure::failed(format!(
-                "{} holds rejects, and cannot be the whole truth of {}",
-                file.name, source.name
-            ))
-            .help("mend the whole file, and send it again"));
-        }
-        file.mends = mended.map(|entry| entry.id);
-        if !file.outside && mended.is_none() {
+        if let Some(mended) = rejects::origin(&file.name, ledger) {
+            if source.is_whole_truth() {
+                let message = format!("{} holds rejects, and cannot be the whole truth of {}", file.name, source.name);
+                return Err(Failure::failed(message).help("mend the whole file, and send it again"));
+            }
+            (file.mends, file.position) = (Some(mended.id), position_of(source, mended));
+        } else if !file.outside {
             file.unready = readiness.objection(file)?;
         }
         if file.unready.is_some() {
-            file.position = position(source, file).ok().flatten();
             return Ok(());
         }
         (file.hash, file.bytes) = hashes.of(file, source)?;
         if file.piped.is_some() {
             file.name = format!("pipe-{}", &file.hash[..12]);
         }
-        let namesake = by_name.get(&*file.name);
-        if let Some(earlier) = namesake.filter(|earlier| earlier.bytes > 0 && earlier.bytes < file.bytes) {
-            file.extends_namesake =
-                file.input()?.hash(source.options.compression, Some(earlier.bytes))?.hash == earlier.hash;
+        if let Some(earlier) = by_name.get(&*file.name).filter(|earlier| (1..file.bytes).contains(&earlier.bytes)) {
+            let start = file.input()?.hash(source.options.compression, Some(earlier.bytes))?;
+            file.extends_namesake = start.hash == earlier.hash;
         }
-        file.position = mended.map_or_else(|| position(source, file), |entry| Ok(position_of(source, entry)))?;
         check_unchanged(file)
     };
     let outcomes: Vec<Result<()>> = files.par_iter_mut().map(look).collect();
     outcomes.into_iter().collect::<Result<()>>()?;
 
+    // Not in parallel: a header is decoded on the threads that would be waiting for it.
+    for file in files.iter_mut().filter(|file| file.known.is_none() && file.mends.is_none()) {
+        file.position = match position(source, file) {
+            Err(_) if file.unready.is_some() => None,
+            position => position?,
+        };
+    }
     let missing = promised_but_missing(source, &readiness, &files, ledger);
     files.extend(missing);
     Ok(files)
+}
+
+/// The listed file that the command line means by `path`. One from elsewhere is added, if its name `belongs`.
+fn claim<'f>(files: &'f mut Vec<Found>, path: &Path, belongs: impl Fn(&str) -> bool) -> Result<Option<&'f mut Found>> {
+    let is_same = |file: &Found| {
+        let is_namesake = file.path.file_name() == path.file_name();
+        Path::new(&file.name) == path || (is_namesake && file.path.canonicalize().ok() == path.canonicalize().ok())
+    };
+    if let Some(at) = files.iter().position(is_same) {
+        return Ok(files.get_mut(at));
+    }
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if !belongs(&name) {
+        return Ok(None);
+    }
+    if let Some(namesake) = files.iter().find(|file| file.name == name) {
+        let message = format!("{} and {} have the same name", path.display(), namesake.path.display());
+        return Err(Failure::usage(message).help("put the one that is right in the inbox, and name it there"));
+    }
+    files.push(Found { outside: true, ..listing::named(path)? });
+    Ok(files.last_mut())
 }
 
 fn position_of(source: &Source, entry: &LedgerEntry) -> Option<Position> {

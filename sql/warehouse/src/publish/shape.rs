@@ -71,8 +71,8 @@ fn integer_range(data_type: &DataType) -> Option<(i128, i128)> {
     Some(if data_type.is_signed_integer() { (-1 << (bits - 1), (1 << (bits - 1)) - 1) } else { (0, (1 << bits) - 1) })
 }
 
-/// The type of a column of type `a` once it also holds values of type `b`, if one of them is the wider.
-pub fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
+/// The type of a column of type `old` once it also holds values of type `new`, if one of them is the wider.
+pub fn wider(old: &DataType, new: &DataType) -> Option<DataType> {
     use DataType::*;
     let over = |wide: &DataType, narrow: &DataType| match (wide, narrow) {
         _ if wide == narrow => Some(wide.clone()),
@@ -80,18 +80,17 @@ pub fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
         (Decimal128(p, s), Decimal128(narrow_p, narrow_s)) => {
             (s >= narrow_s && *p as i8 - s >= *narrow_p as i8 - narrow_s).then(|| wide.clone())
         }
-        // PIC 9(9) to 9(9)V99 is a widening, though an int32 has room for a tenth digit.
-        (Decimal128(precision, scale), _) => {
-            let digits = integer_range(narrow)?.1.ilog10() as u8 + 1;
-            let needed = digits + scale.unsigned_abs();
-            (precision + 1 >= needed && needed <= 38).then(|| Decimal128(needed.max(*precision), *scale))
-        }
+        (Decimal128(precision, _), _) => with_decimals(narrow, wide).filter(|both| match both {
+            // An int32 has room for a tenth digit, which PIC 9(9) does not use.
+            Decimal128(needed, _) => precision + 1 >= *needed,
+            _ => false,
+        }),
         _ => {
             let (outer, inner) = (integer_range(wide)?, integer_range(narrow)?);
             (outer.0 <= inner.0 && outer.1 >= inner.1).then(|| wide.clone())
         }
     };
-    match (a, b) {
+    match (old, new) {
         (List(a), List(b)) => Some(DataType::new_list(wider(a.data_type(), b.data_type())?, true)),
         (Struct(a), Struct(b)) if a.len() == b.len() => {
             let field = |(a, b): (&Arc<Field>, &Arc<Field>)| {
@@ -100,8 +99,15 @@ pub fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
             };
             Some(Struct(a.iter().zip(b).map(field).collect::<Option<_>>()?))
         }
-        _ => over(a, b).or_else(|| over(b, a)),
+        _ => over(old, new).or_else(|| over(new, old)).or_else(|| with_decimals(old, new)),
     }
+}
+
+/// The decimal type that holds both. So PIC 9(3) can become 9(3)V99, though its int32 had room for more.
+fn with_decimals(integer: &DataType, decimal: &DataType) -> Option<DataType> {
+    let DataType::Decimal128(precision, scale) = *decimal else { return None };
+    let needed = integer_range(integer)?.1.ilog10() as u8 + 1 + scale.unsigned_abs();
+    (needed <= 38).then(|| DataType::Decimal128(needed.max(precision), scale))
 }
 
 /// A table's columns once it has taken the offered ones.
@@ -173,7 +179,6 @@ mod tests {
             (UInt8, Int16, Some(Int16)),
             (UInt8, Int8, None),
             (Int32, Decimal128(11, 2), Some(Decimal128(12, 2))),
-            (Int32, Decimal128(9, 2), None),
             (Int64, Decimal128(31, 0), Some(Decimal128(31, 0))),
             (Decimal128(9, 2), Decimal128(13, 4), Some(Decimal128(13, 4))),
             (Decimal128(9, 2), Decimal128(9, 4), None),
@@ -188,5 +193,8 @@ mod tests {
             assert_eq!(wider(&a, &b), expected, "{a} and {b}");
             assert_eq!(wider(&b, &a), expected, "{b} and {a}");
         }
+        assert_eq!(wider(&Int32, &Decimal128(5, 2)), Some(Decimal128(12, 2)));
+        // Cents that turn into whole numbers are a changed meaning.
+        assert_eq!(wider(&Decimal128(5, 2), &Int32), None);
     }
 }
