@@ -1,1 +1,51 @@
+//! The example night, whose totals were worked out from the rows that its files were made of.
 
+use std::process::Command;
+
+use crate::support::{Scratch, repository};
+
+fn example() -> Scratch {
+    let scratch = Scratch::new();
+    let parts =
+        ["night.toml", "example.key", "copybooks", "inbox"].map(|it| repository().join("fixtures/night").join(it));
+    assert!(Command::new("cp").arg("-r").args(parts).arg(scratch.path(".")).status().unwrap().success());
+    scratch
+}
+
+#[track_caller]
+fn holds_both_days(scratch: &Scratch) {
+    let query = |sql| scratch.run(&["query", sql, "--pipeline", "night.toml", "--to", "csv"]).ok().stdout;
+    assert_eq!(
+        query(
+            "SELECT region, count(*) AS n, sum(amount) AS amount, count(card) AS cards FROM sales GROUP BY region ORDER BY 1"
+        ),
+        "region,n,amount,cards\nCENTRAL,163,3385.38,109\nNORTH,178,3784.86,133\nSOUTH,156,3198.55,108\n"
+    );
+    assert_eq!(
+        query(
+            "SELECT city, decrypt(card, 'cards') AS card FROM sales JOIN stores ON id = store_id WHERE sale_id = 1002"
+        ),
+        "city,card\nZürich,L00000953893\n"
+    );
+}
+
+#[test]
+fn it_loads_once() {
+    let scratch = example();
+    scratch.nybble("run night.toml").ok().says(&["run 1 published: 3 files loaded"]);
+    scratch.nybble("run night.toml").ok().says(&["nothing new"]);
+    holds_both_days(&scratch);
+}
+
+/// The archive holds the first day as release 0.1.0 stored it. Never make it again: add one for each new format.
+#[test]
+fn a_warehouse_in_format_1_carries_on() {
+    let (scratch, stored) = (example(), repository().join("fixtures/warehouse-format-1.tar.gz"));
+    assert!(Command::new("tar").arg("xzf").arg(stored).current_dir(scratch.path(".")).status().unwrap().success());
+    let history = scratch.nybble("history --json").ok().json();
+    assert_eq!(history["runs"][0]["tables"][1]["inserted"], 250);
+    assert_eq!(scratch.nybble("history --file SALES.20260301 --json").ok().json()["files"][0]["rows"]["sales"], 250);
+    scratch.nybble("run night.toml").ok().says(&["run 2 published: 1 file loaded"]);
+    scratch.nybble("maintain --keep 0s --grace 0s").ok();
+    holds_both_days(&scratch);
+}
