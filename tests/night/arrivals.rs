@@ -149,6 +149,17 @@ fn renaming_loads_nothing_twice_and_sources_that_share_a_table_stay_apart() {
 }
 
 #[test]
+fn another_pipelines_file_is_not_superseded_unasked() {
+    let site = Site::new("name = 'east'", "");
+    site.send("S", &[(1, 10)]);
+    site.night("").ok();
+    site.configure("name = 'west'\non_resend = 'supersede'", "");
+    site.send("S", &[(2, 20)]);
+    site.night("").fails(1, &["was loaded by the source east", "--reload"]);
+    assert_eq!(site.table(), "1,10");
+}
+
+#[test]
 fn namesakes_in_two_folders_are_two_files() {
     let site = Site::new("on_resend = 'supersede'", "");
     site.write(

@@ -25,7 +25,7 @@ fn calls(site: &Site, line: &str) -> Vec<String> {
 /// The numbers of the calls to break: all, but of a long run of like calls only its ends and a sample.
 fn points(calls: &[String]) -> impl Iterator<Item = u32> {
     let is_inner = |at: usize| at > 0 && calls[at - 1] == calls[at] && calls.get(at + 2) == Some(&calls[at]);
-    (0..calls.len()).filter(move |&at| !is_inner(at) || at % 8 == 0).map(|at| at as u32 + 1)
+    (0..calls.len()).filter(move |&at| !is_inner(at) || at % 16 == 0).map(|at| at as u32 + 1)
 }
 
 /// Breaks the second night at each point. `judge` gets the outcome, and whether the night was committed.

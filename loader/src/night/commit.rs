@@ -31,6 +31,8 @@ pub(super) struct Detail {
     /// By stage table.
     pub(super) rows: BTreeMap<String, u64>,
     pub(super) nulled: u64,
+    /// Values that are null because they were invalid in an alternative that no rule chose.
+    pub(super) invalid_in_alternatives: u64,
     pub(super) control_totals: BTreeMap<String, String>,
     pub(super) rejects_file: Option<String>,
     /// The number that each rejected record had in the file that it first came in.

@@ -129,7 +129,7 @@ struct Flags {
     #[arg(long, value_name = "LIMIT", value_parser = parse_max_delete)]
     max_delete: Option<MaxDelete>,
 
-    /// The memory for staging, as in 8GB; past it, tables spill to disk
+    /// The memory for staging, as in 8GB; past it, tables spill to disk [default: half of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<usize>,
 

@@ -116,6 +116,7 @@ impl<'a> Plan<'a> {
             unversioned.map(|publish| publish.to.to_string())
         };
         Rules {
+            source: &source.name,
             delivery: source.delivery,
             sequence: source.sequence.as_ref(),
             on_resend: source.on_resend,

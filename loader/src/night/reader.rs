@@ -179,6 +179,7 @@ impl<'a> Reader<'a> {
         staged.detail.rejects_file = path.as_ref().map(|path| path.display().to_string());
         self.written.0.extend(path);
         (staged.records, staged.rejects, staged.detail.nulled) = (summary.records, summary.rejected, summary.nulled);
+        staged.detail.invalid_in_alternatives = summary.invalid_in_alternatives;
         staged.detail.control_totals = summary.totals.into_iter().map(|total| (total.name, total.value)).collect();
         Ok(())
     }

@@ -60,7 +60,9 @@ async fn attempt(pipeline: &Pipeline, options: &Options, report: &mut Report) ->
         }
         memory.leaving = archive::leaving(&plan, &warehouse.owed().await?);
         let ledger = warehouse.ledger().await?;
+        let looking = spinner("looking at files");
         let mut chosen = Chosen::look(&plan, &ledger, options, &memory)?;
+        drop(looking);
         report.lap("choose");
 
         let left = options.wait.saturating_sub(first_look.elapsed());
@@ -144,6 +146,12 @@ impl Night<'_> {
         let earlier = self.play_earlier_snapshots(&mut staged, &mut rejects, report).await?;
         let mut play = self.play(play, &mut staged, None, &mut rejects, report).await?;
         self.publish((&mut play, earlier), &staged, writer, &mut commit, report).await?;
+
+        let invalid: u64 = staged.iter().flatten().map(|file| file.detail.invalid_in_alternatives).sum();
+        if invalid > 0 {
+            let values = console::counted(invalid, "value");
+            report.notes.push(format!("{values} null as invalid in an alternative; `when` chooses one"));
+        }
 
         let mut run = Run::default();
         (run.id, run.started, run.finished) = (self.ledger.last_run + 1, self.started, Utc::now());

@@ -117,7 +117,14 @@ fn resend(rules: &Rules, file: &Found, earlier: &Past) -> Result<Option<u64>, Fa
     match (rules.on_resend, &rules.append) {
         // An empty file has no rows to keep or take out, so both readings agree.
         _ if earlier.bytes == 0 => Ok(earlier.id),
-        (Some(OnResend::Supersede), _) => Ok(earlier.id),
+        // The ledger cannot tell a renamed source from another pipeline's, whose rows must stay.
+        (Some(OnResend::Supersede), _) => match earlier.source.filter(|source| *source != rules.source) {
+            Some(other) if rules.append.is_some() || rules.history.is_some() => Err(Fate::refused(
+                format!("it would supersede {}, which was loaded by the source {other}", earlier.name),
+                "if it does correct that file, run once with --reload; otherwise rename it",
+            )),
+            _ => Ok(earlier.id),
+        },
         (_, Some(table)) if extends => Err(Fate::refused(
             format!("it starts with the whole of the {} that is loaded, whose rows {table} would get twice", file.name),
             "set on_resend = \"supersede\", or run once with --reload, to load it in place of the shorter file",

@@ -78,6 +78,7 @@ impl Found {
 /// What settles a source's ambiguous cases, and what its rows go to.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Rules<'a> {
+    pub(super) source: &'a str,
     pub(super) delivery: Delivery,
     pub(super) sequence: Option<&'a Sequence>,
     pub(super) on_resend: Option<OnResend>,

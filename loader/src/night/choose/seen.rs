@@ -10,6 +10,8 @@ use super::Found;
 pub(super) struct Past<'a> {
     /// A file that is only noted in this run has none yet.
     pub(super) id: Option<u64>,
+    /// The name under which its source loaded it. A file of this run has none.
+    pub(super) source: Option<&'a str>,
     pub(super) name: &'a str,
     pub(super) hash: &'a str,
     pub(super) bytes: u64,
@@ -49,6 +51,7 @@ impl<'a> Seen<'a> {
         for entry in ledger {
             seen.push(Past {
                 id: Some(entry.id),
+                source: Some(&entry.source),
                 name: &entry.name,
                 hash: &entry.hash,
                 bytes: entry.bytes,
@@ -70,6 +73,7 @@ impl<'a> Seen<'a> {
         }
         self.push(Past {
             id,
+            source: None,
             name: &file.name,
             hash: &file.hash,
             bytes: file.bytes,

@@ -57,7 +57,7 @@ fn snapshot(rules: &Rules, file: &Found, seen: &Seen, id: u64) -> Fate {
         let is_older = match file.position.zip(current.sequence) {
             Some((position, value)) => {
                 let was_corrected =
-                    |past: Past| past.superseded && past.sequence == Some(value) && file.name != current.name;
+                    |past: Past| past.superseded && past.sequence == Some(position.value) && file.name != current.name;
                 (position.value, position.revision) < (value, current.revision)
                     || seen.same_content(file).is_some_and(was_corrected)
             }

@@ -43,7 +43,7 @@ impl<'a> Setting<'a> {
         let mut options = nybble_staging::Options::default();
         (options.keys, options.variables) = (self.pipeline.keyring()?, self.variables.to_vec());
         (options.warehouse, options.default_schema) = (Some(Arc::clone(&self.catalog)), self.default_schema.to_owned());
-        options.memory_limit = self.memory_limit.or(self.pipeline.memory_limit);
+        options.memory_limit = self.memory_limit.or(self.pipeline.memory_limit).or_else(half_of_memory);
         options.directory = self.pipeline.directory.clone();
         Ok(Stage::new(options)?)
     }
@@ -65,6 +65,14 @@ impl<'a> Setting<'a> {
         }
         Ok((Play { pipeline, stage, is_rehearsal: false }, tables))
     }
+}
+
+/// So that a file larger than the machine, or its container, spills rather than gets the process killed.
+fn half_of_memory() -> Option<usize> {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    usize::try_from(total / 2).ok().filter(|half| *half > 0)
 }
 
 pub(super) struct Play<'a> {

@@ -23,6 +23,9 @@ pub(super) fn run(session: &mut Session, retention: Retention) -> Result<Maintai
     let data = session.folder.data();
     // Freeing space comes first, as compacting needs some.
     if session.edits.is_empty() && data.exists() {
+        // A crashed run's commit can lie unseen in the log, and come to light later. Any other commit rules that out.
+        let marks = [("maintained".to_owned(), Utc::now().to_rfc3339())].into();
+        session.commit(&Commit { marks, ..Commit::default() })?;
         remove_orphans(&data, &expiry::known_files(&session.db)?, &mut report)?;
     }
     expire(session, retention, &mut report)?;

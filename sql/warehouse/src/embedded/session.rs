@@ -146,7 +146,7 @@ fn lock(folder: &Folder) -> Result<File> {
     match file.try_lock() {
         Ok(()) => {
             // Only for the message below, so a full disk may leave it out.
-            let _ = write!(file, "{:<10}", std::process::id());
+            let _ = file.write_all(format!("{:<10}", std::process::id()).as_bytes());
             Ok(file)
         }
         Err(TryLockError::WouldBlock) => {

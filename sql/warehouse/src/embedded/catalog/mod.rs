@@ -24,7 +24,15 @@ pub(super) const DEFAULT_SCHEMA: &str = "main";
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        Self::storage(format!("the warehouse's catalog failed: {error}"))
+        Self::storage(format!("the warehouse's catalog failed: {}", explain(error)))
+    }
+}
+
+/// When a full disk keeps SQLite from growing the index of its log, it says only "disk I/O error".
+fn explain(error: rusqlite::Error) -> String {
+    match error.sqlite_error().map(|error| error.extended_code) {
+        Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) => format!("{error}: see if the disk is full"),
+        _ => error.to_string(),
     }
 }
 
@@ -77,7 +85,7 @@ impl Folder {
             let update = "UPDATE ducklake_metadata SET value = ?1 WHERE key = 'data_path' AND value <> ?1";
             db.execute(update, [data_path]).doing("write", &path)?;
         } else {
-            set_up(&mut db, &data_path).doing("create", &path)?;
+            set_up(&mut db, &data_path).map_err(explain).doing("create", &path)?;
             sync_folder(&self.0)?;
             sync_folder(&self.0.join(".."))?;
         }
@@ -89,7 +97,7 @@ impl Folder {
         let path = self.catalog();
         let tables = "SELECT count(*), count(*) FILTER (WHERE name = 'nybble_format') FROM sqlite_schema";
         let (any, ours): (bool, bool) =
-            db.query_row(tables, [], |row| Ok((row.get(0)?, row.get(1)?))).doing("read", &path)?;
+            db.query_row(tables, [], |row| Ok((row.get(0)?, row.get(1)?))).map_err(explain).doing("read", &path)?;
         if !any {
             return Ok(false);
         }
