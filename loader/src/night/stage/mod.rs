@@ -69,7 +69,7 @@ impl<'a> Setting<'a> {
 
 /// So that a file larger than the machine, or its container, spills rather than gets the process killed.
 fn half_of_memory() -> Option<usize> {
-    let mut system = sysinfo::System::new();
+    let mut system = sysinfo::System::new().ok()?;
     system.refresh_memory();
     let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
     usize::try_from(total / 2).ok().filter(|half| *half > 0)
