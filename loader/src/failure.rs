@@ -68,7 +68,9 @@ impl Failure {
     /// Prints the failure on standard error.
     pub(crate) fn report(self) -> ExitCode {
         if self.exit != Exit::ClosedPipe {
-            console::say(format_args!("error: {self}"));
+            // Messages quote files, which must not drive the terminal.
+            let lines: Vec<_> = self.to_string().lines().map(console::printable).collect();
+            console::say(format_args!("error: {}", lines.join("\n")));
         }
         ExitCode::from(self.exit as u8)
     }

@@ -26,21 +26,38 @@ pub(super) fn rows<'a>(mut text: impl BufRead + 'a, columns: &Columns<'_>) -> Re
     let parser = ReaderBuilder::new().delimiter(delimiter).build();
     let mut reader = Reader { parser, text: Cursor::new(header).chain(text), skipped };
     let Some((_, names)) = reader.row()? else { return Ok(Box::new(std::iter::empty())) };
-    let order = columns.header(names.iter().map(|name| name.as_deref().unwrap_or_default()))?;
+    let header = columns.header(names.iter().map(|name| name.as_deref().unwrap_or_default()));
+    let order = header.map_err(|error| match error.help() {
+        None => error.with_help("its first line must be a header that has only the names that `nybble layout` shows"),
+        Some(_) => error,
+    })?;
     let mut next = move || {
         loop {
             let Some((place, cells)) = reader.row()? else { return Ok(None) };
-            return match cells.as_slice() {
-                _ if cells.len() == order.len() => {
-                    Ok(Some(Row { place, content: Content::Cells(Arc::clone(&order), cells) }))
-                }
-                [Some(only)] if only.trim().is_empty() => continue,
-                _ => Err(Error::data(format!("{place} has {} cells, and the header has {}", cells.len(), order.len()))
-                    .with_help(format!("put quotes around text that holds {:?}", char::from(delimiter)))),
-            };
+            if !matches!(cells.as_slice(), [Some(only)] if names.len() > 1 && only.trim().is_empty()) {
+                check_cells(place, &names, &cells)?;
+                return Ok(Some(Row { place, content: Content::Cells(Arc::clone(&order), cells) }));
+            }
         }
     };
     Ok(Box::new(std::iter::from_fn(move || next().transpose())))
+}
+
+fn check_cells(place: RowPlace, names: &[Option<String>], cells: &[Option<String>]) -> Result<()> {
+    let is_blank = |cell: &Option<String>| cell.as_deref().is_none_or(|text| text.trim().is_empty());
+    if cells.len() != names.len() {
+        return Err(Error::data(format!("{place} has {} cells, and the header has {}", cells.len(), names.len()))
+            .with_help("put quotes around text that holds the delimiter"));
+    }
+    // Spreadsheets leave such lines behind, and each would be a blank record.
+    if cells.iter().all(Option::is_none) {
+        return Err(Error::data(format!("{place} has nothing but delimiters"))
+            .with_help("delete the line, or if it is meant as a blank record, put \"\" in a cell"));
+    }
+    match names.iter().zip(cells).position(|(name, cell)| is_blank(name) && !is_blank(cell)) {
+        Some(at) => Err(Error::data(format!("{place} has a value in cell {}, which has no heading", at + 1))),
+        None => Ok(()),
+    }
 }
 
 /// The `csv` crate's own reader does not tell `""` from nothing, which is how a null differs from empty text.

@@ -47,6 +47,9 @@ pub(super) fn object(
         let found = columns.find(frame, &name).map_err(|error| {
             [Some(error.to_string().as_str()), error.help()].into_iter().flatten().collect::<Vec<_>>().join("; ")
         })?;
+        if name.trim().is_empty() {
+            return Err("it has a key with no name".into());
+        }
         if found.is_some_and(|column| values[column].replace(value).is_some()) {
             return Err(format!("it has {name} twice"));
         }

@@ -57,12 +57,12 @@ impl<'a> Columns<'a> {
         self.plan.frames[RECORD].columns.iter().map(|column| column.name.as_str())
     }
 
-    /// `None` for the columns that say where a row came from, which no record holds.
+    /// `None` for a column with no name, and for those that say where a row came from.
     pub(super) fn find(&self, frame: usize, name: &str) -> Result<Option<usize>> {
         let plain = column_name(name.trim()).replace(' ', "_");
         match self.by_name[frame].get(&column_name(name)).or_else(|| self.by_name[frame].get(&plain)) {
             Some(&column) => Ok(Some(column)),
-            None if matches!(plain.as_str(), "_file" | "_record") => Ok(None),
+            None if matches!(plain.as_str(), "" | "_file" | "_record") => Ok(None),
             None => Err(Error::data(format!("the copybook has no column {name:?}")).suggest(&plain, self.names())),
         }
     }

@@ -12,12 +12,12 @@ fn price() -> Layout {
 #[test]
 fn every_way_of_saving_rows_gives_the_same_records() {
     let utf16: Vec<u8> =
-        "\u{FEFF}item_code\tprice\r\né\t1.5\r\n\t\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        "\u{FEFF}item_code\tprice\r\né\t1.5\r\n\"\"\t\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     for rows in [
-        "item_code,price\né,1.50\n,\n".as_bytes(),
+        "item_code,price,\né,1.50,\n ,,\n".as_bytes(),
         "\u{FEFF}PRICE;Item-Code\r\n1.5;\"é\"\r\n\r\n  \r\n;\"\"".as_bytes(),
         "sep=|\n\n Item Code | price |_file\né|+15e-1|x\n||y\n".as_bytes(),
-        "item_code,price\ré,1.500\r,\r".as_bytes(),
+        "item_code,price\ré,1.500\r ,\r".as_bytes(),
         "{\"PRICE\":\"1.5\",\"item_code\":\"\\u00e9\"}\r\n\n{\"item_code\":\"\"}".as_bytes(),
         &utf16,
     ] {
@@ -36,10 +36,12 @@ fn what_does_not_fit_is_refused_with_its_line() {
         ("€,1", "cp037 has no '€'"),
         ("A,1,50", "has 3 cells, and the header has 2"),
         ("A,\"1", "never closed"),
+        (",", "nothing but delimiters"),
     ] {
         assert_says(price().encode(format!("item_code,price\r\nB,2\r\n\r\n{row}\r\n")), &["rows: line 4", phrase]);
     }
     assert_says(price().encode(b"item_code,price\n\xE9,1\n"), &["line 2", "not UTF-8"]);
+    assert_says(price().encode("item_code,price,\nA,1,50\n"), &["cell 3, which has no heading"]);
     assert_says(price().encode("item_code,prise\n"), &["did you mean price?"]);
     assert_says(price().encode("item_code\nA\n"), &["lacks the column price"]);
     assert_says(price().encode("{\"price\":1,\"PRICE\":2}"), &["line 1", "twice"]);
