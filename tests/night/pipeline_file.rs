@@ -42,7 +42,10 @@ fn each_mistake_is_named() {
 fn a_file_saved_on_windows_means_the_same() {
     let site = Site::new("", "");
     let step = "[[step]]\n\tsql = '''\nUPDATE stage.S\nSET V = v + 1\n'''\n";
-    site.write("night.toml", format!("\u{feff}warehouse = '${{LAKE}}'\n{SOURCE}{step}{PUBLISH}").replace('\n', "\r\n"));
+    site.write(
+        "night.toml",
+        format!("\u{feff}warehouse = '${{LAKE}}'\n{SOURCE}{step}{PUBLISH}mode = 'APPEND'").replace('\n', "\r\n"),
+    );
     site.send("S1", &[(1, 10)]);
     assert!(site.command(&["run", "night.toml"]).env("LAKE", "warehouse").output().unwrap().status.success());
     assert_eq!(site.table(), "1,11");

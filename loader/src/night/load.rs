@@ -52,7 +52,7 @@ pub(crate) struct Arguments {
     delete_when: Option<String>,
 
     /// What a key that comes twice in one file does [default: fail]
-    #[arg(long, value_name = "WHAT")]
+    #[arg(long, value_name = "WHAT", ignore_case = true)]
     duplicates: Option<Duplicates>,
 
     /// With --mode history, each file is the whole truth of its time
@@ -64,15 +64,15 @@ pub(crate) struct Arguments {
     include: Vec<String>,
 
     /// What orders the files, read from their names
-    #[arg(long, value_name = "KIND")]
+    #[arg(long, value_name = "KIND", ignore_case = true)]
     sequence: Option<Kind>,
 
     /// What an old name with new content means
-    #[arg(long, value_name = "WHAT")]
+    #[arg(long, value_name = "WHAT", ignore_case = true)]
     on_resend: Option<OnResend>,
 
     /// What becomes of old content under a new name, after other files were loaded
-    #[arg(long, value_name = "WHAT")]
+    #[arg(long, value_name = "WHAT", ignore_case = true)]
     identity: Option<Identity>,
 
     /// Load FILE again, or else all the files; in an append each takes the place of its earlier rows

@@ -9,6 +9,10 @@ use toml::de::{DeTable, DeValue, ValueDeserializer};
 
 use crate::failure::{Failure, Result};
 
+/// The keys whose value is one of a few words, in any letter case.
+const CHOICES: [&str; 10] =
+    ["delivery", "duplicates", "identity", "mode", "on", "on_gap", "on_late", "on_resend", "phase", "sequence"];
+
 /// A text file that the user wrote.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Document {
@@ -78,7 +82,12 @@ impl Document {
     }
 
     /// Reads a table's keys. `other_keys` are those that were taken out of it for someone else.
-    pub(super) fn keys<T: DeserializeOwned>(&self, table: Spanned<DeTable>, other_keys: &[&str]) -> Result<T> {
+    pub(super) fn keys<T: DeserializeOwned>(&self, mut table: Spanned<DeTable>, other_keys: &[&str]) -> Result<T> {
+        for (key, value) in table.get_mut().iter_mut() {
+            if let (true, DeValue::String(word)) = (CHOICES.contains(&key.get_ref().as_ref()), value.get_mut()) {
+                *word = word.to_lowercase().into();
+            }
+        }
         let value = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
         T::deserialize(ValueDeserializer::from(value)).map_err(|error| self.explain(&error, other_keys))
     }
