@@ -16,6 +16,17 @@ fn nothing_is_overwritten_and_markers_go_too() {
 }
 
 #[test]
+fn an_archive_below_the_inbox_is_not_part_of_it() {
+    let site = Site::new("archive = 'done'", "");
+    site.write("night.toml", String::from_utf8(site.read("night.toml")).unwrap().replace("inbox/S*", "**/S*"));
+    for number in 1..=3 {
+        site.send(&format!("S{number}"), &[(number, 0)]);
+        site.night("").ok().says(&["1 file loaded, 1 file archived"]);
+    }
+    assert_eq!(site.list("done/inbox"), ["S1", "S2", "S3"]);
+}
+
+#[test]
 fn a_latest_source_keeps_its_newest() {
     let site = Site::new("archive = 'done'\ndelivery = 'latest'", "mode = 'replace'");
     for number in 1..=3 {

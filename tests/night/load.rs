@@ -32,6 +32,22 @@ fn a_file_loads_once_under_any_name_compressed_or_piped() {
 }
 
 #[test]
+fn reload_takes_the_place_of_the_earlier_rows() {
+    let site = Site::new("", "");
+    site.send("S1", &[(1, 10)]);
+    site.send("S2", &[(1, 10)]);
+    load(&site, "inbox/S1 inbox/S2").ok();
+    for flags in ["inbox/S1 --reload", "--reload inbox/S1", "inbox/S1 --reload ./inbox/S1", "inbox/S2 --reload"] {
+        load(&site, flags).ok().says(&["reloaded"]);
+        assert_eq!(site.table(), "1,10");
+    }
+    site.send("S3", &[(1, 10)]);
+    load(&site, "inbox/S3").ok().says(&["already loaded as"]);
+    load(&site, "inbox/S3 --reload --identity name").ok();
+    assert_eq!(site.table(), "1,10 1,10");
+}
+
+#[test]
 fn an_upsert_counts_what_it_does_and_the_last_file_wins() {
     let site = Site::new("", "");
     site.send("S1", &[(1, 10), (2, 20)]);

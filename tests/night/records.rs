@@ -55,6 +55,16 @@ fn one_file_fills_several_tables_if_its_trailer_agrees() {
 }
 
 #[test]
+fn a_sensitive_field_stays_hidden_in_a_child_table() {
+    let site = Site::new("", "");
+    site.write("orders.cpy", ORDERS);
+    let pipeline = PIPELINE.replace("on_error", "sensitive = ['ID']\non_error");
+    site.write("night.toml", pipeline + "[[check]]\nsql = 'SELECT id, item FROM stage.lines'");
+    site.write("inbox/B", "H20260301S770101abT01000010");
+    assert!(!site.night("").fails(1, &["found 2 rows"]).stderr.contains("77"));
+}
+
+#[test]
 fn mended_rejects_load_once_and_leave_with_their_origin() {
     let site = Site::new("on_error = 'reject'\non_resend = 'supersede'", "include = ['_file', '_record']");
     site.write("inbox/S1", "010100A020x00A030300A040x00A");

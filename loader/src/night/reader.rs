@@ -12,7 +12,7 @@ use nybble_codecs::{Batch, Decoder, Event, FileSummary, Reject};
 use super::choose::{Choice, Fate, Found};
 use super::commit::Detail;
 use super::inbox::check_unchanged;
-use super::inbox::disk::create_folder;
+use super::inbox::disk::{absolute, create_folder};
 use super::rejects::{self, Tentative};
 use crate::failure::{Failure, Result};
 use crate::interrupt;
@@ -176,7 +176,7 @@ impl<'a> Reader<'a> {
         // What was decoded must be what was hashed.
         check_unchanged(&staged.choice.file)?;
         let path = self.rejects.take().map(RejectsFile::finish).transpose()?.flatten();
-        staged.detail.rejects_file = path.as_ref().map(|path| path.display().to_string());
+        staged.detail.rejects_file = path.as_ref().map(|path| absolute(path).display().to_string());
         self.written.0.extend(path);
         (staged.records, staged.rejects, staged.detail.nulled) = (summary.records, summary.rejected, summary.nulled);
         staged.detail.invalid_in_alternatives = summary.invalid_in_alternatives;

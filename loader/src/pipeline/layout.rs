@@ -100,9 +100,7 @@ pub(super) fn tables(
         for (layout, tables) in &by_layout {
             let own = tables.get(at).filter(|own| own.name == table.name && tables.len() == newest.len());
             let own = own.ok_or_else(|| Failure::usage("the layouts of a source must all give the same tables"))?;
-            sensitive.extend(
-                layout.decoder.origins().into_iter().filter(|column| column.sensitive).map(|column| column.name),
-            );
+            sensitive.extend_from_slice(&own.sensitive);
             for field in own.schema.fields() {
                 let place = *places.entry(field.name()).or_insert(fields.len());
                 match fields.get_mut(place) {

@@ -62,7 +62,9 @@ pub(super) fn judge(rules: &Rules, file: &Found, seen: &Seen, id: u64) -> Fate {
         }
         if file.reload {
             let itself = seen.itself(file).filter(|past| past.loaded && !past.superseded);
-            let earlier = itself.or(seen.predecessor(file)).or(seen.same_content(file).filter(|past| !past.superseded));
+            let twin =
+                seen.same_content(file).filter(|past| !past.superseded && rules.identity != Some(Identity::Name));
+            let earlier = itself.or(seen.predecessor(file)).or(twin);
             if let Some(earlier) = earlier {
                 return in_order(rules, seen.loaded_after(&earlier)).map(|()| earlier.id);
             }

@@ -10,7 +10,7 @@ use glob::MatchOptions;
 use nybble_codecs::Input;
 use rayon::prelude::*;
 
-use super::disk::{cannot, stamp};
+use super::disk::{absolute, cannot, stamp};
 use crate::failure::{Failure, Result};
 use crate::night::choose::Found;
 use crate::pipeline::{Files, Pattern, Source};
@@ -79,7 +79,7 @@ pub(crate) fn list(source: &Source, is_signal: impl Fn(&Path) -> bool) -> Result
         paths.extend(matches(pattern)?);
     }
     let is_set_aside = |path: &Path, name: &str| {
-        let holds_it = |folder: &PathBuf| name.contains('/') && path.starts_with(folder);
+        let holds_it = |folder: &PathBuf| name.contains('/') && absolute(path).starts_with(absolute(folder));
         source.archive.iter().chain([&source.rejects]).any(holds_it) || name.ends_with(crate::night::rejects::REASONS)
     };
     let mut unique = HashSet::new();
