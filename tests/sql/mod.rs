@@ -1,4 +1,6 @@
 //! `query`, and the stage through the real binary.
 
+mod command;
 mod oracle;
 mod random;
+mod spilling;
