@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex};
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, MemorySchemaProvider, SchemaProvider, Session, TableProvider};
+use datafusion::catalog::{
+    CatalogProvider, MemoryCatalogProvider, MemorySchemaProvider, SchemaProvider, Session, TableProvider,
+};
 use datafusion::datasource::{MemTable, TableType};
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
@@ -28,7 +30,13 @@ impl TableProvider for Watched {
         TableType::Base
     }
 
-    async fn scan(&self, session: &dyn Session, projection: Option<&Vec<usize>>, _: &[Expr], _: Option<usize>) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
         self.scans.lock().unwrap().push(projection.unwrap().clone());
         self.rows.scan(session, projection, &[], None).await
     }
@@ -40,7 +48,8 @@ fn rows_of(table: &StagedTable) -> RecordBatch {
 
 /// A stage whose warehouse has `stored` as `dbo.t`. The first of `keys` is `pii`, and the rest are its previous ones.
 fn stage_on(stored: Option<&StagedTable>, keys: &[&str]) -> (Stage, Option<Arc<Watched>>) {
-    let (catalog, schema, mut options) = (MemoryCatalogProvider::new(), MemorySchemaProvider::new(), Options::default());
+    let (catalog, schema, mut options) =
+        (MemoryCatalogProvider::new(), MemorySchemaProvider::new(), Options::default());
     let watched = stored.map(|stored| {
         let rows = MemTable::try_new(stored.schema(), vec![vec![rows_of(stored)]]).unwrap();
         let watched = Arc::new(Watched { rows, scans: Mutex::default() });
@@ -59,7 +68,13 @@ async fn select(stage: &mut Stage, sql: &str) -> Result<StagedTable, Error> {
 }
 
 /// What is published of these rows, each an id and a card, with the card encrypted by `function`.
-async fn publish(stored: Option<&StagedTable>, keys: &[&str], function: &str, rows: &str, key: &str) -> Result<StagedTable, Error> {
+async fn publish(
+    stored: Option<&StagedTable>,
+    keys: &[&str],
+    function: &str,
+    rows: &str,
+    key: &str,
+) -> Result<StagedTable, Error> {
     let (mut stage, _) = stage_on(stored, keys);
     let sql = format!("SELECT id, {function}(card, 'pii') AS card INTO stage.t FROM (VALUES {rows}) v (id, card)");
     stage.run(&Script::parse(&sql)?).await?;
@@ -102,11 +117,17 @@ async fn a_new_key_is_refused_for_publishes_and_joins_until_the_column_is_rewrit
         let stored = publish(None, &["01"], function, "(1, 'a')", "card").await.unwrap();
         let join = format!("SELECT id FROM t WHERE card = {function}('a', 'pii')");
         for keys in [&["02"][..], &["02", "01"]] {
-            assert_eq!(publish(Some(&stored), keys, function, "(1, 'a')", "card").await.unwrap_err().kind(), ErrorKind::Key);
+            assert_eq!(
+                publish(Some(&stored), keys, function, "(1, 'a')", "card").await.unwrap_err().kind(),
+                ErrorKind::Key
+            );
             assert_eq!(select(&mut stage_on(Some(&stored), keys).0, &join).await.unwrap_err().kind(), ErrorKind::Key);
         }
         let rekeyed = stage_on(Some(&stored), &["02", "01"]).0.rekeyed("t").await.unwrap().unwrap().table;
-        assert_eq!(cards(&publish(Some(&rekeyed), &["02"], function, "(1, 'a')", "card").await.unwrap()), cards(&rekeyed));
+        assert_eq!(
+            cards(&publish(Some(&rekeyed), &["02"], function, "(1, 'a')", "card").await.unwrap()),
+            cards(&rekeyed)
+        );
         assert!(stage_on(Some(&rekeyed), &["02", "01"]).0.rekeyed("t").await.unwrap().is_none());
     }
 }

@@ -6,7 +6,7 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::DFSchema;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
-use datafusion::execution::memory_pool::FairSpillPool;
+
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -17,6 +17,7 @@ use futures::TryStreamExt;
 use tokio::task::JoinSet;
 
 use super::lower::lower;
+use super::pool::Pool;
 use super::relation::Relation;
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::budget::Budget;
@@ -24,6 +25,8 @@ use crate::storage::chunks::{CHUNK_ROWS, Chunks};
 
 /// Queries need room for a few batches whatever the limit.
 const LEAST_QUERY_MEMORY: usize = 16 << 20;
+/// What a statement that has been planned to spill may still take beyond that, for its merges.
+const LEAST_SLACK: usize = 64 << 20;
 
 /// The rewrites that plans need. Those of expressions are left out: constants are folded already, and the rest can
 /// change what a null or an error comes to.
@@ -57,8 +60,6 @@ impl Engine {
     /// Half of the limit is for tables and half for queries.
     pub fn new(memory_limit: Option<usize>) -> Result<Self> {
         let budget = Budget::new(memory_limit.map(|limit| limit / 2));
-        let disk = DiskManagerBuilder::default().with_temp_file_factory(Arc::new(budget.disk.clone()));
-        let mut runtime = RuntimeEnvBuilder::new().with_disk_manager_builder(disk);
         let threads = tokio::runtime::Handle::try_current().map_or(1, |runtime| runtime.metrics().num_workers());
         let mut config = SessionConfig::new().with_target_partitions(threads).with_batch_size(CHUNK_ROWS);
         let options = config.options_mut();
@@ -70,24 +71,26 @@ impl Engine {
         options.optimizer.enable_leaf_expression_pushdown = false;
         // A warehouse's scan may differ from its schema in nullability and metadata.
         options.execution.skip_physical_aggregate_schema_check = true;
-        if let Some(limit) = memory_limit {
-            let memory = (limit / 2).max(LEAST_QUERY_MEMORY);
-            runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(memory)));
+        let memory = memory_limit.map(|limit| (limit / 2).max(LEAST_QUERY_MEMORY));
+        if let Some(memory) = memory {
             options.execution.sort_spill_reservation_bytes = (memory / 32).min(10 << 20);
             options.execution.target_partitions = threads.min(memory / LEAST_QUERY_MEMORY);
         }
-        let runtime = runtime.build_arc()?;
-        let state = |config| {
-            let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(Arc::clone(&runtime));
-            Arc::new(builder.with_optimizer_rules(optimizer_rules()).build())
+        let state = |config, slack| {
+            let disk = DiskManagerBuilder::default().with_temp_file_factory(Arc::new(budget.disk.clone()));
+            let pool = Arc::new(Pool::new(memory.unwrap_or(usize::MAX), slack));
+            let runtime =
+                RuntimeEnvBuilder::new().with_disk_manager_builder(disk).with_memory_pool(pool).build_arc()?;
+            let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime);
+            Ok::<_, Error>(Arc::new(builder.with_optimizer_rules(optimizer_rules()).build()))
         };
-        let spilling_state = memory_limit.map(|_| {
+        let spilling_state = memory.map(|memory| {
             // DataFusion plans a merge join only for several partitions.
-            let mut config = config.clone().with_target_partitions(2).with_batch_size(CHUNK_ROWS / 8);
+            let mut config = config.clone().with_target_partitions(2).with_batch_size(CHUNK_ROWS / 4);
             config.options_mut().optimizer.prefer_hash_join = false;
-            state(config)
+            state(config, memory.max(LEAST_SLACK))
         });
-        Ok(Self { state: state(config), spilling_state, budget, rehearsing: false })
+        Ok(Self { spilling_state: spilling_state.transpose()?, state: state(config, 0)?, budget, rehearsing: false })
     }
 
     /// The `outputs` of each row of the relation.

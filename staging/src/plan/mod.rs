@@ -3,6 +3,7 @@
 pub(crate) mod engine;
 mod indexed;
 mod lower;
+mod pool;
 pub(crate) mod recursion;
 pub(crate) mod relation;
 pub(crate) mod spool;

@@ -124,6 +124,11 @@ impl ScalarUDFImpl for Function {
         &self.identity.name
     }
 
+    /// Plans name every column themselves, and spelling out the arguments takes cubic time in their depth.
+    fn schema_name(&self, _: &[Expr]) -> datafusion::error::Result<String> {
+        Ok(self.identity.name.clone())
+    }
+
     fn signature(&self) -> &Signature {
         &self.signature
     }

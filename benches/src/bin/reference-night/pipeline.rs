@@ -25,7 +25,8 @@ sql = "UPDATE stage.t0 SET card = encrypt(decrypt(card, 'legacy', 'AES-CBC'), 'p
 "#;
 
 fn table_sections(table: usize) -> String {
-    let (card, copybook, raw) = if has_cards(table) { ("[card] [varbinary](80) NOT NULL,", "card", "'CARD'") } else { ("", "sale", "") };
+    let (card, copybook, raw) =
+        if has_cards(table) { ("[card] [varbinary](80) NOT NULL,", "card", "'CARD'") } else { ("", "sale", "") };
     let mut sections = format!(
         r#"
 [[step]]
@@ -101,7 +102,9 @@ pub fn write(folder: &Path) -> Result<()> {
 pub fn totals_query() -> String {
     let select = |table| {
         let card = if has_cards(table) { "CAST(decrypt(card, 'pii') AS bigint)" } else { "0" };
-        format!("SELECT {table}, count(*), CAST(100 * sum(amount) AS bigint), sum(id_0), ISNULL(sum(id_1), 0), sum({card}) FROM t{table}")
+        format!(
+            "SELECT {table}, count(*), CAST(100 * sum(amount) AS bigint), sum(id_0), ISNULL(sum(id_1), 0), sum({card}) FROM t{table}"
+        )
     };
     (0..TABLES).map(select).collect::<Vec<_>>().join(" UNION ALL ") + " ORDER BY 1"
 }

@@ -18,7 +18,8 @@ impl Records {
 
     /// `PIC S9(11) COMP-3`
     pub fn packed(&mut self, value: i64) {
-        let digits = (0..11).fold(0, |nibbles, place| nibbles | (value.unsigned_abs() / 10u64.pow(place) % 10) << (4 * place));
+        let digits =
+            (0..11).fold(0, |nibbles, place| nibbles | (value.unsigned_abs() / 10u64.pow(place) % 10) << (4 * place));
         let field = digits << 4 | if value < 0 { 0xD } else { 0xC };
         self.0.extend(&field.to_be_bytes()[2..]);
     }

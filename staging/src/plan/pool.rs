@@ -1,0 +1,62 @@
+//! The queries' share of the memory limit.
+//!
+//! DataFusion's own pools can leave a sort without room for one batch, or for merging its runs, and it then fails.
+//! This one goes a little over the limit instead.
+
+use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use datafusion::common::resources_err;
+use datafusion::error::Result;
+use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
+
+#[derive(Debug)]
+pub(super) struct Pool {
+    limit: usize,
+    /// How far past the limit an operator may go that cannot spill.
+    slack: usize,
+    used: AtomicUsize,
+}
+
+impl Pool {
+    pub fn new(limit: usize, slack: usize) -> Self {
+        Self { limit, slack, used: AtomicUsize::new(0) }
+    }
+}
+
+impl fmt::Display for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} of {} bytes", self.reserved(), self.limit)
+    }
+}
+
+impl MemoryPool for Pool {
+    fn name(&self) -> &str {
+        "stage"
+    }
+
+    fn grow(&self, _: &MemoryReservation, additional: usize) {
+        self.used.fetch_add(additional, Ordering::Relaxed);
+    }
+
+    fn shrink(&self, _: &MemoryReservation, released: usize) {
+        self.used.fetch_sub(released, Ordering::Relaxed);
+    }
+
+    fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
+        let (held, total) = (reservation.size(), self.reserved().saturating_add(additional));
+        let is_granted = match reservation.consumer().can_spill() {
+            true => total <= self.limit || held == 0 || held + additional <= self.limit / 8,
+            false => total <= self.limit.saturating_add(self.slack),
+        };
+        if !is_granted {
+            return resources_err!("{} cannot have {additional} more: {self}", reservation.consumer().name());
+        }
+        self.grow(reservation, additional);
+        Ok(())
+    }
+
+    fn reserved(&self) -> usize {
+        self.used.load(Ordering::Relaxed)
+    }
+}
