@@ -28,8 +28,8 @@ const LEAST_RANGE: u64 = 8 << 20;
 
 #[derive(Clone)]
 pub(crate) struct MainframeFiles {
-    /// With their sizes. A pipe has none.
-    files: Vec<(PathBuf, Option<u64>)>,
+    /// With their sizes.
+    files: Vec<(PathBuf, u64)>,
     decoder: Decoder,
     options: ReadOptions,
     /// The decoder's columns, then the file and the record.
@@ -121,10 +121,11 @@ impl MainframeFiles {
         let decoder = Decoder::new(&Copybook::open(stage.directory.join(copybook), &options)?, &options)?;
         // An earlier part of the night may be what a rehearsal's files wait for.
         let paths = if stage.engine.rehearsing { Vec::new() } else { matching(&stage.directory, pattern)? };
-        let files = paths
-            .into_iter()
-            .map(|path| Input::open(&path).map(|input| (path, input.size())))
-            .collect::<Result<_, _>>()?;
+        let sized = |path: PathBuf| match Input::open(&path)?.size() {
+            Some(size) => Ok((path, size)),
+            None => Err(Error::script(format!("{} is a pipe, and a query may read a table more than once", path.display())).with_help("save it to a file first")),
+        };
+        let files = paths.into_iter().map(sized).collect::<Result<_>>()?;
         let origin =
             [Field::new(FILE_COLUMN, DataType::Utf8, false), Field::new(RECORD_COLUMN, DataType::Int64, false)];
         let fields: Vec<_> = decoder.schema().fields().iter().cloned().chain(origin.map(Arc::new)).collect();
@@ -139,10 +140,9 @@ impl MainframeFiles {
     fn partitions(&self, count: usize) -> Vec<Vec<Part>> {
         // The limit on rejects is for one reading of all the files.
         let count = if self.options.on_error == OnError::Fail { count as u64 } else { 1 };
-        let share = self.files.iter().filter_map(|(_, size)| *size).sum::<u64>().div_ceil(count).max(LEAST_RANGE);
+        let share = self.files.iter().map(|(_, size)| size).sum::<u64>().div_ceil(count).max(LEAST_RANGE);
         let (mut partitions, mut before) = (vec![Vec::new(); count as usize], 0);
-        for (path, size) in &self.files {
-            let size = size.unwrap_or(0);
+        for &(ref path, size) in &self.files {
             for start in (0..size.max(1)).step_by(share as usize) {
                 let range = (size > share).then(|| start..size.min(start + share));
                 partitions[((before + start) / share).min(count - 1) as usize].push(Part { path: path.clone(), range });

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{BinaryArray, StringArray};
+use datafusion::arrow::array::{ArrayRef, BinaryArray, StringArray};
 use nybble_tsql::SqlType;
 use sha2::{Digest, Sha256};
 
@@ -168,4 +168,13 @@ pub(crate) fn rekey(value: Value, keys: &Keyring) -> Value {
             new.seal(header.mode, nonces.as_chunks().0[row], &old.open(header, value)?).map(Some)
         })
     })
+}
+
+/// T-SQL turns bytes into text or an integer unasked, and a ciphertext would not survive it.
+pub(crate) fn refuse_ciphertext(array: &ArrayRef, to: &SqlType) -> Result<(), Fault> {
+    let check = |row| match Header::of(bytes_at(array, row)) {
+        Ok(Some(_)) => Err(Fault::new(format!("an encrypted value is bytes, and would be lost as {to}")).with_help("keep it in a varbinary column")),
+        _ => Ok(None::<()>),
+    };
+    each_row(std::slice::from_ref(array), check).map(drop)
 }

@@ -18,7 +18,7 @@ use tokio::task::JoinSet;
 
 use super::lower::lower;
 use super::pool::Pool;
-use super::relation::Relation;
+use super::relation::{Node, Relation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::budget::Budget;
 use crate::storage::chunks::{CHUNK_ROWS, Chunks};
@@ -68,6 +68,7 @@ impl Engine {
         options.optimizer.hash_join_single_partition_threshold = 64 << 20;
         options.optimizer.hash_join_single_partition_threshold_rows = 1 << 20;
         options.optimizer.enable_join_dynamic_filter_pushdown = false;
+        options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
         options.optimizer.enable_leaf_expression_pushdown = false;
         // A warehouse's scan may differ from its schema in nullability and metadata.
         options.execution.skip_physical_aggregate_schema_check = true;
@@ -95,7 +96,15 @@ impl Engine {
 
     /// The `outputs` of each row of the relation.
     pub async fn rows(&self, relation: Relation, outputs: Vec<Expr>) -> Result<Chunks> {
-        self.collect(&lower(relation, outputs, self)?).await
+        let wants_first_rows = matches!(&*relation.node, Node::Slice { input, order, .. } if order.is_empty() && input.is_in_scan_order());
+        let plan = lower(relation, outputs, self)?;
+        if !wants_first_rows {
+            return self.collect(&plan).await;
+        }
+        // Of several partitions, TOP would take whichever is quickest.
+        let mut state = SessionState::clone(&self.state);
+        state.config_mut().options_mut().execution.target_partitions = 1;
+        self.collect_in(&state, &plan).await
     }
 
     pub async fn collect(&self, plan: &LogicalPlan) -> Result<Chunks> {

@@ -195,7 +195,7 @@ impl Lowering<'_> {
             let is_one_row = matches!(&*right.node, Node::Aggregate { groups, .. } if groups.is_empty());
             let right = self.lower(right, None)?;
             // A cross join holds its left side in memory.
-            return if is_one_row && on.is_none() {
+            return if is_one_row && on.is_none() && matches!(kind, JoinType::Inner | JoinType::Left) {
                 join(right, JoinType::Inner, left_plan, None)
             } else {
                 join(left_plan, kind, right, on)

@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::plan::relation::Relation;
 use crate::storage::change::{Insertion, Supply, Write};
 use crate::storage::table::Table;
+use crate::value::convert::Mode;
 use crate::value::{Value, column};
 
 /// The columns that a statement's plan must give.
@@ -78,6 +79,19 @@ impl Binder<'_> {
             (ExprKind::Default, Some(None)) => Ok(Value::null(SqlType::Null)),
             _ => self.value(expr, cx),
         }
+    }
+
+    /// The rows of INSERT ... VALUES. A column's values meet in one type, which must not be that of a default.
+    fn inserted_values(&mut self, table: &Table, columns: &[usize], rows: &[Vec<Expr>]) -> Result<Selection> {
+        let is_default = |expr: &Expr| matches!(*expr.kind, ExprKind::Default);
+        let has_default: Vec<_> = (0..columns.len()).map(|place| rows.iter().any(|row| row.get(place).is_some_and(is_default))).collect();
+        self.rows_of_values(rows, None, |binder, place, expr, cx| {
+            let value = binder.value_for(table, columns.get(place).copied(), expr, cx)?;
+            match columns.get(place).filter(|_| has_default[place]) {
+                Some(&at) => value.cast(&table.columns[at].ty, None, Mode::Store),
+                None => Ok(value),
+            }
+        })
     }
 
     /// How a column is written when it is given no value.
@@ -156,9 +170,7 @@ impl Run<'_> {
                         && query.fetch.is_none()
                         && query.offset.is_none() =>
                 {
-                    binder.rows_of_values(rows, None, |binder, place, expr, cx| {
-                        binder.value_for(&table, columns.get(place).copied(), expr, cx)
-                    })?
+                    binder.inserted_values(&table, &columns, rows)?
                 }
                 _ => binder.query(query, None)?,
             },

@@ -11,11 +11,12 @@ use super::Run;
 use super::insert::Outputs;
 use crate::bind::scope::{Base, Context, Range, Scope, Tables};
 use crate::bind::{Binder, Inputs, conjuncts};
+use crate::crypto;
 use crate::error::{Error, Result};
 use crate::plan::relation::{Node, Relation, ids_in};
 use crate::storage::change::{Pairing, Write};
 use crate::storage::chunks::Chunks;
-use crate::storage::table::{Table, same_name};
+use crate::storage::table::{Column, Table, same_name};
 use crate::value::{Value, arithmetic, column};
 
 /// Pairs the row numbers in the first column with their own rows, where `wanted` says so of a row of the arrays.
@@ -76,6 +77,18 @@ impl Target {
             });
         }
         Ok(assigned)
+    }
+
+    /// A source's column has only the type that its copybook gave it, and takes another when it is encrypted or
+    /// decrypted in every row.
+    fn retype_for_encryption(&mut self, assignments: &[Assignment], assigned: &[(usize, Value)]) {
+        for (assignment, (at, value)) in assignments.iter().zip(assigned) {
+            let is_crypto = matches!(&*assignment.value.kind, ExprKind::Call(call) if crypto::functions::NAMES.contains(&call.name.folded().as_str()));
+            if is_crypto && self.table.is_of_source && value.ty.is_binary() != self.table.columns[*at].ty.is_binary() {
+                let column = &mut Arc::make_mut(&mut self.table).columns[*at];
+                *column = Column::new(&column.name, value.ty.clone());
+            }
+        }
     }
 
     /// The columns by which an error names a row: those that the relation joins it on.
@@ -219,9 +232,10 @@ impl Run<'_> {
         let mut binder = self.binder();
         binder.declare_ctes(&modify.with)?;
         let (from, place) = binder.with_target(modify)?;
-        let target = self.target(&modify.target, &from.ranges[place], &modify.assignments)?;
+        let mut target = self.target(&modify.target, &from.ranges[place], &modify.assignments)?;
         let top = binder.row_count(modify.top.as_ref())?;
-        if is_delete && top.is_none() && modify.filter.is_none() && matches!(*from.relation.node, Node::Scan(_)) {
+        let takes_all = top.is_none() && modify.filter.is_none() && matches!(*from.relation.node, Node::Scan(_));
+        if is_delete && takes_all {
             self.refuse_losing(&target.base.table)?;
             self.stage.tables.insert(target.base.table.clone(), Arc::new(target.table.emptied()));
             self.changed(target.table.chunks.rows());
@@ -236,6 +250,9 @@ impl Run<'_> {
         }
         let (key, mut outputs) = (target.key_in(&cx.relation), Outputs(vec![column(&target.base.row)]));
         let assigned = target.assigned(&mut binder, &modify.assignments, &mut cx)?;
+        if takes_all {
+            target.retype_for_encryption(&modify.assignments, &assigned);
+        }
         let writes = assigned
             .into_iter()
             .map(|(at, value)| outputs.write(&target.table, at, value))

@@ -22,6 +22,11 @@ impl Run<'_> {
             let ty = if field.value.ty == SqlType::Null { SqlType::Int } else { field.value.ty.clone() };
             let mut column = Column { sensitive: field.value.sensitive, ..Column::new(&field.name, ty) };
             if into.is_none() {
+                // JSON and Parquet would lose one of two columns with the same name.
+                let mut names = (2..).map(|number| format!("{}_{number}", field.name));
+                while table.columns.iter().any(|earlier| earlier.name == column.name) {
+                    column.name = names.next().unwrap_or_default();
+                }
                 table.columns.push(column);
                 continue;
             }

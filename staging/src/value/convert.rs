@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StringArray, new_null_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, StringArray, new_null_array};
+use datafusion::arrow::compute::nullif;
 use datafusion::logical_expr::cast;
 use encoding_rs::{UTF_16LE, WINDOWS_1252};
 use nybble_tsql::{Length, SqlType};
@@ -12,6 +13,7 @@ use super::instant::{self, BASE, DAY};
 use super::kernel::{Computed, Kernel, bytes_at, each_row, rows_into, show, text_at};
 use super::number::*;
 use super::{Value, date_text};
+use crate::crypto::functions::refuse_ciphertext;
 use crate::error::{Error, Fault, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +24,7 @@ pub(crate) enum Mode {
     Try,
     /// Into a column: text that is too long is an error.
     Store,
-    /// From outside into a column: so is a number that would lose digits.
+    /// From outside into a column: so is a number that would lose digits, and blank text is no number or date.
     Load,
 }
 
@@ -63,7 +65,7 @@ impl Conversion {
             (Text { .. }, _) | (_, Text { .. }) | (Binary(_), Binary(_)) => true,
             (Binary(_), other) | (other, Binary(_)) => other.is_integer(),
             _ if from.is_temporal() => to.is_temporal() || (counts_days(from) && is_number(to) && !mode.stores()),
-            _ => is_number(from) && (is_number(to) || counts_days(to)),
+            _ => is_number(from) && (is_number(to) || (counts_days(to) && mode != Mode::Load)),
         };
         if !allowed {
             let error = Error::script(format!("{from} does not convert to {to}"));
@@ -111,6 +113,18 @@ impl Conversion {
     }
 
     pub fn apply(&self, array: &ArrayRef) -> Computed {
+        let to = &self.to;
+        if self.from.is_binary() && !to.is_binary() && self.style.unwrap_or(0) == 0 {
+            refuse_ciphertext(array, to)?;
+        }
+        if self.mode == Mode::Load && self.from.is_text() && to.length().is_none() {
+            let is_blank = BooleanArray::from_unary(array.as_string::<i32>(), |text| text.bytes().all(|byte| byte == b' '));
+            return self.converted(&nullif(array, &is_blank)?);
+        }
+        self.converted(array)
+    }
+
+    fn converted(&self, array: &ArrayRef) -> Computed {
         let to = &self.to;
         if self.from == SqlType::Null || array.null_count() == array.len() {
             Ok(new_null_array(&to.arrow(), array.len()))
