@@ -123,7 +123,10 @@ impl MainframeFiles {
         let paths = if stage.engine.rehearsing { Vec::new() } else { matching(&stage.directory, pattern)? };
         let sized = |path: PathBuf| match Input::open(&path)?.size() {
             Some(size) => Ok((path, size)),
-            None => Err(Error::script(format!("{} is a pipe, and a query may read a table more than once", path.display())).with_help("save it to a file first")),
+            None => {
+                Err(Error::script(format!("{} is a pipe, and a query may read a table more than once", path.display()))
+                    .with_help("save it to a file first"))
+            }
         };
         let files = paths.into_iter().map(sized).collect::<Result<_>>()?;
         let origin =

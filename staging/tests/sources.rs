@@ -76,7 +76,9 @@ async fn a_sources_column_can_be_encrypted_in_place() {
 
 #[tokio::test]
 async fn rows_that_nothing_has_read_are_not_thrown_away() {
-    for sql in ["TRUNCATE TABLE stage.t", "DELETE FROM stage.t", "UPDATE stage.t SET v = 0 DROP TABLE IF EXISTS stage.t"] {
+    for sql in
+        ["TRUNCATE TABLE stage.t", "DELETE FROM stage.t", "UPDATE stage.t SET v = 0 DROP TABLE IF EXISTS stage.t"]
+    {
         let mut stage = new_stage();
         load(&mut stage, "t", cents(125)).unwrap();
         assert_eq!(run(&mut stage.rehearsal(), sql).await.unwrap_err().kind(), ErrorKind::Script);

@@ -173,7 +173,8 @@ pub(crate) fn rekey(value: Value, keys: &Keyring) -> Value {
 /// T-SQL turns bytes into text or an integer unasked, and a ciphertext would not survive it.
 pub(crate) fn refuse_ciphertext(array: &ArrayRef, to: &SqlType) -> Result<(), Fault> {
     let check = |row| match Header::of(bytes_at(array, row)) {
-        Ok(Some(_)) => Err(Fault::new(format!("an encrypted value is bytes, and would be lost as {to}")).with_help("keep it in a varbinary column")),
+        Ok(Some(_)) => Err(Fault::new(format!("an encrypted value is bytes, and would be lost as {to}"))
+            .with_help("keep it in a varbinary column")),
         _ => Ok(None::<()>),
     };
     each_row(std::slice::from_ref(array), check).map(drop)

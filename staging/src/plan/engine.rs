@@ -96,7 +96,8 @@ impl Engine {
 
     /// The `outputs` of each row of the relation.
     pub async fn rows(&self, relation: Relation, outputs: Vec<Expr>) -> Result<Chunks> {
-        let wants_first_rows = matches!(&*relation.node, Node::Slice { input, order, .. } if order.is_empty() && input.is_in_scan_order());
+        let wants_first_rows =
+            matches!(&*relation.node, Node::Slice { input, order, .. } if order.is_empty() && input.is_in_scan_order());
         let plan = lower(relation, outputs, self)?;
         if !wants_first_rows {
             return self.collect(&plan).await;

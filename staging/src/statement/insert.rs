@@ -84,7 +84,8 @@ impl Binder<'_> {
     /// The rows of INSERT ... VALUES. A column's values meet in one type, which must not be that of a default.
     fn inserted_values(&mut self, table: &Table, columns: &[usize], rows: &[Vec<Expr>]) -> Result<Selection> {
         let is_default = |expr: &Expr| matches!(*expr.kind, ExprKind::Default);
-        let has_default: Vec<_> = (0..columns.len()).map(|place| rows.iter().any(|row| row.get(place).is_some_and(is_default))).collect();
+        let has_default: Vec<_> =
+            (0..columns.len()).map(|place| rows.iter().any(|row| row.get(place).is_some_and(is_default))).collect();
         self.rows_of_values(rows, None, |binder, place, expr, cx| {
             let value = binder.value_for(table, columns.get(place).copied(), expr, cx)?;
             match columns.get(place).filter(|_| has_default[place]) {

@@ -118,7 +118,8 @@ impl Conversion {
             refuse_ciphertext(array, to)?;
         }
         if self.mode == Mode::Load && self.from.is_text() && to.length().is_none() {
-            let is_blank = BooleanArray::from_unary(array.as_string::<i32>(), |text| text.bytes().all(|byte| byte == b' '));
+            let is_blank =
+                BooleanArray::from_unary(array.as_string::<i32>(), |text| text.bytes().all(|byte| byte == b' '));
             return self.converted(&nullif(array, &is_blank)?);
         }
         self.converted(array)
