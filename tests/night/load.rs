@@ -28,6 +28,9 @@ fn a_file_loads_once_under_any_name_compressed_or_piped() {
     }
     assert_eq!(site.table(), "1,10 2,20 3,30");
     assert_eq!(site.query("SELECT * FROM t WHERE k = 1"), "1,10,0,A");
+    for alias in ["T", "dbo.t", "[main].t"] {
+        site.nybble(&format!("load inbox/S1 -c row.cpy --encoding ascii -t {alias}")).ok().says(&["nothing new"]);
+    }
     site.nybble("load inbox/S1 -c row.cpy --encoding ascii -t other.t").ok().says(&["1 file loaded"]);
 }
 

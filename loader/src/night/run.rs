@@ -27,14 +27,15 @@ const POLL: Duration = Duration::from_secs(1);
 /// Runs a night and reports on it, however it ends.
 pub(super) fn night(pipeline: impl FnOnce() -> Result<Pipeline>, options: &Options) -> Result<()> {
     let mut report = Report::default();
-    let outcome = pipeline().and_then(|pipeline| block_on(attempt(&pipeline, options, &mut report)));
+    let outcome = pipeline().and_then(|pipeline| block_on(attempt(pipeline, options, &mut report)));
     report.close(outcome, options.flags.json)
 }
 
-async fn attempt(pipeline: &Pipeline, options: &Options, report: &mut Report) -> Result<()> {
+async fn attempt(mut pipeline: Pipeline, options: &Options, report: &mut Report) -> Result<()> {
     let flags = &options.flags;
     let warehouse = nybble_warehouse::open(&pipeline.warehouse(flags.warehouse.as_deref())?).await?;
-    let warehouse = warehouse.as_ref();
+    pipeline.use_default_schema(warehouse.default_schema());
+    let (warehouse, pipeline) = (warehouse.as_ref(), &pipeline);
     report.warehouse = warehouse.location();
     let (first_look, mut memory, mut waited_for) = (Instant::now(), Memory::default(), None);
     loop {

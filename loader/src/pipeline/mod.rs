@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nybble_staging::{Key, Keyring};
+use nybble_warehouse::TableName;
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -145,6 +146,13 @@ impl Pipeline {
         }
         let folder = resolve(&self.directory, own).into_os_string();
         folder.into_string().map_err(|path| Failure::usage(format!("the path {} is not UTF-8", path.display())))
+    }
+
+    /// Spells the warehouse's own name for its default schema as `dbo`, so that the ledger knows each table by one name.
+    pub(crate) fn use_default_schema(&mut self, name: &str) {
+        for Publish { to, .. } in &mut self.publishes {
+            *to = TableName::new(to.schema().filter(|schema| !schema.eq_ignore_ascii_case(name)), to.table());
+        }
     }
 
     pub(crate) fn keyring(&self) -> Result<Keyring> {

@@ -69,11 +69,13 @@ impl Publish {
 
     pub(crate) fn new(keys: PublishKeys) -> Result<Self> {
         let to = parse_table(&keys.to).map_err(Failure::usage)?;
-        if to.schema().is_some_and(|schema| schema.eq_ignore_ascii_case("stage")) {
-            return Err(Failure::usage(format!("{to} cannot be published to: `stage` is gone when the run ends")));
-        }
-        if to.schema().is_some_and(|schema| schema.to_lowercase().starts_with("nybble")) {
-            return Err(Failure::usage(format!("{to} cannot be published to: that schema is nybble's own")));
+        let reserved = match to.schema().map(str::to_lowercase).as_deref() {
+            Some("stage") => Some("`stage` is gone when the run ends"),
+            Some("sys" | "information_schema" | "nybble" | "nybble_deleted") => Some("its schema is reserved"),
+            _ => None,
+        };
+        if let Some(why) = reserved {
+            return Err(Failure::usage(format!("{to} cannot be published to: {why}")));
         }
         let has_key = !keys.key.0.is_empty();
         let mode = keys.mode.unwrap_or(if has_key { Mode::Upsert } else { Mode::Append });
