@@ -11,6 +11,7 @@ use crate::Stage;
 use crate::bind::Binder;
 use crate::error::{Error, Result};
 use crate::statement::Batch;
+use crate::storage::budget::Budget;
 use crate::storage::change::{Insertion, Supply, Write};
 use crate::storage::table::{Column, FILE_COLUMN, RECORD_COLUMN, Table, is_bookkeeping, same_name};
 use crate::value::Value;
@@ -19,6 +20,7 @@ use crate::value::convert::{Conversion, Mode, common_type};
 /// Where [`Stage::append`] puts batches of one schema.
 #[derive(Clone, Debug)]
 pub struct SourceTable {
+    source: String,
     key: String,
     columns: Vec<Column>,
 }
@@ -45,7 +47,7 @@ impl Stage {
         }
         table.lineage.fed_by.insert(source.to_owned());
         table.lineage.rows_from.insert(source.to_owned());
-        let source = SourceTable { key: key.clone(), columns };
+        let source = SourceTable { source: source.to_owned(), key: key.clone(), columns };
         self.insertion(&source, &table)?;
         self.unread.insert(key.clone());
         self.tables.insert(key, Arc::new(table));
@@ -54,6 +56,10 @@ impl Stage {
 
     /// Adds rows under the table's rules: all of them, or on an error none.
     pub fn append(&mut self, source: &SourceTable, batch: &RecordBatch) -> Result<()> {
+        if self.loading != source.source {
+            self.loading.clone_from(&source.source);
+            self.shed_indexes();
+        }
         let gone = || Error::script(format!("there is no table {}", source.key));
         let insertion = self.insertion(source, self.tables.get(&source.key).ok_or_else(gone)?)?;
         let arrays = stored_arrays(batch, &source.columns);
@@ -102,7 +108,7 @@ fn stored_arrays(batch: &RecordBatch, columns: &[Column]) -> Result<Vec<ArrayRef
 
 impl Table {
     /// Makes sure that a source's column can be loaded. A table that sources made grows to fit; a declared one does not.
-    fn make_room_for(&mut self, column: &Column, budget: &crate::storage::budget::Budget) -> Result<()> {
+    fn make_room_for(&mut self, column: &Column, budget: &Budget) -> Result<()> {
         let Some(at) = self.find(&column.name) else {
             if !self.is_of_source && !is_bookkeeping(&column.name) {
                 return Err(Error::script(format!("{} has no column for the source's {}", self.name, column.name))

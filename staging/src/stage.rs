@@ -42,6 +42,8 @@ pub struct Stage {
     pub(crate) tables: BTreeMap<String, Arc<Table>>,
     /// The tables of sources that no statement has read yet.
     pub(crate) unread: BTreeSet<String>,
+    /// The source whose rows were appended last.
+    pub(crate) loading: String,
     /// In a rehearsal, the tables that exist or not depending on the data.
     pub(crate) doubtful: BTreeSet<String>,
     /// The notes that are given only once.
@@ -81,6 +83,7 @@ impl Stage {
             directory: options.directory,
             tables: BTreeMap::new(),
             unread: BTreeSet::new(),
+            loading: String::new(),
             doubtful: BTreeSet::new(),
             noted: BTreeSet::new(),
             remarks: Arc::default(),
@@ -100,6 +103,7 @@ impl Stage {
             directory: self.directory.clone(),
             tables: self.tables.iter().map(|(key, table)| (key.clone(), Arc::new(emptied(table)))).collect(),
             unread: self.unread.clone(),
+            loading: String::new(),
             doubtful: BTreeSet::new(),
             noted: self.noted.clone(),
             remarks: Arc::default(),
@@ -108,7 +112,18 @@ impl Stage {
 
     /// Runs a script, up to its first error. The statement that fails, or is dropped unfinished, changes nothing.
     pub async fn run(&mut self, script: &Script) -> Result<Outcome> {
+        self.shed_indexes();
         statement::run(self, script).await.map_err(|error| error.located_in(&script.text))
+    }
+
+    /// An index cannot spill, but can be built again. Doing this only between scripts and between sources keeps
+    /// that rare.
+    pub(crate) fn shed_indexes(&mut self) {
+        if self.engine.budget.is_nearly_spent() {
+            for table in self.tables.values_mut().filter(|table| !table.indexes.is_empty()) {
+                Arc::make_mut(table).indexes.iter_mut().for_each(|index| index.entries = Arc::default());
+            }
+        }
     }
 
     /// A stage table as it is now. The name is T-SQL, and with no schema means one in `stage`.

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use crate::support::{Outcome, Scratch};
+use crate::support::{Outcome, Scratch, python};
 
 const COPYBOOK: &str = "01 SALE. 05 STORE PIC X(2). 05 AMOUNT PIC 9(3)V99.";
 
@@ -174,4 +174,17 @@ fn a_statement_past_the_limits_is_refused_and_one_within_them_runs() {
     ] {
         assert_eq!(run(sql).ok().stdout, "n\n1\n");
     }
+}
+
+#[test]
+fn a_terminal_gets_a_prompt_that_outlives_a_mistake() {
+    let typed = "SELECT 'a;\nb' AS t INTO #t;\nSELECT oops;\nSELECT LEN(t) * 1111 AS n\nFROM #t\ngo\nquit\n";
+    let scratch = Scratch::new();
+    let mut terminal = python();
+    terminal.args(["-c", "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]))", env!("CARGO_BIN_EXE_nybble"), "query"]);
+    terminal.current_dir(scratch.path("")).env("TERM", "dumb").stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut terminal = terminal.spawn().unwrap();
+    terminal.stdin.take().unwrap().write_all(typed.as_bytes()).unwrap();
+    let shown = Outcome::from(terminal.wait_with_output().unwrap()).ok().stdout;
+    assert!(["nybble> ", "there is no column oops", "4444"].iter().all(|phrase| shown.contains(phrase)), "{shown}");
 }

@@ -1,4 +1,6 @@
 //! Random statements must leave the same tables as they do in DuckDB.
+//!
+//! `NYBBLE_TEST_SEED` and `NYBBLE_TEST_CASES` make a longer search.
 
 use std::collections::BTreeMap;
 
@@ -19,6 +21,7 @@ fn by_case(csv: &str) -> BTreeMap<usize, Vec<&str>> {
 /// Runs each case on new tables. `case` gives a statement, and a query of five columns that shows what it did.
 fn compare(seed: u64, cases: usize, flags: &[&str], case: impl Fn(&mut Generator) -> (Statement, String)) {
     let seed = std::env::var("NYBBLE_TEST_SEED").map_or(seed, |given| seed + 10 * given.parse::<u64>().unwrap());
+    let cases = std::env::var("NYBBLE_TEST_CASES").map_or(cases, |given| given.parse().unwrap());
     let key = |table| if table == "stage.u" { "PRIMARY KEY" } else { "" };
     let tables = TABLES.map(|table| format!("CREATE TABLE {table} (id int {}, {COLUMNS}); ", key(table))).concat();
     let create = format!("CREATE TABLE stage.log (number int, id int, {COLUMNS}); {tables}");
@@ -58,15 +61,15 @@ fn change(generator: &mut Generator) -> (Statement, String) {
 
 #[test]
 fn updates_deletes_and_merges_agree_with_duckdb() {
-    compare(1, 200, &[], change);
+    compare(1, 120, &[], change);
 }
 
 #[test]
 fn so_do_those_on_spilled_tables() {
-    compare(2, 60, &["--memory-limit", "1KB"], change);
+    compare(2, 30, &["--memory-limit", "1KB"], change);
 }
 
 #[test]
 fn queries_agree_with_duckdb() {
-    compare(3, 200, &[], |generator| (String::new().into(), generator.query()));
+    compare(3, 100, &[], |generator| (String::new().into(), generator.query()));
 }

@@ -1,20 +1,26 @@
 //! Common table expressions. Each is bound afresh wherever it is used.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use datafusion::logical_expr::{Expr, JoinType};
 use nybble_tsql::ast::{Cte, QueryBody, SetOperator, TableName};
 
 use super::Binder;
 use super::from::rename;
 use super::scope::{Field, Selection};
 use crate::error::{Error, Result};
-use crate::plan::recursion::Recursion;
+use crate::plan::deferred::Deferred;
+use crate::plan::engine::Engine;
 use crate::plan::relation::{Node, Relation, Scan};
 use crate::storage::chunks::Chunks;
 use crate::storage::provider::ChunkProvider;
+use crate::storage::spill::lock;
 use crate::storage::table::same_name;
 use crate::value::convert::Mode;
 use crate::value::{Id, Value, column};
+
+/// The most that SQL Server's MAXRECURSION can be.
+const MOST_LEVELS: usize = 32_767;
 
 /// The CTE whose own query is being bound.
 pub(super) struct Expanding {
@@ -30,7 +36,6 @@ fn malformed() -> Error {
 
 /// Whether the column's way up through the relation is by operations that take each row by itself.
 fn goes_row_by_row(relation: &Relation, id: &Id) -> bool {
-    use datafusion::logical_expr::JoinType;
     match &*relation.node {
         Node::Scan(scan) => scan.columns.contains(id),
         Node::Filter(input, _) | Node::Extend(input, _) => goes_row_by_row(input, id),
@@ -92,8 +97,10 @@ impl Binder<'_> {
         let mut anchor = self.set_operation(SetOperator::UnionAll, anchors, None)?;
         rename(&mut anchor, alias)?;
         let types = ChunkProvider::of_types(anchor.fields.iter().map(|field| &field.value.ty), Chunks::default());
-        let latest = Arc::new(Recursion::latest_level(types.schema));
-        let (level, ids) = self.level_of(Arc::clone(&latest), &anchor.fields);
+        let latest = Arc::<Mutex<Chunks>>::default();
+        let read = Arc::clone(&latest);
+        let (level, ids) =
+            self.level_of(Deferred::each_time(types.schema.clone(), move || lock(&read).clone()), &anchor.fields);
         self.expanding = Some(Expanding { name: alias.name.folded(), latest_level: Some(level), is_named: false });
         let step = self.body(&step[0], None)?;
         if step.fields.len() != anchor.fields.len() {
@@ -113,17 +120,20 @@ impl Binder<'_> {
             .zip(&step.fields)
             .for_each(|(first, later)| first.value.sensitive |= later.value.sensitive);
         let first = (anchor.relation.clone(), anchor.values().into_iter().map(|value| value.expr).collect());
-        let all = latest.all_levels(first, (step.relation, outputs), self.stage.engine.clone());
+        let all = all_levels([first, (step.relation, outputs)], latest, self.stage.engine.clone());
         self.inputs.needs_rows = true;
-        Ok(self.level_of(Arc::new(all), &anchor.fields).0)
+        Ok(self.level_of(Deferred::once(types.schema, all), &anchor.fields).0)
     }
 
-    fn level_of(&mut self, provider: Arc<Recursion>, fields: &[Field]) -> (Selection, Vec<Id>) {
+    fn level_of(&mut self, rows: Deferred, fields: &[Field]) -> (Selection, Vec<Id>) {
         let columns: Vec<_> = fields.iter().map(|field| self.fresh(&field.name)).collect();
         let field = |(field, id): (&Field, &Id)| Field { value: field.value.with_expr(column(id)), ..field.clone() };
         let fields = fields.iter().zip(&columns).map(field).collect();
         (
-            Selection::new(Relation::new(Node::Scan(Scan { provider, columns: columns.clone(), table: None })), fields),
+            Selection::new(
+                Relation::new(Node::Scan(Scan { provider: Arc::new(rows), columns: columns.clone(), table: None })),
+                fields,
+            ),
             columns,
         )
     }
@@ -131,4 +141,19 @@ impl Binder<'_> {
 
 fn is_bare(name: &TableName) -> bool {
     name.schema.is_none() && name.database.is_none()
+}
+
+/// The rows of the anchor, and those that the recursive member makes of the `latest` level until it makes none.
+async fn all_levels(members: [(Relation, Vec<Expr>); 2], latest: Arc<Mutex<Chunks>>, engine: Engine) -> Result<Chunks> {
+    let mut all = Chunks::default();
+    for level in 0..=MOST_LEVELS + 1 {
+        let (relation, outputs) = members[level.min(1)].clone();
+        let rows = engine.rows(relation, outputs).await?;
+        if rows.rows() == 0 && level > 0 {
+            return Ok(all);
+        }
+        rows.0.iter().try_for_each(|chunk| all.push_chunk(chunk.clone(), &engine.budget))?;
+        *lock(&latest) = rows;
+    }
+    Err(Error::data(format!("a recursive CTE is still making rows after {MOST_LEVELS} levels")))
 }

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::mainframe::MainframeFiles;
 use crate::plan::relation::{Node, Relation, Scan, ids_in};
 use crate::stage::Place;
-use crate::storage::table::{FILE_COLUMN, RECORD_COLUMN, Table, same_name};
+use crate::storage::table::{Column, FILE_COLUMN, RECORD_COLUMN, Table, same_name};
 use crate::value::collation::{self, Label, Strength};
 use crate::value::{Origin, Value, column};
 
@@ -112,7 +112,7 @@ impl Binder<'_> {
 
     pub fn stored_table(&mut self, key: &str, table: &Arc<Table>) -> Selection {
         let columns: Vec<_> = table.columns.iter().map(|column| self.fresh(&column.name)).collect();
-        let field = |(column, id): (&crate::storage::table::Column, &String)| Field {
+        let field = |(column, id): (&Column, &String)| Field {
             hidden: column.hidden,
             ..Field::new(&column.name, column.value(id))
         };

@@ -10,6 +10,7 @@ use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, Expr, SortExpr, Volatility, WindowFrame, WindowFrameBound, WindowFrameUnits,
     WindowFunctionDefinition, cast, create_udaf, lit,
@@ -194,10 +195,7 @@ struct FrameSum(VecDeque<Option<f64>>);
 
 impl FrameSum {
     fn function() -> Arc<AggregateUDF> {
-        let (float, new) = (
-            DataType::Float64,
-            Arc::new(|_: datafusion::logical_expr::function::AccumulatorArgs| Ok(Box::new(Self::default()) as _)),
-        );
+        let (float, new) = (DataType::Float64, Arc::new(|_: AccumulatorArgs| Ok(Box::new(Self::default()) as _)));
         Arc::new(create_udaf(
             "frame_sum",
             vec![float.clone()],

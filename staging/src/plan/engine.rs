@@ -14,14 +14,17 @@ use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::physical_plan::execute_stream_partitioned;
 use datafusion::prelude::SessionConfig;
 use futures::TryStreamExt;
+use nybble_tsql::SqlType;
 use tokio::task::JoinSet;
 
 use super::lower::lower;
 use super::pool::Pool;
-use super::relation::{Node, Relation};
+use super::relation::{Node, Relation, Scan};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::budget::Budget;
 use crate::storage::chunks::{CHUNK_ROWS, Chunks};
+use crate::storage::provider::ChunkProvider;
+use crate::value::column;
 
 /// Queries need room for a few batches whatever the limit.
 const LEAST_QUERY_MEMORY: usize = 16 << 20;
@@ -106,6 +109,16 @@ impl Engine {
         let mut state = SessionState::clone(&self.state);
         state.config_mut().options_mut().execution.target_partitions = 1;
         self.collect_in(&state, &plan).await
+    }
+
+    /// There must be some rows.
+    pub async fn sorted_by_first_column(&self, rows: Chunks) -> Result<Chunks> {
+        let types: Vec<_> = rows.0[0].arrays()?.iter().map(|array| SqlType::Other(array.data_type().clone())).collect();
+        let columns: Vec<_> = (0..types.len()).map(|at| format!("#{at}")).collect();
+        let outputs: Vec<_> = columns.iter().map(|id| column(id)).collect();
+        let scan = Scan { provider: Arc::new(ChunkProvider::of_types(types.iter(), rows)), columns, table: None };
+        self.rows(Relation::new(Node::Scan(scan)).slice(vec![outputs[0].clone().sort(true, false)], 0, None), outputs)
+            .await
     }
 
     pub async fn collect(&self, plan: &LogicalPlan) -> Result<Chunks> {

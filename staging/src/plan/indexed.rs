@@ -15,7 +15,7 @@ use crate::error::{Error, Fault, Result};
 use crate::storage::chunks::Chunks;
 use crate::storage::index::{Index, fingerprints};
 use crate::storage::provider::ChunkProvider;
-use crate::storage::table::Table;
+use crate::storage::table::{Column, Table};
 use crate::value::kernel::{Kernel, rows_into};
 use crate::value::{Value, column};
 
@@ -65,9 +65,8 @@ impl Lowering<'_> {
             if rows.len() > 1000 {
                 continue;
             }
-            let taken = |(at, column): (usize, &crate::storage::table::Column)| {
-                table.chunks.take(at, rows.iter().copied(), &column.ty.arrow())
-            };
+            let taken =
+                |(at, column): (usize, &Column)| table.chunks.take(at, rows.iter().copied(), &column.ty.arrow());
             let mut arrays = table.columns.iter().enumerate().map(taken).collect::<Result<Vec<_>>>()?;
             arrays.push(Arc::new(Int64Array::from_iter_values(rows.iter().map(|&row| row as i64))));
             let mut chunks = Chunks::default();

@@ -17,9 +17,9 @@ use datafusion::logical_expr::{
     Expr, JoinType, LogicalPlan, LogicalPlanBuilder, SortExpr, Union, WindowFrame, cast, lit,
 };
 
+use super::deferred::Deferred;
 use super::engine::Engine;
 use super::relation::{Named, Node, Relation};
-use super::spool::Spool;
 use crate::error::{Error, Result};
 use crate::value::compare::row_key;
 use crate::value::{Id, column};
@@ -207,7 +207,7 @@ impl Lowering<'_> {
             self.lower(supplier, domain)?
         } else {
             let ids = columns_of(&left_plan);
-            left_plan = self.scan(Arc::new(Spool::new(left_plan.build()?, self.engine.clone())), &ids)?;
+            left_plan = self.scan(Arc::new(Deferred::spool(left_plan.build()?, self.engine.clone())), &ids)?;
             left_plan.clone()
         };
         let plan = values.aggregate(references(&columns), Vec::<Expr>::new())?;

@@ -1,10 +1,11 @@
 //! From relations to DataFusion's plans, and running them.
 
+pub(crate) mod deferred;
 pub(crate) mod engine;
 mod indexed;
 mod lower;
 mod pool;
-pub(crate) mod recursion;
+
 pub(crate) mod relation;
-pub(crate) mod spool;
+
 pub(crate) mod warehouse;

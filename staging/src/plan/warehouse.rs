@@ -15,8 +15,8 @@ use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 
+use super::deferred::Deferred;
 use super::engine::Engine;
-use super::spool::Spool;
 use crate::error::Result;
 use crate::storage::spill::lock;
 use crate::storage::table::same_name;
@@ -36,7 +36,7 @@ pub(crate) struct WarehouseTable {
     pub provider: Arc<dyn TableProvider>,
     /// The columns of each read that was rehearsed.
     reads: Mutex<Vec<Vec<usize>>>,
-    kept: OnceLock<Option<(Vec<usize>, Spool)>>,
+    kept: OnceLock<Option<(Vec<usize>, Deferred)>>,
 }
 
 impl Warehouse {
@@ -95,7 +95,7 @@ impl WarehouseTable {
             let columns: Vec<_> = reads.iter().flatten().copied().collect::<BTreeSet<_>>().into_iter().collect();
             let scan =
                 LogicalPlanBuilder::scan("kept", provider_as_source(self.provider.clone()), Some(columns.clone()))?;
-            let kept = (columns, Spool::new(scan.build()?, engine.clone()));
+            let kept = (columns, Deferred::spool(scan.build()?, engine.clone()));
             self.kept.get_or_init(|| (reads.len() > 1).then_some(kept));
         }
         Ok(match self.kept.get() {

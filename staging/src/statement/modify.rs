@@ -200,11 +200,10 @@ impl Run<'_> {
 
     /// Runs a statement's plan, whose first output is the number of a row of the target.
     pub(super) async fn changes(&self, relation: Relation, outputs: Outputs) -> Result<Chunks> {
-        // Rows that may be on disk are cheap to read only in order.
-        let must_sort = self.stage.engine.budget.is_limited() && !relation.is_in_scan_order();
-        let relation =
-            if must_sort { relation.slice(vec![outputs.0[0].clone().sort(true, false)], 0, None) } else { relation };
-        self.stage.engine.rows(relation, outputs.0).await
+        let (engine, is_in_order) = (&self.stage.engine, relation.is_in_scan_order());
+        let rows = engine.rows(relation, outputs.0).await?;
+        // Rows on disk are cheap to read only in order.
+        if is_in_order || rows.is_in_memory() { Ok(rows) } else { engine.sorted_by_first_column(rows).await }
     }
 
     /// Puts the target's new version in its place.

@@ -44,8 +44,9 @@ impl Budget {
         Self { limit, used: Arc::default(), disk: Disk::default() }
     }
 
-    pub fn is_limited(&self) -> bool {
-        self.limit.is_some()
+    /// Whether new columns are going to disk, or soon will.
+    pub fn is_nearly_spent(&self) -> bool {
+        self.limit.is_some_and(|limit| self.used.load(Ordering::Relaxed) > limit - limit / 8)
     }
 
     /// Counts memory that cannot go to disk, which leaves less for columns.

@@ -140,7 +140,9 @@ impl Table {
         input: impl IntoIterator<Item = Result<Vec<ArrayRef>>>,
         budget: &Budget,
     ) -> Result<u64> {
-        self.verify_keys(budget)?;
+        for index in self.indexes.iter().filter(|index| index.is_unique()) {
+            self.entries(index, budget)?;
+        }
         let has_keys = self.indexes.iter().any(|index| index.is_unique());
         let (mut new, mut origins) = (Table { name: self.name.clone(), ..Table::default() }, Chunks::default());
         new.columns = self.columns.clone();

@@ -31,6 +31,8 @@ pub(crate) struct Index {
     pub columns: Vec<usize>,
     /// Shared by the versions of a table that have the same keys in the same rows.
     pub entries: Arc<OnceLock<Entries>>,
+    /// Whether its keys are known to obey it, even if its entries have been let go.
+    pub is_verified: bool,
 }
 
 impl Index {
@@ -39,7 +41,7 @@ impl Index {
     }
 
     pub fn invalidate(&mut self) {
-        self.entries = Arc::default();
+        (self.entries, self.is_verified) = (Arc::default(), false);
     }
 }
 

@@ -199,11 +199,12 @@ impl Table {
         Ok(index.entries.get_or_init(|| entries))
     }
 
-    pub fn verify_keys(&self, budget: &Budget) -> Result<()> {
-        self.indexes
-            .iter()
-            .filter(|index| index.is_unique())
-            .try_for_each(|index| self.entries(index, budget).map(drop))
+    pub fn verify_keys(&mut self, budget: &Budget) -> Result<()> {
+        for index in self.indexes.iter().filter(|index| index.is_unique() && !index.is_verified) {
+            self.entries(index, budget)?;
+        }
+        self.indexes.iter_mut().for_each(|index| index.is_verified = true);
+        Ok(())
     }
 
     pub fn duplicate(&self, index: &Index, row: u64, origins: [Option<String>; 2]) -> Error {
