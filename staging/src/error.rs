@@ -136,10 +136,11 @@ impl From<DataFusionError> for Error {
             DataFusionError::External(cause) => {
                 cause.downcast_ref::<Self>().cloned().unwrap_or_else(|| Self::new(ErrorKind::External, cause))
             }
-            DataFusionError::ResourcesExhausted(_) => {
-                Self::new(ErrorKind::Resources, "this statement needs more memory than the limit allows, even spilling")
-                    .with_help("raise memory_limit, or split the statement")
-            }
+            DataFusionError::ResourcesExhausted(why) => Self::new(
+                ErrorKind::Resources,
+                format!("this statement needs more memory than the limit allows: {why}"),
+            )
+            .with_help("raise memory_limit, or split the statement"),
             root => Self::new(ErrorKind::External, root.strip_backtrace()),
         }
     }

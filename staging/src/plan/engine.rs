@@ -28,8 +28,8 @@ use crate::value::column;
 
 /// Queries need room for a few batches whatever the limit.
 const LEAST_QUERY_MEMORY: usize = 16 << 20;
-/// What a statement that has been planned to spill may still take beyond that, for its merges.
-const LEAST_SLACK: usize = 64 << 20;
+/// What each merge can count on, once a statement has been planned to spill.
+const LEAST_FLOOR: usize = 32 << 20;
 
 /// The rewrites that plans need. Those of expressions are left out: constants are folded already, and the rest can
 /// change what a null or an error comes to.
@@ -80,9 +80,9 @@ impl Engine {
             options.execution.sort_spill_reservation_bytes = (memory / 32).min(10 << 20);
             options.execution.target_partitions = threads.min(memory / LEAST_QUERY_MEMORY);
         }
-        let state = |config, slack| {
+        let state = |config, floor| {
             let disk = DiskManagerBuilder::default().with_temp_file_factory(Arc::new(budget.disk.clone()));
-            let pool = Arc::new(Pool::new(memory.unwrap_or(usize::MAX), slack));
+            let pool = Arc::new(Pool::new(memory.unwrap_or(usize::MAX), floor));
             let runtime =
                 RuntimeEnvBuilder::new().with_disk_manager_builder(disk).with_memory_pool(pool).build_arc()?;
             let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime);
@@ -92,7 +92,7 @@ impl Engine {
             // DataFusion plans a merge join only for several partitions.
             let mut config = config.clone().with_target_partitions(2).with_batch_size(CHUNK_ROWS / 4);
             config.options_mut().optimizer.prefer_hash_join = false;
-            state(config, memory.max(LEAST_SLACK))
+            state(config, (memory / 4).max(LEAST_FLOOR))
         });
         Ok(Self { spilling_state: spilling_state.transpose()?, state: state(config, 0)?, budget, rehearsing: false })
     }

@@ -13,20 +13,20 @@ use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
 #[derive(Debug)]
 pub(super) struct Pool {
     limit: usize,
-    /// How far past the limit an operator may go that cannot spill.
-    slack: usize,
+    /// What any operator that cannot spill may hold, however much the others do. A merge takes all that it can get.
+    floor: usize,
     used: AtomicUsize,
 }
 
 impl Pool {
-    pub fn new(limit: usize, slack: usize) -> Self {
-        Self { limit, slack, used: AtomicUsize::new(0) }
+    pub fn new(limit: usize, floor: usize) -> Self {
+        Self { limit, floor, used: AtomicUsize::new(0) }
     }
 }
 
 impl fmt::Display for Pool {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} of {} bytes", self.reserved(), self.limit)
+        write!(f, "{} of {}", self.reserved(), self.limit)
     }
 }
 
@@ -46,11 +46,14 @@ impl MemoryPool for Pool {
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
         let (held, total) = (reservation.size(), self.reserved().saturating_add(additional));
         let is_granted = match reservation.consumer().can_spill() {
-            true => total <= self.limit || held == 0 || held + additional <= self.limit / 8,
-            false => total <= self.limit.saturating_add(self.slack),
+            true => held == 0 || held + additional <= (self.limit / 8).max(self.floor / 2),
+            false => held + additional <= self.floor,
         };
-        if !is_granted {
-            return resources_err!("{} cannot have {additional} more: {self}", reservation.consumer().name());
+        if !is_granted && total > self.limit {
+            return resources_err!(
+                "{} has {held} bytes and wants {additional} more, with {self} in use",
+                reservation.consumer().name()
+            );
         }
         self.grow(reservation, additional);
         Ok(())
