@@ -51,8 +51,8 @@ pub use input::{Content, Input};
 pub use inspect::{ColumnProfile, FieldView, Inspection, Reading, RecordView};
 pub use kernel::Simd;
 pub use options::{
-    ByteOrder, ChildTable, Compression, ControlTotals, Float, Format, NullDate, Occurs, Odo, OnError, PicN,
-    ReadOptions, RecordType, Varchar, When,
+    BinarySizes, ByteOrder, ChildTable, Compression, ControlTotals, Float, Format, NullDate, Occurs, Odo, OnError,
+    PicN, ReadOptions, RecordType, Varchar, When,
 };
 #[cfg(any(feature = "arrow-ipc", feature = "csv", feature = "jsonl", feature = "parquet"))]
 pub use output::{OutputFormat, Writer};

@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer};
 
+use crate::copybook::column_name;
 use crate::error::Error;
 
 /// An enum that users choose by name, in any letter case. The first variant is the default.
@@ -92,6 +93,18 @@ choice! {
         Hex = "hex",
         /// IEEE 754.
         Ieee = "ieee",
+    }
+}
+
+choice! {
+    /// The bytes that COMP and COMP-5 take, which depend on the compiler.
+    BinarySizes {
+        /// Two, four or eight, as on z/OS.
+        Ibm = "2-4-8",
+        /// One for up to two digits, as in GnuCOBOL.
+        FromOneByte = "1-2-4-8",
+        /// The fewest that hold the digits, as in Micro Focus COBOL.
+        Fewest = "1-8",
     }
 }
 
@@ -185,6 +198,8 @@ pub struct ReadOptions {
     pub record_length: Option<usize>,
     /// The field that holds a record's length, for [`Format::LengthField`].
     pub length_field: Option<String>,
+    /// What to add to that field, if it does not count the whole record.
+    pub length_adjustment: i32,
     /// Big: a descriptor word's first two bytes hold the length. Little: its last two, low byte first.
     pub rdw_order: ByteOrder,
     /// A descriptor word's length leaves out its own four bytes.
@@ -199,6 +214,8 @@ pub struct ReadOptions {
     pub float: Float,
     /// The byte order of COMP-5 and IEEE floats.
     pub native_order: ByteOrder,
+    /// The bytes that COMP and COMP-5 take.
+    pub binary_sizes: BinarySizes,
     /// Where the fields after an OCCURS DEPENDING ON are.
     pub odo: Odo,
     /// Where the fields after a VARCHAR are.
@@ -247,7 +264,7 @@ impl ReadOptions {
     pub(crate) fn forget_framing(&mut self) {
         (self.encoding, self.format, self.record_length, self.length_field) = Default::default();
         (self.rdw_order, self.rdw_excludes_header, self.skip_head, self.skip_tail) = Default::default();
-        (self.odo, self.varchar) = Default::default();
+        (self.length_adjustment, self.odo, self.varchar) = Default::default();
     }
 
     /// The keys that deserializing accepts.
@@ -256,6 +273,7 @@ impl ReadOptions {
         "format",
         "record_length",
         "length_field",
+        "length_adjustment",
         "rdw_order",
         "rdw_excludes_header",
         "skip_head",
@@ -263,6 +281,7 @@ impl ReadOptions {
         "compression",
         "float",
         "native_order",
+        "binary_sizes",
         "odo",
         "varchar",
         "occurs",
@@ -286,11 +305,13 @@ impl ReadOptions {
     ];
 }
 
-/// A rule that chooses a REDEFINES alternative or 01 level: `GROUP:FIELD=V[,FIELD=V]`, or `GROUP:*` for any record.
+/// A rule that chooses a REDEFINES alternative or 01 level: `GROUP:FIELD=V[,FIELD=V]`, or `GROUP:*` for any other record.
+///
+/// A field that is named twice may have either value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct When {
     pub(crate) group: String,
-    pub(crate) conditions: Vec<(String, String)>,
+    pub(crate) conditions: Vec<(String, Vec<String>)>,
 }
 
 impl FromStr for When {
@@ -299,11 +320,14 @@ impl FromStr for When {
     fn from_str(text: &str) -> Result<Self, Error> {
         let malformed = || Error::options(format!("{text:?} is not of the form GROUP:FIELD=VALUE[,FIELD=VALUE]"));
         let (group, tests) = text.split_once(':').ok_or_else(malformed)?;
-        let condition = |test: &str| test.split_once('=').map(|(field, value)| (field.trim().into(), value.into()));
-        let conditions = match tests.trim() {
-            "*" => Vec::new(),
-            _ => tests.split(',').map(condition).collect::<Option<_>>().ok_or_else(malformed)?,
-        };
+        let mut conditions: Vec<(String, Vec<String>)> = Vec::new();
+        for test in tests.split(',').filter(|_| tests.trim() != "*") {
+            let (field, value) = test.split_once('=').ok_or_else(malformed)?;
+            match conditions.iter_mut().find(|(other, _)| column_name(other) == column_name(field.trim())) {
+                Some((_, values)) => values.push(value.into()),
+                None => conditions.push((field.trim().into(), vec![value.into()])),
+            }
+        }
         Ok(Self { group: group.trim().to_owned(), conditions })
     }
 }

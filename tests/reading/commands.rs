@@ -67,6 +67,7 @@ fn wrong_usage_is_exit_2() {
         ("--dates stor=YYYYMMDD", "did you mean store?"),
         ("--record-length 14", "the copybook needs 15 bytes"),
         ("--json", "add -o FILE or --to none"),
+        ("--on-error reject --rejects out.csv -o ./out.csv", "the rows and the rejects would go to one file"),
         ("-o ./SALES", "would replace the input SALES"),
     ] {
         scratch.nybble(&format!("decode SALES --copybook sale.cpy {flags}")).fails(2, &[phrase]);

@@ -50,6 +50,7 @@ fn a_failed_decode_leaves_the_old_output_as_it_was() {
     scratch.write("out.csv", "old");
     let decode = |name: &str| scratch.nybble(&format!("decode SALES {name} --copybook sale.cpy -o out.csv"));
     decode("BAD").fails(1, &["BAD: record 60000, offset 899996: field AMOUNT, bytes 40 40 40 12", "--on-error reject"]);
+    scratch.nybble("decode BAD --copybook sale.cpy --limit 5000").ok();
     decode("ODD").fails(1, &["ODD: 20 bytes is not a multiple of the record length, 15"]);
     decode("MISSING").fails(1, &["cannot read MISSING: No such file"]);
     decode(".").fails(1, &["it is a folder"]);

@@ -4,6 +4,8 @@
 //! copybooks are as often free form, or fixed form that an editor has shifted. So each line is judged on its own, and
 //! a line that could be read either way follows the clear ones.
 
+use std::collections::HashSet;
+
 use super::keywords;
 
 const LEFT: usize = 6;
@@ -30,6 +32,8 @@ enum Margin {
     Ignored,
     Unclear,
     Empty,
+    /// It starts with `*`, and code follows in its usual place: a comment or a change tag.
+    Starred,
 }
 
 /// Lines with their tabs expanded, as editors show them.
@@ -53,12 +57,18 @@ pub(super) fn code_lines(lines: &[String]) -> Vec<CodeLine> {
     let count = |wanted| left.iter().filter(|&&margin| margin == wanted).count();
     let (free, fixed) = (count(Margin::Code), count(Margin::Ignored));
 
+    let has_indicators = fixed > 0 || lines.iter().any(|line| line.starts_with("      *"));
+
     let mut code = Vec::new();
     for (index, (line, margin)) in lines.iter().zip(&left).enumerate() {
         let has_margin = match margin {
             _ if declared_free => false,
             Margin::Code => false,
             Margin::Ignored | Margin::Empty => true,
+            Margin::Starred => {
+                let is_tag = line.chars().take(LEFT).any(char::is_alphanumeric);
+                free == 0 && (has_indicators || is_tag)
+            }
             Margin::Unclear if free == fixed => !line.split(' ').find(|word| !word.is_empty()).is_some_and(is_level),
             Margin::Unclear => fixed > free,
         };
@@ -66,9 +76,16 @@ pub(super) fn code_lines(lines: &[String]) -> Vec<CodeLine> {
     }
     if !declared_free {
         let right: Vec<Margin> = code.iter().map(right_margin).collect();
-        let tagged = right.contains(&Margin::Ignored);
+
+        let tail = |line: &CodeLine| line.text.get(RIGHT.saturating_sub(line.indent)..).unwrap_or_default().to_vec();
+        let tags: HashSet<_> = code
+            .iter()
+            .zip(&right)
+            .filter(|(_, margin)| **margin == Margin::Ignored)
+            .map(|(line, _)| tail(line))
+            .collect();
         for (line, margin) in code.iter_mut().zip(right) {
-            if margin == Margin::Ignored || (margin == Margin::Unclear && tagged) {
+            if tags.contains(&tail(line)) || (margin == Margin::Unclear && !tags.is_empty()) {
                 line.text.truncate(RIGHT.saturating_sub(line.indent));
             }
             drop_shifted_sequence_number(line);
@@ -101,6 +118,13 @@ fn left_margin(line: &str) -> Margin {
     let first_word = line.split(' ').find(|word| !word.is_empty()).unwrap_or_default();
     if margin.trim().is_empty() {
         Margin::Empty
+    } else if first_word.starts_with("*>") {
+        Margin::Code
+    } else if first_word.starts_with('*') && indicator != '*' {
+        let is_tag = margin.trim() == first_word && first_word.contains(char::is_alphanumeric);
+        let continues =
+            is_tag && keywords::is_keyword(code.split_whitespace().next().unwrap_or_default().trim_end_matches('.'));
+        if indicator == ' ' && (starts_entry(code) || continues) { Margin::Starred } else { Margin::Code }
     } else if margin.bytes().filter(u8::is_ascii_digit).count() == LEFT || (indicator == ' ' && starts_entry(code)) {
         let is_clause = keywords::takes_operand(first_word) && !code.contains(" PIC");
         if is_clause { Margin::Code } else { Margin::Ignored }
@@ -170,11 +194,22 @@ fn right_margin(line: &CodeLine) -> Margin {
         || (joined && keywords::is_keyword(&format!("{}{word}", head.rsplit(' ').next().unwrap_or_default())))
     {
         Margin::Code
-    } else if head.trim().is_empty() && !starts_entry(&tail) {
+    } else if (head.trim().is_empty() && !starts_entry(&tail)) || (!joined && tail.len() <= 8 && !awaits_word(&head)) {
         Margin::Ignored
     } else {
         Margin::Unclear
     }
+}
+
+/// The next word after `text` is a name or a value.
+fn awaits_word(text: &str) -> bool {
+    let mut words = text.split_whitespace().rev();
+    let (last, before) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+    let links = ["ARE", "BY", "IN", "KEY", "OF", "ON", "TO", "WHEN"].iter().any(|link| last.eq_ignore_ascii_case(link));
+    let upper = last.to_ascii_uppercase();
+    links
+        || (is_level(last) && !keywords::takes_operand(before))
+        || (keywords::is_keyword(last) && keywords::usage(&upper).is_none() && upper != "TIMES")
 }
 
 /// Removing or tabbing over a left margin moves the right one's numbers out of column 73.

@@ -39,7 +39,7 @@ pub struct Copybook {
 }
 
 impl Copybook {
-    /// Reads a copybook file. Of `options`, it uses `copy_path`, `replacing`, `decimal_comma` and `null_indicators`.
+    /// Reads a copybook file. Of `options`, it uses `copy_path`, `replacing`, `decimal_comma`, `binary_sizes` and `null_indicators`.
     pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
         let path = path.as_ref();
         let text = include::read_text(path).map_err(|error| Error::reading(path.display(), &error))?;
@@ -81,7 +81,7 @@ impl Copybook {
         }
         let mut copybook = Self { items, by_name, sources };
         copybook.add_indicator_bytes(options)?;
-        storage::allocate(&mut copybook.items, &mut copybook.sources);
+        storage::allocate(&mut copybook.items, options.binary_sizes, &mut copybook.sources);
         copybook.place_renames();
         copybook.sources.check()?;
         Ok(copybook)

@@ -223,7 +223,13 @@ impl Parser<'_> {
         let at = self.cursor.peek().map(|token| token.at).unwrap_or_default();
         let first = self.count()?;
         // IBM's minimum is 1 when none is given, but files hold counts of 0 all the same.
-        let (min, max) = if self.cursor.eat(&["TO"]) { (first, self.count()?) } else { (0, first) };
+        let (min, max) = match self.cursor.eat(&["TO"]) {
+            true if self.cursor.eat(&["UNBOUNDED"]) => {
+                return Err((at, "columns need a maximum in place of UNBOUNDED".into()));
+            }
+            true => (first, self.count()?),
+            false => (0, first),
+        };
         self.cursor.eat(&["TIMES", "TIME"]);
         if max == 0 || min > max {
             return Err((at, format!("OCCURS needs a maximum of at least {}", min.max(1))));
@@ -251,6 +257,10 @@ impl Parser<'_> {
 
     fn values(&mut self, values: &mut Vec<String>) {
         self.cursor.eat(&["IS", "ARE"]);
+        if self.cursor.eat(&["LENGTH"]) && self.cursor.eat(&["OF"]) {
+            self.cursor.advance_if(|token| token.kind == Kind::Word);
+            return;
+        }
         let mut due = true;
         while due || !self.at_next_entry() || self.clause_follows() {
             let is_value = |token: &Token| match token.kind {

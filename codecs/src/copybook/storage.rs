@@ -5,9 +5,10 @@ use super::item::{Item, ItemId, Usage};
 use super::picture::Class;
 use super::tree::ROOT;
 use crate::limits;
+use crate::options::BinarySizes;
 
-pub(super) fn allocate(items: &mut [Item], diagnostics: &mut Diagnostics) {
-    let mut allocator = Allocator { items, diagnostics, too_long: false };
+pub(super) fn allocate(items: &mut [Item], sizes: BinarySizes, diagnostics: &mut Diagnostics) {
+    let mut allocator = Allocator { items, sizes, diagnostics, too_long: false };
     let mut longest = 0;
     for record in allocator.items[ROOT].children.clone() {
         allocator.place(record, 0);
@@ -15,12 +16,13 @@ pub(super) fn allocate(items: &mut [Item], diagnostics: &mut Diagnostics) {
     }
     items[ROOT].length = longest;
     for item in items.iter_mut().filter(|item| item.level == 77) {
-        item.length = elementary_length(item);
+        item.length = elementary_length(item, sizes);
     }
 }
 
 struct Allocator<'a> {
     items: &'a mut [Item],
+    sizes: BinarySizes,
     diagnostics: &'a mut Diagnostics,
     /// Only the innermost item that passes the limit is reported.
     too_long: bool,
@@ -29,15 +31,17 @@ struct Allocator<'a> {
 impl Allocator<'_> {
     /// Places an item at `offset` or just after it, and returns the widest alignment inside it.
     fn place(&mut self, id: ItemId, offset: usize) -> usize {
+        // Slack belongs with the field before it, so a group starts where its first field does.
+        let first =
+            std::iter::successors(Some(id), |&id| self.items[id].children.first().copied()).last().unwrap_or(id);
+        let first_alignment = alignment(&self.items[first], self.sizes);
         let item = &mut self.items[id];
+        item.offset = (offset + item.unlisted.0).next_multiple_of(first_alignment);
         let alignment = if item.is_group() {
-            item.offset = offset + item.unlisted.0;
             self.place_children(id)
         } else {
-            item.length = elementary_length(item);
-            let alignment = alignment(item);
-            item.offset = (offset + item.unlisted.0).next_multiple_of(alignment);
-            alignment
+            item.length = elementary_length(item, self.sizes);
+            first_alignment
         };
         let item = &mut self.items[id];
         if item.span().end > limits::RECORD_LENGTH {
@@ -82,11 +86,12 @@ impl Allocator<'_> {
         let Some(target) = &self.items[id].redefines else { return false };
         let Some(&previous) = sharing.first() else {
             // It redefines something in the program that copies it in.
-            self.items[id].redefines = None;
             return false;
         };
         let name = &target.names[0];
-        if !sharing.iter().any(|&other| self.items[other].label() == name) {
+        let is_target =
+            |other: &Item| other.label() == name || other.redefines.as_ref().is_some_and(|own| own.names[0] == *name);
+        if !sharing.iter().any(|&other| is_target(&self.items[other])) {
             let previous = self.items[previous].label();
             self.diagnostics
                 .report(target.at, format!("REDEFINES must name the item before it, {previous}, not {name}"));
@@ -95,7 +100,7 @@ impl Allocator<'_> {
     }
 }
 
-fn elementary_length(item: &Item) -> usize {
+fn elementary_length(item: &Item, sizes: BinarySizes) -> usize {
     let usage = item.usage();
     let Some(picture) = item.picture.as_ref().filter(|_| usage.fixed_size().is_none()) else {
         return usage.fixed_size().unwrap_or(0);
@@ -109,8 +114,10 @@ fn elementary_length(item: &Item) -> usize {
             Usage::Packed => digits / 2 + 1,
             Usage::UnsignedPacked => digits.div_ceil(2),
             Usage::Compact => fewest_bytes(digits, picture.signed),
+            _ if usage.is_binary() && sizes == BinarySizes::Fewest => fewest_bytes(digits, picture.signed),
             _ if usage.is_binary() => match digits {
-                ..=4 => 2,
+                ..=2 if sizes == BinarySizes::FromOneByte => 1,
+                _ if digits <= 4 => 2,
                 5..=9 => 4,
                 10..=18 => 8,
                 _ => fewest_bytes(digits, true),
@@ -129,12 +136,15 @@ fn fewest_bytes(digits: usize, signed: bool) -> usize {
 }
 
 /// Only COMP-2 aligns on eight bytes: IBM puts eight-byte binaries on a multiple of four.
-fn alignment(item: &Item) -> usize {
+fn alignment(item: &Item, sizes: BinarySizes) -> usize {
+    let length = elementary_length(item, sizes);
     match item.usage() {
         _ if !item.synchronized => 1,
         Usage::Double => 8,
         Usage::Compact => 1,
-        usage if usage.is_binary() || usage.fixed_size().is_some() => item.length.clamp(1, 4),
+        usage if usage.is_binary() && sizes != BinarySizes::Ibm && length.is_power_of_two() => length,
+        Usage::Binary | Usage::Native if sizes == BinarySizes::Fewest => 1,
+        usage if usage.is_binary() || usage.fixed_size().is_some() => length.clamp(1, 4),
         _ => 1,
     }
 }

@@ -2,7 +2,7 @@
 
 use super::diagnostics::Diagnostics;
 use super::item::{Item, ItemId, Usage};
-use super::picture::Class;
+use super::picture::{Class, Picture};
 
 /// The item above all 01 levels.
 pub(crate) const ROOT: ItemId = 0;
@@ -72,7 +72,15 @@ fn settle_usage(item: &mut Item, inherited: Option<Usage>, diagnostics: &mut Dia
         _ => false,
     };
     match item.usage {
-        Some(Usage::Compact | Usage::Native) if picture.class == Class::Text && picture.positions <= 8 => {}
+        Some(usage) if usage.is_binary() && picture.class == Class::Text && picture.positions <= 8 => {}
+        // As for binary, each X is a byte.
+        Some(usage @ (Usage::Packed | Usage::UnsignedPacked))
+            if picture.class == Class::Text && picture.positions < 20 =>
+        {
+            let digits = 2 * picture.positions - usize::from(usage == Usage::Packed);
+            item.picture = Picture::parse(&format!("9({digits})"), false, |_| None).ok();
+            return;
+        }
         Some(Usage::Display) if matches!(picture.class, Class::National | Class::Dbcs) => item.usage = None,
         Some(usage) if !suits(usage) => {
             diagnostics.report(item.at, format!("the picture {} cannot be {}", picture.text, usage.name()));

@@ -161,7 +161,7 @@ pub(super) fn decode(decoder: &Decoder, file: usize, cut: &Cut, input: &[u8]) ->
             return Err(Error::data(reason));
         }
         let mut framed = Vec::new();
-        layout.framing.write(&bytes[record.range()], &mut framed, &mut None).map_err(|_| Error::data(&reason))?;
+        layout.framing.write_as_read(bytes, record.range(), &mut framed).map_err(|_| Error::data(&reason))?;
         rejects.push(Reject { file, record: cut.number(record), bytes: framed, reason });
     }
     let untyped = untyped.into_iter().map(|record| cut.number(record) as i64).collect();
@@ -183,7 +183,7 @@ fn place<'a>(
     };
     let mut placements: Vec<_> = layout.plans.iter().map(empty).collect();
     let check_length = |faults: &mut Faults, index: u32, record: Record, extent: Extent| {
-        if let Err(why) = layout.check_length(record.length as usize, extent) {
+        if let Err(why) = layout.check_length(&bytes[record.range()], extent) {
             faults.record(index, record.start as usize, || why);
         }
     };

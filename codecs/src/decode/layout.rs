@@ -27,6 +27,8 @@ pub(crate) struct Layout {
     /// Choose among `plans`. Empty without record types.
     pub(crate) record_types: Vec<Rule>,
     pub(crate) length_field: Option<(Place, Number)>,
+    /// The most records in a batch.
+    pub(super) batch_size: usize,
 }
 
 impl Layout {
@@ -54,6 +56,7 @@ impl Layout {
             record_types,
             length_field: length_field(&meaning)?,
             page: meaning.page,
+            batch_size: BATCH_ROWS,
         };
         layout.framing = layout.framing_for(options)?;
         layout.check_column_names()?;
@@ -124,7 +127,7 @@ impl Layout {
 
     pub(crate) fn batch_rows(&self) -> usize {
         let weight = self.plans.iter().map(Plan::weight).max().unwrap_or(1);
-        (BATCH_OUTPUT_BYTES / weight.max(1)).clamp(1, BATCH_ROWS)
+        (BATCH_OUTPUT_BYTES / weight.max(1)).clamp(1, self.batch_size)
     }
 
     pub(crate) fn framer(&self) -> Framer {
@@ -148,8 +151,9 @@ impl Layout {
             let field = clipped(bytes, place.offset, place.width);
             let value = (field.len() == place.width).then(|| number.read(field).ok()).flatten().flatten();
             let (least, most) = (place.offset + place.width, self.longest());
-            let length =
-                value.and_then(|value| usize::try_from(value).ok()).filter(|length| (least..=most).contains(length));
+            let length = value
+                .and_then(|value| usize::try_from(value + i128::from(self.options.length_adjustment)).ok())
+                .filter(|length| (least..=most).contains(length));
             return length.ok_or_else(|| {
                 format!(
                     "{} is not a length from {least} to {most}",
@@ -166,13 +170,19 @@ impl Layout {
 
     /// What is wrong with a record's length, given what it holds.
     #[inline]
-    pub(crate) fn check_length(&self, length: usize, extent: Extent) -> Result<(), String> {
+    pub(crate) fn check_length(&self, record: &[u8], extent: Extent) -> Result<(), String> {
+        let length = record.len();
+        let is_padding = |byte: &u8| [self.page.space(), 0].contains(byte);
         match self.framing {
             Framing::Fixed(_) if length < extent.needed && !extent.is_guess => {
                 Err(format!("its fields need {} bytes, but records have {length}", extent.needed))
             }
             Framing::Fixed(_) => Ok(()),
             _ if length > extent.full => Err(format!("it has {length} bytes, but its layout has only {}", extent.full)),
+            // A program may write a short alternative at the length of the longest, with old data after it.
+            _ if length > extent.needed && length < extent.full && !record[extent.needed..].iter().all(is_padding) => {
+                Err(format!("it has {length} bytes, but its alternative has only {}", extent.needed))
+            }
             _ => Ok(()),
         }
     }
@@ -183,6 +193,9 @@ fn length_field(meaning: &Meaning<'_>) -> Result<Option<(Place, Number)>> {
         (Some(name), Format::LengthField) => name,
         (None, Format::LengthField) => return Err(Error::options("the format length-field needs --length-field NAME")),
         (Some(_), _) => return Err(Error::options("length_field needs the format length-field")),
+        (None, _) if meaning.options.length_adjustment != 0 => {
+            return Err(Error::options("length_adjustment needs the format length-field"));
+        }
         (None, _) => return Ok(None),
     };
     let id = meaning.near(name, ROOT, "length_field")?;

@@ -85,6 +85,12 @@ impl Decoder {
         Ok(Self { kernel: Kernel::new(level)?, ..self })
     }
 
+    /// Reads at most this many records at a time, if that is fewer than its own choice. An error loses its whole batch.
+    pub fn with_batch_size(self, records: usize) -> Self {
+        let batch_size = records.clamp(1, self.layout.batch_size);
+        Self { layout: Arc::new(Layout { batch_size, ..Layout::clone(&self.layout) }), ..self }
+    }
+
     /// The level in use.
     pub fn simd(&self) -> Simd {
         self.kernel.level()

@@ -5,6 +5,7 @@ use arrow_array::ArrayRef;
 use super::Layout;
 use super::chunk::{Faults, Placement};
 use super::column::{ColumnBuilder, Lanes};
+use crate::framing::Framing;
 use crate::kernel::{Invalid, Kernel, LANES, SLACK, Tile, lanes};
 use crate::plan::{Field, clipped, read_indicator};
 
@@ -44,6 +45,7 @@ impl PartReader<'_> {
             return;
         }
         let (width, space) = (part.width, self.layout.page.space());
+        let is_line = matches!(self.layout.framing, Framing::Lines { .. });
         let filled = spots.iter().filter(|&&spot| spot != Spot::ABSENT).count();
         let column = |&field: &usize| {
             let field = &plan.fields[field];
@@ -76,8 +78,11 @@ impl PartReader<'_> {
                     Lanes { wanted: present & !indicated.as_ref().map_or(0, |nulls| nulls[index]), missing: 0, cut: 0 };
                 for lane in lanes(copied) {
                     let available = tile_spots[lane].available as usize;
-                    state.missing |= u64::from(available <= field.offset) << lane;
-                    state.cut |= u64::from((field.offset + 1..field.offset + field.width).contains(&available)) << lane;
+                    // A line that ends where binary data starts was most likely ended by that data.
+                    let is_split = is_line && available == field.offset && field.codec.is_binary_data();
+                    let inside = field.offset + 1..field.offset + field.codec.unpadded_width(field.width);
+                    state.missing |= u64::from(available <= field.offset && !is_split) << lane;
+                    state.cut |= u64::from(inside.contains(&available) || is_split) << lane;
                 }
                 let real_bytes = |lane: usize| tile_spots[lane].field(field, self.bytes).1;
                 let mut invalid = |lane, why| self.fault(faults, field, first_row + lane, why);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
 use super::Rows;
-use super::rows::{Columns, Content, LONGEST_ROW, Row, RowPlace};
+use super::rows::{Columns, Content, Header, LONGEST_ROW, Row, RowPlace};
 use crate::error::{Error, Result};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -25,18 +25,27 @@ pub(super) fn rows<'a>(mut text: impl BufRead + 'a, columns: &Columns<'_>) -> Re
     let delimiter = first_line.copied().find(|byte| DELIMITERS.contains(byte)).unwrap_or(b',');
     let parser = ReaderBuilder::new().delimiter(delimiter).build();
     let mut reader = Reader { parser, text: Cursor::new(header).chain(text), skipped };
-    let Some((_, names)) = reader.row()? else { return Ok(Box::new(std::iter::empty())) };
+    let Some((mut previous, names)) = reader.row()? else { return Ok(Box::new(std::iter::empty())) };
     let header = columns.header(names.iter().map(|name| name.as_deref().unwrap_or_default()));
     let order = header.map_err(|error| match error.help() {
         None => error.with_help("its first line must be a header that has only the names that `nybble layout` shows"),
         Some(_) => error,
     })?;
+    let header = Arc::new(Header { columns: order, has_commas: delimiter == b',' });
     let mut next = move || {
         loop {
             let Some((place, cells)) = reader.row()? else { return Ok(None) };
+            if names.len() == 1 && place.1 > previous.1 + 1 {
+                return Err(Error::data(format!(
+                    "line {} is empty, which in a file of one column may be a null",
+                    previous.1 + 1
+                ))
+                .with_help("delete the line, or write \"\" on it"));
+            }
+            previous.1 = place.1 + cells.iter().flatten().map(|text| text.matches('\n').count() as u64).sum::<u64>();
             if !matches!(cells.as_slice(), [Some(only)] if names.len() > 1 && only.trim().is_empty()) {
                 check_cells(place, &names, &cells)?;
-                return Ok(Some(Row { place, content: Content::Cells(Arc::clone(&order), cells) }));
+                return Ok(Some(Row { place, content: Content::Cells(Arc::clone(&header), cells) }));
             }
         }
     };

@@ -60,8 +60,8 @@ impl<'a> Generator<'a> {
             }
         }
         let ruled: Vec<_> = layout.options.when.iter().flat_map(|when| layout.copybook.named(&when.group)).collect();
-        for id in ruled {
-            layout.copybook.lineage(id).find_map(|id| first_of.get(&id)).map(|first| sets.remove(first));
+        for first in ruled.into_iter().flat_map(|id| layout.copybook.lineage(id)).filter_map(|id| first_of.get(&id)) {
+            sets.remove(first);
         }
         let around = |item| layout.copybook.lineage(item).filter_map(|id| Some((*first_of.get(&id)?, id))).collect();
         let mut counts = HashMap::new();

@@ -65,7 +65,7 @@ impl Encoder {
     ///
     /// The input's first bytes tell Parquet and JSON Lines from CSV. A value that does not fit its field is an error.
     pub fn encode(&self, input: Input, out: impl Write, name: &str) -> Result<u64> {
-        let columns = Columns::new(&self.layout.plans[0]);
+        let columns = Columns::new(&self.layout.plans[0], self.layout.options.decimal_comma);
         let input = input.spooled()?;
         let mut rows = open_rows(&input, &columns).map_err(|error| error.within(input.name()))?;
         let mut wave = || {

@@ -145,7 +145,8 @@ impl<'a> RecordWriter<'a> {
     pub(super) fn set_length_field(&mut self) -> Result<(), String> {
         let Some((place, number)) = &self.layout.length_field else { return Ok(()) };
         let length = self.place()?;
-        let written = number.write(length as i128, &mut self.nominal[place.offset..][..place.width]);
+        let stated = length as i128 - i128::from(self.layout.options.length_adjustment);
+        let written = number.write(stated, &mut self.nominal[place.offset..][..place.width]);
         written.map_err(|why| format!("{} cannot hold the record's length, {length}: {why}", place.label))
     }
 

@@ -1,5 +1,6 @@
 //! Rows of an input file, and their values by field.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::sync::Arc;
@@ -30,9 +31,16 @@ impl Display for RowPlace {
 
 pub(super) enum Content {
     Json(Vec<u8>),
-    /// The column that each cell is for, and the cells. One that is empty and has no quotes is `None`.
+    /// A cell that is empty and has no quotes is `None`.
     #[cfg_attr(not(feature = "csv"), allow(dead_code))]
-    Cells(Arc<[Option<usize>]>, Vec<Option<String>>),
+    Cells(Arc<Header>, Vec<Option<String>>),
+}
+
+pub(super) struct Header {
+    /// The column that each cell is for.
+    pub(super) columns: Vec<Option<usize>>,
+    /// Spreadsheets use another delimiter where a comma marks decimals, and a point thousands.
+    pub(super) has_commas: bool,
 }
 
 /// A row's values, each for the field in one row of its frame.
@@ -41,16 +49,17 @@ pub(super) type Cells = Vec<(Slot, Value)>;
 /// A plan's columns, by the names that an input may give them.
 pub(super) struct Columns<'a> {
     pub(super) plan: &'a Plan,
+    decimal_comma: bool,
     /// For each frame.
     by_name: Vec<HashMap<String, usize>>,
 }
 
 impl<'a> Columns<'a> {
-    pub(super) fn new(plan: &'a Plan) -> Self {
+    pub(super) fn new(plan: &'a Plan, decimal_comma: bool) -> Self {
         let names = |frame: &crate::plan::Frame| {
             (0..).zip(&frame.columns).map(|(at, own)| (column_name(&own.name), at)).collect()
         };
-        Self { plan, by_name: plan.frames.iter().map(names).collect() }
+        Self { plan, decimal_comma, by_name: plan.frames.iter().map(names).collect() }
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -69,8 +78,8 @@ impl<'a> Columns<'a> {
 
     /// The column for each of a header's names, which must give every column once.
     #[cfg(any(feature = "csv", feature = "parquet"))]
-    pub(super) fn header<'n>(&self, names: impl Iterator<Item = &'n str>) -> Result<Arc<[Option<usize>]>> {
-        let order = names.map(|name| self.find(RECORD, name)).collect::<Result<Arc<[_]>>>()?;
+    pub(super) fn header<'n>(&self, names: impl Iterator<Item = &'n str>) -> Result<Vec<Option<usize>>> {
+        let order = names.map(|name| self.find(RECORD, name)).collect::<Result<Vec<_>>>()?;
         let mut uses = vec![0; self.plan.frames[RECORD].columns.len()];
         order.iter().flatten().for_each(|&column| uses[column] += 1);
         if let Some((name, _)) = self.names().zip(&uses).find(|(_, uses)| **uses > 1) {
@@ -92,26 +101,55 @@ impl<'a> Columns<'a> {
         let mut cells = Vec::with_capacity(self.plan.fields.len());
         match &row.content {
             Content::Json(line) => json::object(self, RECORD, 0, line, &mut cells)?,
-            Content::Cells(order, texts) => {
-                for (column, text) in order.iter().zip(texts).filter_map(|(column, text)| Some(((*column)?, text))) {
-                    self.csv_cell(self.plan.frames[RECORD].columns[column].source, text.as_deref(), &mut cells)?;
+            Content::Cells(header, texts) => {
+                for (column, text) in
+                    header.columns.iter().zip(texts).filter_map(|(column, text)| Some(((*column)?, text)))
+                {
+                    self.csv_cell(
+                        header,
+                        self.plan.frames[RECORD].columns[column].source,
+                        text.as_deref(),
+                        &mut cells,
+                    )?;
                 }
             }
         }
         Ok(cells)
     }
 
-    fn csv_cell(&self, source: Source, text: Option<&str>, cells: &mut Cells) -> Result<(), String> {
+    fn csv_cell(&self, header: &Header, source: Source, text: Option<&str>, cells: &mut Cells) -> Result<(), String> {
         match (source, text) {
             (Source::List(_), None | Some("")) => Ok(()),
             (Source::List(frame), Some(list)) => json::list(self, frame, 0, list, cells),
             (Source::Field(field), text) => {
                 let own = &self.plan.fields[field];
+                if let (Codec::Number(number), Some(text)) = (&own.codec, text) {
+                    let plain = self.csv_number(header, text.trim(), number.scale);
+                    let plain = plain.map_err(|why| own.refusal(format_args!("{text:?}"), why))?;
+                    return self.push(Slot { field, row_offset: 0 }, Some(&plain), cells);
+                }
                 // Spreadsheets cannot tell null from empty text, and spaces are what a COBOL program expects.
                 let is_spaces = matches!(own.codec, Codec::Text(_)) && own.indicator.is_none() && !own.lenient;
                 self.push(Slot { field, row_offset: 0 }, text.or(is_spaces.then_some("")), cells)
             }
         }
+    }
+
+    /// Refuses a number that a spreadsheet may have rounded, or written with a point for thousands.
+    fn csv_number<'t>(&self, header: &Header, text: &'t str, scale: u8) -> Result<Cow<'t, str>, &'static str> {
+        let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+        let places = mantissa.split_once(['.', ',']).map_or(0, |(_, fraction)| fraction.len());
+        if exponent.parse::<usize>().is_ok_and(|exponent| exponent > places) {
+            return Err("a spreadsheet may have dropped its last digits; write them all");
+        }
+        let may_be_thousands =
+            places == 3 && scale < 3 && mantissa.contains('.') && !mantissa.trim_start_matches('-').starts_with("0.");
+        if may_be_thousands && (self.decimal_comma || !header.has_commas) {
+            return Err(
+                "its point may mark thousands or decimals; write it without thousands, and with the field's places",
+            );
+        }
+        Ok(if self.decimal_comma && !text.contains('.') { text.replacen(',', ".", 1).into() } else { text.into() })
     }
 
     pub(super) fn push(&self, slot: Slot, text: Option<&str>, cells: &mut Cells) -> Result<(), String> {

@@ -1,5 +1,7 @@
 //! Putting records into their framing.
 
+use std::ops::Range;
+
 use super::descriptor::{Descriptor, Segment, WORD};
 use super::{Framing, line_ends};
 
@@ -7,6 +9,17 @@ use super::{Framing, line_ends};
 const BLOCK: usize = 27_998;
 
 impl Framing {
+    /// Appends the record at `range` of `input`. A line keeps its own line end.
+    pub(crate) fn write_as_read(self, input: &[u8], range: Range<usize>, out: &mut Vec<u8>) -> Result<(), String> {
+        let Self::Lines { ebcdic } = self else { return self.write(&input[range], out, &mut None) };
+        let ends = line_ends(ebcdic);
+        match input[range.end..].iter().take(2).position(|byte| ends.contains(byte)) {
+            Some(at) => out.extend_from_slice(&input[range.start..=range.end + at]),
+            None => out.extend(input[range].iter().chain(&ends[..1])),
+        }
+        Ok(())
+    }
+
     /// Appends a record to `out`. `block` is where in `out` the last block starts, if it can take more.
     pub(crate) fn write(self, record: &[u8], out: &mut Vec<u8>, block: &mut Option<usize>) -> Result<(), String> {
         let too_long = || format!("the record has {} bytes, too many for a descriptor word", record.len());

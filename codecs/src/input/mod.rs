@@ -1,5 +1,6 @@
 //! Files, pipes and memory as sources of bytes.
 
+mod gzip;
 mod mapping;
 mod window;
 
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use flate2::read::MultiGzDecoder;
+use self::gzip::Gzip;
 
 use self::mapping::Mapping;
 pub(crate) use self::window::{Bytes, Window};
@@ -216,7 +217,11 @@ impl Input {
             (&mut stored).take(GZIP.len() as u64).read_to_end(&mut start)?;
             let unzip = is_gzip(&start);
             let stored = io::Cursor::new(start).chain(stored);
-            Window::stream(if unzip { Box::new(MultiGzDecoder::new(stored)) } else { Box::new(stored) })
+            Window::stream(if unzip {
+                Box::new(Gzip::new(io::BufReader::with_capacity(64 << 10, stored)))
+            } else {
+                Box::new(stored)
+            })
         };
         let window = open().map_err(|error| self.explain(&error))?;
         if let Source::Pipe(_, head) = &self.source {

@@ -13,6 +13,19 @@ use crate::value::Codec;
 const RECORDS: usize = 40;
 const FIELDS: usize = 1000;
 
+/// Only gzip is read.
+pub(super) fn other_compression(sample: &Sample) -> Option<String> {
+    let starts: [(&[u8], &str); 5] = [
+        (b"BZh", "bzip2"),
+        (b"PK\x03\x04", "zip"),
+        (b"\x28\xB5\x2F\xFD", "zstd"),
+        (b"\xFD7zXZ", "xz"),
+        (b"\x1F\x9D", "compress"),
+    ];
+    let (_, name) = starts.iter().find(|(start, _)| sample.bytes.starts_with(start))?;
+    Some(format!("the file is packed with {name}; unpack it first, or pipe it in"))
+}
+
 /// The text has become ASCII, and the packed fields have been translated along with it.
 pub(super) fn text_mode(layout: &Layout, sample: &Sample) -> Option<String> {
     let plan = &layout.plans[0];

@@ -28,6 +28,9 @@ use crate::options::{OnError, ReadOptions};
 /// Below this share of valid values, the copybook is not for this data.
 const MOSTLY_VALID: f64 = 0.9;
 
+/// Below this score, values may be valid only because text and binary fields take any bytes.
+const PLAUSIBLE: f64 = 0.75;
+
 /// What [`Inspection::of`] finds out about a file.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -80,10 +83,12 @@ impl Inspection {
         if !is_damaged {
             findings.extend(settle_tail(&mut layout, &input)?);
             findings.extend(diagnose::padding(&layout, &sample));
+            findings.extend(doubt(&ranked));
         }
         let (columns, profiled_records) = profile::columns(&layout, &input)?;
         if !is_damaged {
-            findings.extend(settle_invalid_columns(&mut layout, &columns, profiled_records));
+            let may_null = ranked[0].trial.score() >= PLAUSIBLE;
+            findings.extend(settle_invalid_columns(&mut layout, &columns, profiled_records, may_null));
         }
         let records = match count_records(&layout, &input) {
             _ if is_damaged => None,
@@ -128,6 +133,11 @@ impl RecordView {
 
 /// Why even the best layout cannot read the file.
 fn damage(layout: &Layout, sample: &Sample, trial: &Trial) -> Option<String> {
+    if let Some(compression) =
+        diagnose::other_compression(sample).filter(|_| !trial.is_clean() || trial.score() < PLAUSIBLE)
+    {
+        return Some(compression);
+    }
     let is_widespread = trial.misframed || 4 * trial.invalid >= trial.records.max(1);
     if !is_widespread && diagnose::padding(layout, sample).is_none() {
         return None;
@@ -140,6 +150,24 @@ fn damage(layout: &Layout, sample: &Sample, trial: &Trial) -> Option<String> {
             )
         })
     })
+}
+
+/// Why the best reading may be wrong, though its values are valid.
+fn doubt(ranked: &[search::Candidate]) -> Option<String> {
+    let best = &ranked[0];
+    let is_rival = |other: &&search::Candidate| {
+        other.options.odo != best.options.odo
+            && other.trial.is_clean()
+            && other.trial.score() > best.trial.score() - 0.05
+    };
+    match ranked[1..].iter().find(is_rival) {
+        _ if best.trial.score() < PLAUSIBLE => Some(
+            "many values do not look like real data; unless that comes from alternatives that --when would tell apart, \
+             do not trust these flags".into(),
+        ),
+        Some(rival) => Some(format!("it is also valid with --odo {}, which gives other values; check a record", rival.options.odo)),
+        None => None,
+    }
 }
 
 /// Skips what follows the last record, unless that looks like a record that was cut off.
@@ -157,7 +185,12 @@ fn settle_tail(layout: &mut Layout, input: &Input) -> Result<Option<String>> {
 }
 
 /// A few columns that are invalid in many records were written so; a few records that are invalid were damaged.
-fn settle_invalid_columns(layout: &mut Layout, columns: &[ColumnProfile], records: u64) -> Option<String> {
+fn settle_invalid_columns(
+    layout: &mut Layout,
+    columns: &[ColumnProfile],
+    records: u64,
+    may_null: bool,
+) -> Option<String> {
     let refused: Vec<_> = columns.iter().filter(|column| column.refusal.is_some()).collect();
     let worst = refused.iter().rev().max_by_key(|column| column.invalid)?;
     let invalid: u64 = refused.iter().map(|column| column.invalid).sum();
@@ -167,7 +200,7 @@ fn settle_invalid_columns(layout: &mut Layout, columns: &[ColumnProfile], record
     };
     let what =
         format!("{} is invalid in {} of {records} records ({}){others}", worst.name, worst.invalid, worst.refusal?);
-    let is_habit = worst.invalid >= 5 && 4 * worst.invalid >= records;
+    let is_habit = may_null && worst.invalid >= 5 && 4 * worst.invalid >= records;
     if is_habit
         && layout.options.on_error == OnError::Fail
         && (invalid as f64) < (1.0 - MOSTLY_VALID) * (records * columns.len() as u64) as f64

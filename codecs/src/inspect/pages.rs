@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::scan::{self, Sample};
 use crate::decode::Layout;
-use crate::plan::{Field, Placed, Walk, clipped};
+use crate::plan::{Field, Placed, Plan, Walk, clipped};
 use crate::text::CodePage;
 use crate::value::{Codec, Width};
 
@@ -120,6 +120,7 @@ impl TextField<'_> {
 
 fn text_fields<'a>(layout: &'a Layout, sample: &Sample) -> Vec<TextField<'a>> {
     let mut fields = BTreeMap::new();
+    let over_numbers: Vec<_> = layout.plans.iter().map(bytes_of_numbers).collect();
     let (mut walk, mut placed, space) = (Walk::default(), Placed::default(), layout.page.space());
     let is_control = |&byte: &u8| byte < space && !matches!(byte, 0x00 | 0x0E | 0x0F);
     for record in scan::first_records(layout, sample, 5000) {
@@ -129,6 +130,9 @@ fn text_fields<'a>(layout: &'a Layout, sample: &Sample) -> Vec<TextField<'a>> {
         for (slot, position) in placed.slots(plan) {
             let field = &plan.fields[slot.field];
             let Codec::Text(text) = &field.codec else { continue };
+            if field.lenient && over_numbers[index][plan.nominal_offset(field)..][..field.width].contains(&true) {
+                continue;
+            }
             let bytes =
                 clipped(&record, position, field.width).get(2 * usize::from(text.counted)..).unwrap_or_default();
             let used = bytes.iter().rposition(|&byte| ![space, 0x00, 0xFF].contains(&byte));
@@ -146,6 +150,16 @@ fn text_fields<'a>(layout: &'a Layout, sample: &Sample) -> Vec<TextField<'a>> {
         }
     }
     fields.into_values().collect()
+}
+
+/// For each byte of a record, whether some alternative has a number there that need not be plain digits.
+fn bytes_of_numbers(plan: &Plan) -> Vec<bool> {
+    let mut bytes = vec![false; plan.length];
+    let is_signed = |codec: &Codec| matches!(codec, Codec::Number(number) if number.signed);
+    for field in plan.fields.iter().filter(|field| field.codec.is_binary_data() || is_signed(&field.codec)) {
+        bytes[plan.nominal_offset(field)..][..field.width].fill(true);
+    }
+    bytes
 }
 
 fn is_invariant(c: char) -> bool {

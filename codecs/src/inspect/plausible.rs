@@ -44,11 +44,17 @@ fn likelihood(codec: &Codec, bytes: &[u8], value: &Value) -> f64 {
         (Codec::Number(number), Value::Number(value)) if number.is_binary() => {
             let digits = (value / number.multiplier).unsigned_abs().checked_ilog10().map_or(0, |log| log as usize + 1);
             // Small numbers are the common ones, and have no such look in the other byte order.
-            if digits > number.digits { 0.3 } else { 1.0 - 0.1 * digits as f64 / number.digits as f64 }
+            if digits > number.digits {
+                0.3
+            } else if digits == 0 {
+                0.9
+            } else {
+                1.0 - 0.1 * digits as f64 / number.digits as f64
+            }
         }
         (Codec::Float(float), Value::Float(value)) => {
             // Hardware never leaves a hexadecimal fraction's first digit 0.
-            let is_unnormalized = matches!(float, Float::Hex) && bytes[1] < 0x10;
+            let is_unnormalized = matches!(float, Float::Hex { .. }) && bytes[1] < 0x10;
             match value.abs() {
                 0.0 => 1.0,
                 _ if is_unnormalized => 0.0,

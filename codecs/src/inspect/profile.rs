@@ -181,7 +181,7 @@ fn view(layout: &Layout, number: u64, offset: u64, record: &[u8]) -> RecordView 
         record: number,
         offset,
         length: record.len(),
-        fault: extent.and_then(|extent| layout.check_length(record.len(), extent)).err(),
+        fault: extent.and_then(|extent| layout.check_length(record, extent)).err(),
         fields: placed.slots(own).map(field).collect(),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::scan::{self, Sample};
 use super::trial::Trial;
-use super::{guard, pages};
+use super::{PLAUSIBLE, guard, pages};
 use crate::decode::Layout;
 use crate::framing::Framing;
 use crate::options::{ByteOrder, Float, Format, Odo, ReadOptions, Varchar};
@@ -41,7 +41,7 @@ pub(super) fn rank(given: &Layout, sample: &Sample) -> (Vec<Candidate>, Option<S
     let mut search = Search { given, sample, found: Vec::new() };
     let mut bases = search.bases();
     bases.iter_mut().for_each(|base| search.framings(base));
-    if !search.best().trial.is_clean() {
+    if !search.best().trial.is_clean() || search.best().trial.score() < PLAUSIBLE {
         bases.iter_mut().for_each(|base| search.heads(base));
     }
     let mut best = search.best().clone();

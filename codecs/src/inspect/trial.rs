@@ -1,6 +1,6 @@
 //! Reads the start of a file one way, and says how well that went.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use super::plausible::Evidence;
 use super::scan::{self, Sample};
@@ -80,9 +80,10 @@ impl Trial {
         }
         let plan = layout.classify(record).ok().map(|plan| &layout.plans[plan]);
         let extent = plan.and_then(|plan| placed.find(walk, plan, record).ok());
-        let mut invalid = usize::from(extent.is_none_or(|extent| layout.check_length(record.len(), extent).is_err()));
+        let mut invalid = usize::from(extent.is_none_or(|extent| layout.check_length(record, extent).is_err()));
         self.values += invalid;
-        self.unread += unread_share(layout, record, extent.map_or(layout.longest(), |extent| extent.needed));
+        let gaps = plan.filter(|_| extent.is_some()).map(|plan| placed.gaps(plan, record.len()));
+        self.unread += unread_share(layout, record, gaps.unwrap_or_default());
         self.evidence.add(0.0, 6.0 * invalid as f64);
         for (plan, at) in
             plan.iter().flat_map(|plan| placed.slots(plan).map(move |at| (plan, at))).take(VALUES_IN_RECORD)
@@ -116,10 +117,10 @@ impl Trial {
 }
 
 /// Bytes after a short table count for less than those past the copybook's end, since programs leave old data there.
-fn unread_share(layout: &Layout, record: &[u8], needed: usize) -> f64 {
+fn unread_share(layout: &Layout, record: &[u8], gaps: Vec<Range<usize>>) -> f64 {
     let is_padding =
         |byte: &u8| [layout.page.space(), 0, b'\r', b'\n'].contains(byte) || line_ends(true).contains(byte);
-    let weight = |(at, _): (usize, &u8)| if at < layout.longest() { 0.1 } else { 1.0 };
-    let unread: f64 = record.iter().enumerate().skip(needed).filter(|(_, byte)| !is_padding(byte)).map(weight).sum();
+    let weight = |at: usize| if at < layout.longest() { 0.2 } else { 1.0 };
+    let unread: f64 = gaps.into_iter().flatten().filter(|&at| !is_padding(&record[at])).map(weight).sum();
     unread / (unread + layout.longest() as f64)
 }

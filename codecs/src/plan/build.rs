@@ -140,11 +140,10 @@ impl Builder<'_> {
             let end = self.offset(id) + meaning.item(id).span().len();
             choice.alternatives.push((self.nodes(|builder, nodes| builder.item(id, nodes))?, end));
         }
-        for &(group, when) in &meaning.rules {
+        for &(group, named, when) in &meaning.rules {
             let Some(target) = set.iter().position(|&id| id == group) else { continue };
-            let condition = |(name, value): &(String, String)| {
-                let test = (name.as_str(), std::slice::from_ref(value));
-                Condition::new(meaning, test, (group, meaning.item(group).offset), &self.tables)
+            let condition = |(name, values): &(String, Vec<String>)| {
+                Condition::new(meaning, (name, values), (named, meaning.item(group).offset), &self.tables)
             };
             choice
                 .rules

@@ -22,8 +22,8 @@ pub(crate) struct Meaning<'a> {
     pub(super) indicators: HashMap<ItemId, ItemId>,
     /// Indexes into the `child` option.
     pub(super) child_tables: HashMap<ItemId, usize>,
-    /// In order, each with the alternative that it chooses.
-    pub(super) rules: Vec<(ItemId, &'a When)>,
+    /// In order, each with the alternative that it chooses and the one that it names.
+    pub(super) rules: Vec<(ItemId, ItemId, &'a When)>,
 }
 
 impl<'a> Meaning<'a> {
@@ -42,14 +42,16 @@ impl<'a> Meaning<'a> {
         };
         for (name, page) in &options.field_encodings {
             let page = CodePage::named(page)?;
-            meaning.pages.extend(copybook.find(name, "field_encodings")?.into_iter().map(|id| (id, Arc::clone(&page))));
+            meaning
+                .pages
+                .extend(meaning.read_as(name, "field_encodings")?.into_iter().map(|id| (id, Arc::clone(&page))));
         }
         for (name, format) in &options.dates {
             let format = DateFormat::parse(format).map_err(|error| error.within(format_args!("dates: {name}")))?;
-            meaning.dates.extend(copybook.find(name, "dates")?.into_iter().map(|id| (id, format.clone())));
+            meaning.dates.extend(meaning.read_as(name, "dates")?.into_iter().map(|id| (id, format.clone())));
         }
         for name in &options.raw {
-            meaning.raw.extend(copybook.find(name, "raw")?);
+            meaning.raw.extend(meaning.read_as(name, "raw")?);
         }
         for name in &options.sensitive {
             for id in copybook.find(name, "sensitive")? {
@@ -67,14 +69,38 @@ impl<'a> Meaning<'a> {
             }
         }
         for when in &options.when {
-            meaning.rules.push((meaning.alternative(&when.group, "when")?, when));
+            let named = meaning.alternative(&when.group, "when")?;
+            meaning.rules.push((named, named, when));
         }
+        meaning.add_implied_rules();
         Ok(meaning)
+    }
+
+    /// A rule also chooses each alternative around its own that has no rule.
+    fn add_implied_rules(&mut self) {
+        let stated = self.rules.clone();
+        for &(_, named, when) in &stated {
+            let around = self.copybook.lineage(named).skip(1).take_while(|&id| self.item(id).occurs.is_none());
+            let unruled = around.take_while(|&id| stated.iter().all(|rule| rule.0 != id));
+            let implied: Vec<_> = unruled.filter(|&id| self.has_alternatives(id)).map(|id| (id, named, when)).collect();
+            self.rules.extend(implied);
+        }
+        self.rules.sort_by_key(|rule| rule.2.conditions.is_empty());
+    }
+
+    fn has_alternatives(&self, id: ItemId) -> bool {
+        self.item(id).parent.is_some_and(|parent| self.sets(parent).any(|set| set.len() > 1 && set.contains(&id)))
+    }
+
+    /// The item that is read for the one that `option` names: a VARCHAR's text stands for the whole.
+    fn read_as(&self, name: &str, option: &str) -> Result<Vec<ItemId>> {
+        let whole = |id| self.item(id).parent.filter(|&parent| self.varchar(parent).is_some()).unwrap_or(id);
+        Ok(self.copybook.find(name, option)?.into_iter().map(whole).collect())
     }
 
     fn add_indicator(&mut self, name: &str, indicator: &str) -> Result<()> {
         let wrong = |why: &str| Err(Error::options(format!("null_indicators: {name} {why}")));
-        for id in self.copybook.find(name, "null_indicators")? {
+        for id in self.read_as(name, "null_indicators")? {
             if !self.is_leaf(id) {
                 return wrong("is a group; name each of its fields");
             }
@@ -112,10 +138,7 @@ impl<'a> Meaning<'a> {
     /// The innermost REDEFINES alternative or 01 level that is, or holds, the named item.
     pub(crate) fn alternative(&self, name: &str, option: &str) -> Result<ItemId> {
         let id = self.only(name, option)?;
-        let is_alternative = |&id: &ItemId| {
-            let parent = self.item(id).parent.unwrap_or(ROOT);
-            parent == ROOT || self.sets(parent).any(|set| set.len() > 1 && set.contains(&id))
-        };
+        let is_alternative = |&id: &ItemId| self.item(id).parent.unwrap_or(ROOT) == ROOT || self.has_alternatives(id);
         Ok(self.copybook.lineage(id).find(is_alternative).unwrap_or(id))
     }
 
@@ -186,8 +209,15 @@ impl<'a> Meaning<'a> {
         let page = self.copybook.lineage(id).find_map(|id| self.pages.get(&id)).unwrap_or(&self.page);
         let counted = self.varchar(id);
         let item = counted.unwrap_or(self.item(id));
+        let is_little = |length: &ItemId| Number::is_little_endian(self.item(*length).usage(), self.options);
+        let little_endian = self.item(id).children.first().is_some_and(is_little);
         let text = |page, width| {
-            Codec::Text(Text { counted: counted.is_some(), justified: item.justified, ..Text::new(page, width) })
+            Codec::Text(Text {
+                counted: counted.is_some(),
+                little_endian,
+                justified: item.justified,
+                ..Text::new(page, width)
+            })
         };
         Ok(match (item.picture.as_ref().map(|picture| picture.class), item.usage()) {
             _ if item.is_group() => text(page, Width::Mixed),

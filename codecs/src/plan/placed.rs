@@ -94,6 +94,20 @@ impl Placed {
         field.read_clipped(clipped(record, position, field.width))
     }
 
+    /// The bytes of a record that none of its parts take.
+    pub(crate) fn gaps(&self, plan: &Plan, length: usize) -> Vec<Range<usize>> {
+        let mut spans: Vec<_> =
+            self.parts.iter().map(|own| (own.position, own.position + plan.parts[own.part].width)).collect();
+        spans.sort_unstable();
+        let mut end = 0;
+        let gap_before = |(start, next): (usize, usize)| {
+            let gap = end..start.min(length);
+            end = end.max(next);
+            gap
+        };
+        spans.into_iter().chain([(length, length)]).map(gap_before).filter(|gap| !gap.is_empty()).collect()
+    }
+
     /// Copies the parts of a nominal record to where they belong in `record`.
     pub(crate) fn compact(&self, plan: &Plan, nominal_record: &[u8], record: &mut [u8]) {
         for &PlacedPart { part, nominal, position } in &self.parts {
@@ -117,6 +131,9 @@ impl Field {
             }
             _ if bytes.is_empty() => Ok(Value::Null),
             Codec::Text(_) | Codec::Raw => self.codec.read(bytes),
+            Codec::Number(number) if bytes.len() >= self.codec.unpadded_width(self.width) => {
+                self.codec.read(&[bytes, &vec![number.space; self.width - bytes.len()]].concat())
+            }
             _ => Err(ENDS_INSIDE),
         }
     }

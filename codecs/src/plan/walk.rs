@@ -130,7 +130,11 @@ impl Walk {
         count.filter(|count| (table.min..=table.max).contains(count)).ok_or_else(|| {
             let Table { label, min, max, .. } = table;
             let counter = place.show(bytes, value.map(|value| value.to_string()));
-            Stop::BadCount(self.position(place), format!("{counter} is not a count from {min} to {max} for {label}"))
+            let remedy = if value == Some(0) { "; if it may be empty, write OCCURS 0 TO" } else { "" };
+            Stop::BadCount(
+                self.position(place),
+                format!("{counter} is not a count from {min} to {max} for {label}{remedy}"),
+            )
         })
     }
 
@@ -140,7 +144,7 @@ impl Walk {
         let nominal = self.in_row(plan.nominal_offset(field));
         let position = if self.nominal { nominal } else { nominal - self.shift };
         let capacity = text.capacity(field.width);
-        let length = clipped(record, position, 2).try_into().map(u16::from_be_bytes).map(usize::from);
+        let length = clipped(record, position, 2).try_into().map(|bytes| text.count(bytes));
         let spare = length.ok().and_then(|length| capacity.checked_sub(length)).ok_or_else(|| {
             Stop::BadCount(position, format!("{} does not start with a length from 0 to {capacity}", field.label))
         })?;

@@ -26,8 +26,12 @@ impl Date {
             Codec::Text(text) if !format.counts_days() && text.capacity(width) >= format.characters() => {
                 (Codec::Text(text), format)
             }
-            Codec::Number(number) if number.scale == 0 => (Codec::Number(number), format.digits_only()),
-            _ => return Err("it is neither a whole number nor text with room for the format".into()),
+            Codec::Number(number)
+                if number.scale == 0 && number.digits >= format.clone().digits_only().characters() =>
+            {
+                (Codec::Number(number), format.digits_only())
+            }
+            _ => return Err("it must be text or a whole number, with room for the format".into()),
         };
         // Midnight is a time, so only a format with a day in it can be all zeros for no value.
         let has_day = !matches!(format.data_type(), DataType::Time64(_));

@@ -12,6 +12,8 @@ const MISFIT: Invalid = "it does not match its picture";
 pub(super) struct Edited {
     edits: Vec<Edit>,
     point: char,
+    /// Decimal places.
+    scale: usize,
     /// The picture has an S, so its last digit carries the sign.
     overpunch: bool,
     has_sign_symbol: bool,
@@ -32,6 +34,7 @@ impl Edited {
             has_sign_symbol: edits.iter().any(|edit| matches!(edit, Edit::Symbol('+' | '-'))),
             edits,
             point: picture.point,
+            scale: picture.scale.max(0) as usize,
             overpunch: picture.signed && separate.is_none() && !national,
             national,
             page: Arc::clone(page),
@@ -58,18 +61,41 @@ impl Edited {
         self.chars(bytes).all(|c| c == ' ')
     }
 
+    pub(super) fn trailing_blanks(&self) -> usize {
+        let can_be_blank = |edit: &&Edit| matches!(edit, Edit::Symbol('-') | Edit::Credit(_) | Edit::Inserted(' '));
+        if self.national { 0 } else { self.edits.iter().rev().take_while(can_be_blank).count() }
+    }
+
     pub(super) fn read(&self, bytes: &[u8]) -> Result<i128, Invalid> {
+        self.read_in_place(bytes).or_else(|why| self.read_by_its_point(bytes).ok_or(why))
+    }
+
+    /// With its point and all its decimal places written, a plain number means the same wherever it stands.
+    fn read_by_its_point(&self, bytes: &[u8]) -> Option<i128> {
+        let text: String = self.chars(bytes).collect();
+        let signed = text.trim_matches(' ');
+        let unsigned = signed.strip_prefix('-').filter(|_| self.has_sign_symbol).unwrap_or(signed);
+        let (whole, fraction) = unsigned.split_once(self.point).filter(|_| self.edits.contains(&Edit::Point))?;
+        let (digits, room) = ([whole, fraction].concat(), self.edits.iter().filter(|edit| takes_digit(**edit)).count());
+        let fits =
+            fraction.len() == self.scale && digits.len() <= room && digits.bytes().all(|byte| byte.is_ascii_digit());
+        let magnitude: i128 = digits.parse().ok().filter(|_| fits)?;
+        Some(if unsigned == signed { magnitude } else { -magnitude })
+    }
+
+    fn read_in_place(&self, bytes: &[u8]) -> Result<i128, Invalid> {
         let mut magnitude = 0;
         let (mut has_digit, mut has_star, mut past_point) = (false, false, false);
         let (mut negative, mut credit) = (None, None);
         for (at, (&edit, c)) in self.edits.iter().zip(self.chars(bytes)).enumerate() {
-            let takes_digit = matches!(edit, Edit::Digit | Edit::Suppressed(_));
+            let takes_digit = takes_digit(edit);
             let before_number = !has_digit && !past_point;
             let mut digit = 0;
             match (edit, c) {
                 (_, '0'..='9') if takes_digit => (digit, has_digit) = (c as u8 - b'0', true),
                 (Edit::Point, _) if c == self.point => past_point = true,
                 (Edit::Point, _) => return Err(MISFIT),
+                (Edit::Credit(_), '*') if has_star && !has_digit => {}
                 (Edit::Credit(letter), _) => {
                     let shown = c.to_ascii_uppercase() == letter;
                     if !(shown || c == ' ') || credit.replace(shown) == Some(!shown) {
@@ -148,16 +174,27 @@ impl Edited {
         else {
             return text;
         };
+        if value == 0 && fill == '*' && !self.edits.contains(&Edit::Digit) {
+            return self.edits.iter().map(|&edit| if edit == Edit::Point { self.point } else { '*' }).collect();
+        }
+        let decimals = (0..text.len()).rev().filter(|&at| takes_digit(self.edits[at])).take(self.scale);
+        let point = self.edits.iter().position(|&edit| edit == Edit::Point).or(decimals.last()).unwrap_or(text.len());
+        let first = first.min(point);
         let significant = |&at: &usize| match self.edits[at] {
+            _ if at >= point => true,
             Edit::Suppressed(_) => text[at] != '0',
             edit => !matches!(edit, Edit::Inserted(_)),
         };
         let end = (first..text.len()).find(significant).unwrap_or(text.len());
         let floats_from = self.edits.iter().position(|&edit| edit == Edit::Symbol(fill));
-        text[floats_from.unwrap_or(first)..end].fill(if fill == '*' { '*' } else { ' ' });
-        if floats_from.is_some() {
+        text[floats_from.unwrap_or(first).min(end)..end].fill(if fill == '*' { '*' } else { ' ' });
+        if floats_from.is_some_and(|from| from < end) {
             text[end - 1] = symbol(fill);
         }
         text
     }
+}
+
+fn takes_digit(edit: Edit) -> bool {
+    matches!(edit, Edit::Digit | Edit::Suppressed(_))
 }

@@ -15,10 +15,13 @@ const OUT_OF_RANGE: &str = "it is outside the field's range";
 #[derive(Clone)]
 pub(crate) enum Float {
     /// IBM's: a sign, a power of 16 biased by 64, and a fraction.
-    Hex,
+    Hex {
+        space: u8,
+    },
     Ieee {
         single: bool,
         little_endian: bool,
+        space: u8,
     },
     /// Characters such as `+1.25E+03`, with this many digits before and after the point.
     External {
@@ -38,8 +41,12 @@ impl Float {
                 fraction: picture.scale as usize,
                 point: (!picture.text.contains('V')).then_some(picture.point),
             },
-            (.., options::Float::Hex) => Self::Hex,
-            _ => Self::Ieee { single: item.length == 4, little_endian: options.native_order == ByteOrder::Little },
+            (.., options::Float::Hex) => Self::Hex { space: page.space() },
+            _ => Self::Ieee {
+                single: item.length == 4,
+                little_endian: options.native_order == ByteOrder::Little,
+                space: page.space(),
+            },
         }
     }
 
@@ -50,13 +57,16 @@ impl Float {
 
     pub(crate) fn read(&self, bytes: &[u8]) -> Result<Option<f64>, Invalid> {
         let shift_in = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
+        let is_all = |fill: u8| bytes.iter().all(|&byte| byte == fill);
         let value = match self {
-            Self::Hex => {
+            // Spaces would read as 0.25098, which looks like a rate.
+            Self::Hex { space } | Self::Ieee { space, .. } if is_all(*space) || is_all(0xFF) => return Ok(None),
+            Self::Hex { .. } => {
                 let exponent = 4 * (i32::from(bytes[0] & 0x7F) - 64) - 8 * (bytes.len() as i32 - 1);
                 let magnitude = bytes[1..].iter().fold(0, shift_in) as f64 * power_of_two(exponent);
                 if bytes[0] & 0x80 == 0 { magnitude } else { -magnitude }
             }
-            Self::Ieee { single, little_endian } => {
+            Self::Ieee { single, little_endian, .. } => {
                 let bits =
                     if *little_endian { bytes.iter().rev().fold(0, shift_in) } else { bytes.iter().fold(0, shift_in) };
                 if *single { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
@@ -84,12 +94,20 @@ impl Float {
         Some(value.map_err(|_| "it is not a number")?).filter(|value| value.is_finite()).ok_or(OUT_OF_RANGE.into())
     }
 
+    pub(super) fn write_null(&self, out: &mut [u8]) -> Result<(), String> {
+        match self {
+            Self::Hex { space } | Self::Ieee { space, .. } => out.fill(*space),
+            Self::External { text, .. } => text.write("", out)?,
+        }
+        Ok(())
+    }
+
     /// Rounds to the nearest value that the field holds.
     pub(crate) fn write(&self, value: f64, out: &mut [u8]) -> Result<(), String> {
         let width = out.len();
         match self {
-            Self::Hex if value == 0.0 => out.fill(0),
-            Self::Hex => {
+            Self::Hex { .. } if value == 0.0 => out.fill(0),
+            Self::Hex { .. } => {
                 let bits = 8 * (width as i32 - 1);
                 let binary_exponent = (value.abs().to_bits() >> 52) as i32 - 1023;
                 let mut exponent = binary_exponent.div_euclid(4) + 1;
@@ -103,7 +121,7 @@ impl Float {
                 out.copy_from_slice(&fraction.to_be_bytes()[8 - width..]);
                 out[0] = i8::try_from(exponent + 64).map_err(|_| OUT_OF_RANGE)? as u8 | u8::from(value < 0.0) << 7;
             }
-            Self::Ieee { single, little_endian } => {
+            Self::Ieee { single, little_endian, .. } => {
                 let bits = if *single { (value as f32).to_bits().into() } else { value.to_bits() };
                 out.copy_from_slice(&bits.to_le_bytes()[..width]);
                 if !little_endian {

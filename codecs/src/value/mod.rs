@@ -55,6 +55,20 @@ impl Codec {
         if let Self::Date(date) = self { &date.stored } else { self }
     }
 
+    /// A number whose bytes are not characters.
+    pub(crate) fn is_binary_data(&self) -> bool {
+        match self.stored() {
+            Self::Number(number) => number.is_binary() || number.is_packed(),
+            Self::Float(float) => !matches!(float, Float::External { .. }),
+            _ => false,
+        }
+    }
+
+    /// Of a field's `width` bytes, how many are left once a transfer has trimmed a blank sign from its end.
+    pub(crate) fn unpadded_width(&self, width: usize) -> usize {
+        if let Self::Number(number) = self.stored() { width - number.trailing_blanks() } else { width }
+    }
+
     pub(crate) fn read(&self, bytes: &[u8]) -> Result<Value, Invalid> {
         Ok(match self {
             Self::Number(number) => number.read(bytes)?.map_or(Value::Null, Value::Number),
@@ -74,6 +88,7 @@ impl Codec {
             (Self::Number(number), Value::Number(value)) => number.write(*value, out),
             (Self::Number(number), Value::Null) => number.write_null(out),
             (Self::Float(float), Value::Float(value)) => float.write(*value, out),
+            (Self::Float(float), Value::Null) => float.write_null(out),
             (Self::Text(text), Value::Text(value)) => text.write(value, out),
             (Self::Text(text), Value::Null) => text.write_null(out),
             (Self::Raw, Value::Bytes(bytes)) if bytes.len() == out.len() => {

@@ -65,10 +65,7 @@ impl Number {
                 (signed, spaces_are_zero) = (edited.is_signed(), item.blank_when_zero || edited.blanks_zero());
                 Storage::Edited(Arc::new(edited))
             }
-            _ => {
-                let native = usage == Usage::Native && options.native_order == ByteOrder::Little;
-                Storage::Binary(Binary { signed, little_endian: native || usage == Usage::LittleEndian })
-            }
+            _ => Storage::Binary(Binary { signed, little_endian: Self::is_little_endian(usage, options) }),
         };
         Self {
             storage,
@@ -80,6 +77,10 @@ impl Number {
             space: page.space(),
             spaces_are_zero,
         }
+    }
+
+    pub(crate) fn is_little_endian(usage: Usage, options: &ReadOptions) -> bool {
+        usage == Usage::LittleEndian || (usage == Usage::Native && options.native_order == ByteOrder::Little)
     }
 
     /// A whole number in `width` bytes of text, as counters and day numbers sometimes are.
@@ -104,6 +105,11 @@ impl Number {
 
     pub(crate) fn is_packed(&self) -> bool {
         matches!(self.storage, Storage::Packed(_))
+    }
+
+    /// Positions at its end that a positive value leaves blank.
+    pub(super) fn trailing_blanks(&self) -> usize {
+        if let Storage::Edited(edited) = &self.storage { edited.trailing_blanks() } else { 0 }
     }
 
     /// The largest magnitude that the storage holds, which for binary is past the picture.
@@ -237,8 +243,11 @@ impl Number {
     /// Reads `-12.50` or `1.5e3` exactly, in units of the scale.
     pub(crate) fn parse(&self, text: &str) -> Result<i128, String> {
         let not_a_number = || {
-            let comma =
-                if text.contains(',') { "; write it with a decimal point and no thousands separator" } else { "" };
+            let comma = if text.contains(',') {
+                "; write it with a decimal point, or add --decimal-comma, and with no thousands separator"
+            } else {
+                ""
+            };
             format!("it is not a number{comma}")
         };
         let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));

@@ -25,12 +25,14 @@ pub(crate) struct Text {
     pub(crate) width: Width,
     /// It starts with a count of its characters, as a Db2 VARCHAR does.
     pub(crate) counted: bool,
+    /// Of that count.
+    pub(crate) little_endian: bool,
     pub(crate) justified: bool,
 }
 
 impl Text {
     pub(crate) fn new(page: &Arc<CodePage>, width: Width) -> Self {
-        Self { page: Arc::clone(page), width, counted: false, justified: false }
+        Self { page: Arc::clone(page), width, counted: false, little_endian: false, justified: false }
     }
 
     /// One table look-up for each byte reads it.
@@ -48,6 +50,11 @@ impl Text {
         (width - if self.counted { LENGTH_BYTES } else { 0 }) / self.unit()
     }
 
+    /// The count that a VARCHAR starts with.
+    pub(crate) fn count(&self, bytes: [u8; LENGTH_BYTES]) -> usize {
+        usize::from(if self.little_endian { u16::from_le_bytes(bytes) } else { u16::from_be_bytes(bytes) })
+    }
+
     fn space(&self) -> Vec<u8> {
         match self.width {
             Width::Mixed => vec![self.page.space()],
@@ -62,7 +69,7 @@ impl Text {
         if self.counted {
             let (length, rest) =
                 bytes.split_first_chunk::<LENGTH_BYTES>().ok_or("the record ends inside its length")?;
-            let length = usize::from(u16::from_be_bytes(*length)) * self.unit();
+            let length = self.count(*length) * self.unit();
             bytes = rest.get(..length).ok_or("its length is more than it has room for")?;
         }
         if bytes.first().is_some_and(|&first| matches!(first, 0x00 | 0xFF) && bytes.iter().all(|&byte| byte == first)) {
@@ -105,7 +112,8 @@ impl Text {
         if self.counted {
             let length;
             (length, out) = out.split_at_mut(LENGTH_BYTES);
-            length.copy_from_slice(&((bytes.len() / self.unit()) as u16).to_be_bytes());
+            let count = (bytes.len() / self.unit()) as u16;
+            length.copy_from_slice(&if self.little_endian { count.to_le_bytes() } else { count.to_be_bytes() });
         }
         let spare = out.len().checked_sub(bytes.len());
         let spare = spare.ok_or_else(|| format!("it takes {} bytes, and the field has {}", bytes.len(), out.len()))?;

@@ -30,6 +30,7 @@ fn what_does_not_fit_is_refused_with_its_line() {
     for (row, phrase) in [
         ("A,1000", "PRICE cannot hold 1000.00: it has too many digits"),
         ("A,1.005", "more than 2 decimal places"),
+        ("A,1.2E+2", "a spreadsheet may have dropped its last digits"),
         ("A,-1", "the picture has no sign"),
         ("A,\"1,50\"", "decimal point"),
         ("ABCD,1", "it takes 4 bytes, and the field has 3"),
@@ -42,6 +43,8 @@ fn what_does_not_fit_is_refused_with_its_line() {
     }
     assert_says(price().encode(b"item_code,price\n\xE9,1\n"), &["line 2", "not UTF-8"]);
     assert_says(price().encode("item_code,price,\nA,1,50\n"), &["cell 3, which has no heading"]);
+    assert_says(price().encode("item_code;price\nA;1.500\n"), &["may mark thousands or decimals"]);
+    assert_says(Layout::new("01 R. 05 N PIC 9.", json!({})).encode("n\n1\n\n3\n"), &["line 3 is empty"]);
     assert_says(price().encode("item_code,prise\n"), &["did you mean price?"]);
     assert_says(price().encode("item_code\nA\n"), &["lacks the column price"]);
     assert_says(price().encode("{\"price\":1,\"PRICE\":2}"), &["line 1", "twice"]);
@@ -77,4 +80,11 @@ fn guarded_csv_keeps_formulas_as_text_and_numbers_as_numbers() {
     let layout = Layout::new("01 R. 05 T PIC X(4). 05 N PIC S9.", json!({ "encoding": "ascii" }));
     let csv = layout.tables(b"=1+1J @A1Aok  A", OutputFormat::GuardedCsv).unwrap().concat();
     assert_eq!(String::from_utf8(csv).unwrap(), "t,n\n\"'=1+1\",-1\n\"' @A1\",1\nok,1\n");
+}
+
+#[test]
+fn a_decimal_comma_is_read_on_request() {
+    let mut layout = price();
+    layout.options.decimal_comma = true;
+    assert_eq!(layout.encode("item_code;price\nA;1,50\nB;2.25"), Ok(hex("C14040 00150F C24040 00225F")));
 }

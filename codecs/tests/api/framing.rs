@@ -93,6 +93,10 @@ fn a_length_field_counts_the_whole_record_within_its_layout() {
     assert_eq!(layout.csv(&hex("00000005 C1 00000007 C1C2C3")).as_deref(), Ok("len,t|5,A|7,ABC"));
     assert_says(layout.csv(&hex("7FFFFFFF C1C2C3")), &["LEN = 2147483647", "from 4 to 7"]);
     assert_says(layout.csv(&hex("00000000 C1C2C3")), &["LEN = 0"]);
+    let mut adjusted = layout;
+    adjusted.options.length_adjustment = 4;
+    assert_eq!(adjusted.csv(&hex("00000001 C1")).as_deref(), Ok("len,t|1,A"));
+    assert_eq!(adjusted.encode("len,t\n,A"), Ok(hex("00000003 C14040")));
 }
 
 #[test]
@@ -131,4 +135,34 @@ fn cut_off_gzip_is_an_error() {
     let layout = Layout::new(ITEM, json!({ "compression": "gzip" }));
     let file = layout.generate(1000, 1).unwrap();
     assert_says(Layout::new(ITEM, json!({})).csv(&file[..file.len() - 5]), &["gzip data is damaged or cut off"]);
+}
+
+#[test]
+fn gzip_may_have_several_members_and_be_padded_with_zeros() {
+    let file = Layout::new(ITEM, json!({ "compression": "gzip" })).encode("n,t\n1,A").unwrap();
+    assert_eq!(Layout::new(ITEM, json!({})).csv(&[&file[..], &file, &[0; 70]].concat()).as_deref(), Ok("n,t|1,A|1,A"));
+}
+
+#[test]
+fn a_line_that_packed_data_has_ended_is_an_error() {
+    let layout = Layout::new("01 R. 05 A PIC X. 05 B PIC S9(3) COMP-3.", json!({ "format": "text" }));
+    assert_says(layout.csv(&hex("C1 150C 15 C2 001C 15")), &["record 1", "field B"]);
+}
+
+#[test]
+fn a_rejected_line_keeps_its_line_end() {
+    let layout = Layout::new(ITEM, json!({ "format": "text", "encoding": "ascii", "on_error": "reject" }));
+    let bytes = |event| if let Event::Rejected(reject) = event { reject.bytes } else { Vec::new() };
+    assert_eq!(
+        layout.events(b"xx\r\n01\r\nyy").unwrap().into_iter().flat_map(bytes).collect::<Vec<_>>(),
+        b"xx\r\nyy\n"
+    );
+}
+
+#[test]
+fn data_after_a_short_alternative_is_an_error_unless_it_fills_the_record() {
+    let copybook = "01 R. 05 A PIC X. 05 B REDEFINES A PIC X(4).";
+    let layout = Layout::new(copybook, json!({ "format": "text", "encoding": "ascii", "when": ["A:*"] }));
+    assert_eq!(layout.csv(b"a\nb \ncold").as_deref(), Ok("a,b|a,|b,|c,"));
+    assert_says(layout.csv(b"ab"), &["it has 2 bytes, but its alternative has only 1"]);
 }

@@ -152,3 +152,22 @@ fn it_profiles_columns_and_shows_a_record() {
     );
     assert_eq!(view["fields"][2]["bytes"], Value::Null);
 }
+
+#[test]
+fn it_tells_a_padded_table_of_binary_numbers_and_names_other_compression() {
+    let copybook = "01 R. 05 N PIC 9. 05 T PIC S9(4) COMP OCCURS 1 TO 3 DEPENDING N. 05 Z PIC S9(9) COMP.";
+    for (odo, flags) in [("padded", "--odo padded"), ("slide", "")] {
+        let record = |index: u8| {
+            let (count, z) = (index % 3 + 1, vec![0, 0, 4, index + 65]);
+            let (table, unused) = ([0, 7].repeat(count.into()), [0, 0].repeat(3 - usize::from(count)));
+            if odo == "padded" {
+                [vec![0xF0 + count], table, unused, z]
+            } else {
+                [vec![0xF0 + count], table, z, unused]
+            }
+        };
+        let file: Vec<u8> = (0..50).flat_map(record).flatten().collect();
+        assert_eq!(inspect(copybook, &file).flags.join(" "), flags);
+    }
+    assert_finds(&inspect(SALE, b"BZh91AY&SY and so on"), false, &["bzip2"]);
+}

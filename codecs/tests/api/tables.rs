@@ -78,3 +78,11 @@ fn a_copy_of_a_sensitive_column_is_sensitive() {
     let tables = Layout::new(copybook, json!({ "child": child, "sensitive": ["card"] })).decoder().unwrap().tables();
     assert_eq!(tables.iter().map(|table| table.sensitive.join(" ")).collect::<Vec<_>>(), ["card alias", "card"]);
 }
+
+#[test]
+fn a_rule_chooses_the_alternatives_around_its_own_and_may_list_values() {
+    let copybook = "01 R. 05 K PIC X. 05 A. 10 N PIC 99. 10 T REDEFINES N PIC XX. 05 B REDEFINES A PIC XX.";
+    let layout = Layout::new(copybook, json!({ "encoding": "ascii", "when": ["B:*", "N:K=1,K=2", "T:K=3"] }));
+    assert_eq!(layout.csv(b"1112223tt4bb").as_deref(), Ok("k,n,t,b|1,11,,|2,22,,|3,,tt,|4,,,bb"));
+    assert_says(layout.csv(b"1x1"), &["field N"]);
+}

@@ -37,6 +37,11 @@ fn each_kind_of_field_has_its_value_and_type_both_ways() {
         ("PIC $$,$$9.99CR", "5BF16BF2F3F44BF5F0C3D9", "-1234.50", "Decimal128(6, 2)"),
         ("PIC ---9", "4060F4F2", "-42", "Int32"),
         ("PIC **9.9", "5C5CF74BF5", "7.5", "Decimal128(4, 1)"),
+        ("PIC **.**CR", "5C5C4B5C5C5C5C", "0.00", "Decimal128(4, 2)"),
+        ("PIC $.$$", "5B4BF0F5", "0.05", "Decimal128(2, 2)"),
+        ("PIC .ZZ", "4BF0F5", "0.05", "Decimal128(2, 2)"),
+        ("PIC ZZVZZ", "4040F0F5", "0.05", "Decimal128(4, 2)"),
+        ("COMP-1", "40404040", "null", "Float64"),
         ("PIC 99/99", "F1F261F3F1", "1231", "Int32"),
         ("COMP-1", "C276A000", "-118.625", "Float64"),
         ("COMP-2", "4110000000000000", "1.0", "Float64"),
@@ -58,10 +63,14 @@ fn each_kind_of_field_has_its_value_and_type_both_ways() {
 
 #[test]
 fn options_change_what_bytes_mean() {
+    const VARCHAR: &str = ".\n49 L PIC S9(4) COMP-5.\n49 T PIC X(3)";
     for (clauses, options, bytes, value) in [
         ("COMP-1", json!({ "float": "ieee" }), "3DCCCCCD", "0.1"),
         ("COMP-2", json!({ "float": "ieee", "native_order": "little" }), "000000000000F8BF", "-1.5"),
         ("PIC S9(4) COMP-5", json!({ "native_order": "little" }), "FEFF", "-2"),
+        ("PIC S9(2) COMP", json!({ "binary_sizes": "1-2-4-8" }), "FE", "-2"),
+        ("PIC 9(7) COMP", json!({ "binary_sizes": "1-8" }), "010000", "65536"),
+        (VARCHAR, json!({ "native_order": "little", "field_encodings": { "t": "ascii" } }), "02004F4B20", "\"OK\""),
         ("PIC Z.ZZ9,99", json!({ "decimal_comma": true }), "F14BF2F3F46BF5F0", "1234.50"),
         ("PIC S99", json!({ "encoding": "ascii" }), "314A", "-11"),
         ("PIC X(2)", json!({ "field_encodings": { "f": "ascii" } }), "4F4B", "\"OK\""),
@@ -85,7 +94,7 @@ fn an_invalid_value_is_named_with_its_place_and_bytes() {
         ("PIC 9(2) COMP-3", "123F"),
         ("PIC 999", "F140F3"),
         ("PIC 99V9", "F1F240"),
-        ("PIC ZZ9.99", "F1F24BF3F440"),
+        ("PIC ZZ9.99", "F1F24BF34040"),
         ("PIC ZZ9", "4060F1"),
         ("PIC N(1)", "D800"),
     ] {
@@ -132,6 +141,7 @@ fn a_day_that_does_not_exist_is_an_error_and_zeros_are_null_only_on_request() {
     let lenient = field("PIC 9(8) COMP-3", json!({ "dates": { "f": "YYYYMMDD" }, "null_dates": ["zeros", "nines"] }));
     assert_eq!(lenient.csv(&hex("000000000F 099999999F 099991231F")).unwrap(), "f|\"\"|\"\"|9999-12-31");
     assert_says(field("PIC 9(6)", json!({ "dates": { "f": "YYMMDD" } })).csv(&[]), &["pivot"]);
+    assert_says(field("PIC S9(7) COMP-3", json!({ "dates": { "f": "YYYYMMDD" } })).csv(&[]), &["room for the format"]);
 }
 
 #[test]
@@ -153,4 +163,11 @@ fn columns_are_named_chosen_and_renamed() {
     let some = Layout::new(copybook, json!({ "columns": ["cell_2_1", "WORK"], "rename": { "work_zip_code": "zip" } }));
     assert_eq!(some.csv(&bytes).unwrap(), "cell_2_1,zip|5,2");
     assert_says(Layout::new(copybook, json!({ "columns": ["zipcode"] })).csv(&bytes), &["did you mean zip_code?"]);
+}
+
+#[test]
+fn an_edited_number_may_stand_anywhere_if_its_point_is_written_and_may_lose_a_blank_sign() {
+    let layout = field("PIC ZZ,ZZ9.99-", json!({ "encoding": "ascii", "format": "text" }));
+    assert_eq!(layout.csv(b"789.09    \n  1234.50\n    12.50\n    12.50-").unwrap(), "f|789.09|1234.50|12.50|-12.50");
+    assert_says(layout.csv(b"    12.5"), &["ends partway"]);
 }

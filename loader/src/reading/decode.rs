@@ -74,12 +74,23 @@ impl Decode {
                 .help("add -o FILE or --to none; for rows as JSON, use --to jsonl"));
         }
         let options = self.reading.options()?;
-        let decoder = Decoder::new(&Copybook::open(&self.copybook, &options)?, &options)?;
+        let mut decoder = Decoder::new(&Copybook::open(&self.copybook, &options)?, &options)?;
+        if let Some(limit) = self.limit {
+            decoder = decoder.with_batch_size(usize::try_from(limit).unwrap_or(usize::MAX));
+        }
         let inputs = self.files.iter().map(Input::open).collect::<Result<Vec<_>, _>>()?;
         for output in [self.output.path(), self.rejects.as_deref()] {
             refuse_overwriting(output, self.files.iter().chain([&self.copybook]))?;
         }
-        let mut rejects = RejectsFile::new(self.rejects_path(), &options);
+        let rejects_path = self.rejects_path();
+        let absolute = |path: &Path| std::path::absolute(path).ok();
+        let taken = [absolute(&rejects_path), absolute(&RejectsFile::reasons_path(&rejects_path))];
+        if options.on_error == OnError::Reject && self.output.path().is_some_and(|path| taken.contains(&absolute(path)))
+        {
+            return Err(Failure::usage("the rows and the rejects would go to one file")
+                .help("choose another name for -o or --rejects"));
+        }
+        let mut rejects = RejectsFile::new(&rejects_path, &options);
         let mut output = self.output.open(&decoder.schema())?;
 
         // Where there is nothing to clean up, a signal should end even a write that is blocked.
@@ -110,6 +121,9 @@ impl Decode {
         report.rejects_file = rejects.finish()?.map(|path| path.display().to_string());
         output.finish()?;
         drop(bar);
+        if report.rejected == 0 && rejects_path.is_file() {
+            console::note(format_args!("nothing was rejected: {} is from before", rejects_path.display()));
+        }
 
         (report.bytes, report.seconds) = (reader.bytes_read(), started.elapsed().as_secs_f64());
         if self.json {

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use nybble_codecs::{
-    ByteOrder, Compression, Float, Format, NullDate, Occurs, Odo, OnError, PicN, ReadOptions, Varchar, When,
+    BinarySizes, ByteOrder, Compression, Float, Format, NullDate, Occurs, Odo, OnError, PicN, ReadOptions, Varchar,
+    When,
 };
 
 use crate::failure::{Failure, Result};
@@ -28,6 +29,10 @@ pub(crate) struct ReadingFlags {
     /// With --format length-field, the field that counts the whole record
     #[arg(long, value_name = "NAME")]
     length_field: Option<String>,
+
+    /// What to add to that field, if it does not count the whole record
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    length_adjustment: Option<i32>,
 
     /// Where a descriptor word has its length: the first two bytes, or the last two, low byte first [default: big]
     #[arg(long, value_name = "ORDER", ignore_case = true, value_parser = one_of::<ByteOrder>(ByteOrder::NAMES))]
@@ -56,6 +61,10 @@ pub(crate) struct ReadingFlags {
     /// The byte order of COMP-5 and IEEE floats [default: big]
     #[arg(long, value_name = "ORDER", ignore_case = true, value_parser = one_of::<ByteOrder>(ByteOrder::NAMES))]
     native_order: Option<ByteOrder>,
+
+    /// The bytes that COMP takes: on z/OS, in GnuCOBOL, in Micro Focus COBOL [default: 2-4-8]
+    #[arg(long, value_name = "SIZES", value_parser = one_of::<BinarySizes>(BinarySizes::NAMES))]
+    binary_sizes: Option<BinarySizes>,
 
     /// Where the fields after an OCCURS DEPENDING ON are [default: slide]
     #[arg(long, value_name = "HOW", ignore_case = true, value_parser = one_of::<Odo>(Odo::NAMES))]
@@ -139,6 +148,8 @@ impl ReadingFlags {
         options.format = flags.format.unwrap_or_default();
         options.record_length = flags.record_length;
         options.length_field = flags.length_field;
+        options.length_adjustment = flags.length_adjustment.unwrap_or_default();
+        options.binary_sizes = flags.binary_sizes.unwrap_or_default();
         options.rdw_order = flags.rdw_order.unwrap_or_default();
         options.rdw_excludes_header = flags.rdw_excludes_header;
         options.skip_head = flags.skip_head.unwrap_or_default();
