@@ -10,6 +10,7 @@ use super::keywords;
 
 const LEFT: usize = 6;
 const RIGHT: usize = 72;
+const CARD: usize = 80;
 
 /// The part of a line that is code.
 #[derive(Debug)]
@@ -48,6 +49,14 @@ pub(super) fn split_lines(text: &str) -> Vec<String> {
         }
         expanded.trim_end().to_owned()
     };
+    // A data set of 80-byte cards that was converted without line ends.
+    let chars: Vec<char> = text.chars().collect();
+    let is_card = |card: &[char]| {
+        card.len() == CARD && card[..LEFT].iter().all(|c| matches!(c, '0'..='9' | ' ')) && " */-".contains(card[LEFT])
+    };
+    if !text.contains(['\n', '\r', '\u{85}']) && chars.chunks(CARD).all(is_card) {
+        return chars.chunks(CARD).map(|card| expand(&String::from_iter(card))).collect();
+    }
     text.replace("\r\n", "\n").split(['\n', '\r', '\u{85}']).map(expand).collect()
 }
 
@@ -84,8 +93,10 @@ pub(super) fn code_lines(lines: &[String]) -> Vec<CodeLine> {
             .filter(|(_, margin)| **margin == Margin::Ignored)
             .map(|(line, _)| tail(line))
             .collect();
-        for (line, margin) in code.iter_mut().zip(right) {
-            if tags.contains(&tail(line)) || (margin == Margin::Unclear && !tags.is_empty()) {
+        let count = |wanted| right.iter().filter(|&&margin| margin == wanted).count();
+        let is_tagged = count(Margin::Ignored) > count(Margin::Code);
+        for (line, &margin) in code.iter_mut().zip(&right) {
+            if tags.contains(&tail(line)) || (margin == Margin::Unclear && is_tagged) {
                 line.text.truncate(RIGHT.saturating_sub(line.indent));
             }
             drop_shifted_sequence_number(line);

@@ -14,7 +14,8 @@ use crate::error::Error;
 /// Entries other than levels 78 and 88. A mistake skips the rest of its entry, so that one run finds them all.
 pub(super) fn parse(tokens: &[Token], decimal_comma: bool, diagnostics: &mut Diagnostics) -> Vec<Item> {
     let decimal_comma = decimal_comma || tokens.iter().any(|token| token.is("DECIMAL-POINT"));
-    let mut parser = Parser { cursor: Cursor::new(data_division(tokens)), decimal_comma, constants: HashMap::new() };
+    let mut parser =
+        Parser { cursor: Cursor::new(record_entries(tokens, diagnostics)), decimal_comma, constants: HashMap::new() };
     let mut items: Vec<Item> = Vec::new();
     while parser.skip_to_entry() {
         match parser.entry() {
@@ -34,11 +35,18 @@ pub(super) fn parse(tokens: &[Token], decimal_comma: bool, diagnostics: &mut Dia
     items
 }
 
-/// People hand over whole programs too.
-fn data_division(tokens: &[Token]) -> &[Token] {
+/// People hand over whole programs too. If one describes a file, its other data is not in the file's records.
+fn record_entries<'a>(tokens: &'a [Token], diagnostics: &mut Diagnostics) -> &'a [Token] {
     let find = |name| tokens.windows(2).position(|pair| pair[0].is(name) && pair[1].is("DIVISION"));
     let start = find("DATA").unwrap_or(0);
-    &tokens[start..find("PROCEDURE").filter(|&end| end >= start).unwrap_or(tokens.len())]
+    let data = &tokens[start..find("PROCEDURE").filter(|&end| end >= start).unwrap_or(tokens.len())];
+    let mut sentences = (0..data.len()).filter(|&at| at == 0 || data[at - 1].kind == Kind::Period);
+    let Some(file) = sentences.find(|&at| data[at].is("FD")) else { return data };
+    if let Some(other) = sentences.clone().find(|&at| data[at].is("FD")) {
+        diagnostics.report(data[other].at, "this is a second file; put the one that you want in a copybook of its own");
+    }
+    let ends_file = |&at: &usize| data[at].is("SD") || data.get(at + 1).is_some_and(|next| next.is("SECTION"));
+    &data[file..sentences.find(ends_file).unwrap_or(data.len())]
 }
 
 struct Parser<'a> {

@@ -93,7 +93,7 @@ impl Replacements {
         if token.kind != Kind::Word {
             return Ok(token);
         }
-        for Replacement { reach, old, new } in &self.0 {
+        for Replacement { reach, old, new } in self.0.iter().filter(|own| own.old.len() == 1 && own.new.len() < 2) {
             let (old, new) = (old[0].text.as_str(), new.first().map_or("", |token| token.text.as_str()));
             let text = &token.text;
             let found = text.matches(old).count();
@@ -105,8 +105,7 @@ impl Replacements {
                 Reach::Inside => Some(text.replace(old, new)),
                 Reach::Leading => text.strip_prefix(old).map(|rest| format!("{new}{rest}")),
                 Reach::Trailing => text.strip_suffix(old).map(|rest| format!("{rest}{new}")),
-                // The count in a picture such as X(LEN) is a text word of its own.
-                Reach::WholeWords => Some(text.replace(&format!("({old})"), &format!("({new})"))),
+                Reach::WholeWords => Some(replace_in_picture(text, old, new)),
             };
             if let Some(changed) = changed.filter(|changed| changed != text) {
                 token.text = changed;
@@ -117,6 +116,18 @@ impl Replacements {
         }
         Ok(token)
     }
+}
+
+/// Parentheses separate text words, so `S9(5)V99` is five of them.
+fn replace_in_picture(text: &str, old: &str, new: &str) -> String {
+    let is_boundary =
+        |at: usize| at == 0 || at == text.len() || text.as_bytes()[at - 1..=at].iter().any(|byte| b"()".contains(byte));
+    let (mut replaced, mut copied) = (String::new(), 0);
+    for (at, _) in text.match_indices(old).filter(|(at, _)| is_boundary(*at) && is_boundary(at + old.len())) {
+        replaced.extend([&text[copied..at], new]);
+        copied = at + old.len();
+    }
+    replaced + &text[copied..]
 }
 
 impl Replacement {

@@ -218,7 +218,7 @@ impl<'a> RecordWriter<'a> {
                 field.codec.write(value, &mut alone).ok().and_then(|()| field.codec.read(&alone).ok())
             };
             if !got.is_ok_and(|got| got == *value || (is_blank(value) && is_blank(&got)) || Some(got) == as_stored()) {
-                let why = "another field gives its bytes another value, or the record ends before it";
+                let why = "another field gives its bytes another value, or the record ends before it; --when chooses one alternative";
                 return Err(field.refusal(field.codec.show(value), why));
             }
         }

@@ -4,6 +4,7 @@
 
 use super::scan::Sample;
 use crate::decode::Layout;
+use crate::error::Hex;
 use crate::framing::{Cut, CutSize, Descriptor, Framer, Framing};
 use crate::options::ReadOptions;
 
@@ -13,7 +14,7 @@ const RECORDS_CHECKED: usize = 16;
 /// Why the file that starts with `bytes`, and with the records of `cut`, is not framed as `layout` says.
 pub(crate) fn other_framing(layout: &Layout, cut: &Cut, bytes: &[u8]) -> Option<String> {
     match layout.framing {
-        Framing::Described { descriptor, blocked: false } if !starts_with_binary(layout) => {
+        Framing::Described { descriptor, blocked: false } if !describes_prefix(layout) => {
             let mut records = cut.records.iter().take(RECORDS_CHECKED).map(|record| &cut.bytes(bytes)[record.range()]);
             (!cut.records.is_empty() && records.all(|record| descriptor.tiles(record)))
                 .then(|| "each of its records is a block of records, so its format is bdw, not rdw".into())
@@ -21,14 +22,24 @@ pub(crate) fn other_framing(layout: &Layout, cut: &Cut, bytes: &[u8]) -> Option<
         // Stating the length is how users say that they know better.
         Framing::Fixed(length) if layout.options.record_length.is_none() => {
             if let Some(end) = added_line_end(bytes, length) {
-                return Some(format!("each {length}-byte record is followed by a line end of {} bytes", end.len()));
+                return Some(format!(
+                    "each {length}-byte record is followed by a line end ({}){}",
+                    Hex(end),
+                    overrule(length)
+                ));
             }
             let described = Descriptor::new(&ReadOptions::default()).leads(bytes, RECORDS_CHECKED);
-            (described && !starts_with_binary(layout))
-                .then(|| "its records start with descriptor words, so its format is rdw or bdw, not fixed".into())
+            // Words that give the copybook's own length are among its fields.
+            (described && bytes[..2] != (length as u16).to_be_bytes()).then(|| {
+                format!("its records start with descriptor words, so its format is rdw or bdw{}", overrule(length))
+            })
         }
         _ => None,
     }
+}
+
+fn overrule(length: usize) -> String {
+    format!("; if that is chance, add --record-length {length}")
 }
 
 /// [`other_framing`] would stop this read.
@@ -43,14 +54,18 @@ pub(super) fn refuses(layout: &Layout, sample: &Sample) -> bool {
 pub(super) fn added_line_end(bytes: &[u8], length: usize) -> Option<&'static [u8]> {
     const ENDS: [&[u8]; 6] = [b"\r\n", b"\r\x25", b"\r\x15", b"\n", b"\x25", b"\x15"];
     let ends_each = |period: usize, end: &[u8]| {
-        bytes.len() >= 2 * period
+        let is_enough = bytes.len() >= 8 * period || [0, length].contains(&(bytes.len() % period));
+        is_enough
+            && bytes.len() >= 2 * period
             && bytes.chunks_exact(period).take(4 * RECORDS_CHECKED).all(|line| line.ends_with(end))
     };
     ENDS.into_iter().find(|end| ends_each(length + end.len(), end) && !ends_each(length, end))
 }
 
 /// The copybook may describe a length prefix itself, as IMS layouts do.
-fn starts_with_binary(layout: &Layout) -> bool {
-    let at_start = layout.copybook.items.iter().filter(|item| item.offset == 0 && item.length > 0 && !item.is_group());
-    at_start.into_iter().any(|item| item.usage().is_binary() || (item.name.is_none() && matches!(item.length, 2 | 4)))
+fn describes_prefix(layout: &Layout) -> bool {
+    let mut at_start = layout.copybook.items.iter().filter(|item| item.offset == 0 && !item.is_group());
+    at_start.any(|item| {
+        matches!((&item.name, item.length), (None, 2 | 4)) || (item.length == 2 && item.usage().is_binary())
+    })
 }

@@ -46,6 +46,10 @@ fn every_way_of_writing_one_record_gives_one_layout() {
         ["05 STORE-ID PIC X(4)", "VALUE 'A'.", "05 AMOUNT PIC S9(5)V99 COMP-3."].map(|line| format!("       {line:<65}COMP\n")).concat(),
         format!("       05 STORE-ID PIC X(4).\n{:<72}COMP-3.", "       05 AMOUNT PIC S9(5)V99"),
         numbered(&fixed, &|number| format!("{number:06}")),
+        numbered(&fixed, &|number| format!("{number:06}")).replace('\n', ""),
+        "REPLACE ==S9(3)== BY ==S9(5)== ==V9== BY ==V99==.\n05 STORE-ID PIC X(4).\n05 AMOUNT PIC S9(3)V9 COMP-3.".into(),
+        "DATA DIVISION.\nFILE SECTION.\nFD SALES RECORDING MODE F.\n01 SALE.\n05 STORE-ID PIC X(4).\n\
+         05 AMOUNT PIC S9(5)V99 COMP-3.\nWORKING-STORAGE SECTION.\n01 W PIC X(99).\nPROCEDURE DIVISION.\nSTOP RUN.".into(),
         numbered(&fixed, &|number| if number % 2 == 0 { "CR1234".into() } else { "      ".into() }),
     ] {
         assert_eq!(parse(&text).as_deref(), Ok("STORE-ID@0+4 AMOUNT@4+4"), "{text}");
@@ -116,6 +120,7 @@ fn copy_members_are_found_and_replaced() {
 fn several_mistakes_are_shown_at_once_with_their_lines() {
     let text = "01 R.\n05 A PIC X(.\n05 B PIC X.\n05 C PIC 9(3) CMOP-3.\n55 D PIC X.";
     assert_says(parse(text), &["copybook:2:", "05 A PIC X(.", "copybook:4:", "did you mean COMP-3?", "copybook:5:"]);
+    assert_says(parse("FD A.\n01 A PIC X.\nFD B.\n01 B PIC X."), &["copybook:3:", "a second file"]);
     assert_says(parse("* only a comment"), &["describes no fields"]);
     assert_says(parse("01 R.\n05 A PIC X.\n05 B PIC X.\n05 C REDEFINES A PIC X."), &["REDEFINES must name"]);
 }

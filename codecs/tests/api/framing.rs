@@ -64,6 +64,10 @@ fn a_wrong_framing_is_refused_even_where_every_field_would_pass() {
     assert_says(text(json!({})).csv(&hex("C1C2C3C4 25").repeat(4)), &["line end", "--format text"]);
     let blocked = Layout::new("01 R. 05 T PIC X(20).", json!({ "format": "rdw" }));
     assert_says(blocked.csv(&hex("000A0000 00060000 C1C2")), &["bdw"]);
+    let keyed = |options| Layout::new("01 R. 05 N PIC S9(9) COMP. 05 T PIC X(8).", options);
+    assert_says(keyed(json!({})).csv(&hex("00100000 00000001 C1C2C3C4C5C6C7C8").repeat(6)), &["descriptor words"]);
+    assert_says(keyed(json!({ "format": "rdw" })).csv(&hex("000C0000 00080000 00000001")), &["bdw"]);
+    assert!(keyed(json!({})).csv(&hex("000C0000 C1C2C3C4C5C6C7C8").repeat(6)).is_ok());
     // Stating the length overrules the check.
     assert!(text(json!({ "record_length": 4 })).csv(&hex("C1C2C3C4 25").repeat(4)).is_ok());
 }
