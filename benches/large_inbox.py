@@ -14,7 +14,6 @@ table = "sales"
 files = "inbox/SALES.*"
 copybook = "sales.cpy"
 encoding = "ascii"
-sequence = "number"
 
 [[publish]]
 from = "stage.sales"

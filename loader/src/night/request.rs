@@ -80,7 +80,7 @@ impl<'a> Request<'a> {
         }
         let has_no_sequence = self.feed.drivers.iter().all(|&at| self.source(at).sequence.is_none());
         if self.sequence().is_some() || has_no_sequence {
-            files.sort_by(|(_, a), (_, b)| order(&a.choice.file, &b.choice.file));
+            files.sort_by_cached_key(|(_, staged)| order(&staged.choice.file));
         }
         if let Some((_, newest)) = files.last().filter(|_| !earlier.is_empty()) {
             let parts = earlier.into_iter().chain([(table.clone(), newest.label.clone())]);

@@ -35,8 +35,10 @@ pub(super) fn judge_all<'a>(rules: &Rules, files: &'a [Found], seen: &mut Seen<'
 
 /// The fate of a file that the ledger already has.
 pub(super) fn skipped(file: &Found, past: &Past, seen: &Seen) -> Fate {
+    if past.loaded && !past.in_this_run {
+        return Fate::Loaded;
+    }
     match seen.same_content(file) {
-        _ if past.loaded && !past.in_this_run => Fate::Loaded,
         Some(twin) => Fate::Twin { of: twin.name.to_owned() },
         None => Fate::PassedOver { by: "a newer file".into() },
     }

@@ -9,13 +9,13 @@ mod seen;
 mod tests;
 mod whole;
 
-use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use nybble_codecs::Input;
 use nybble_warehouse::LedgerEntry;
+use rayon::slice::ParallelSliceMut;
 
 use self::seen::Seen;
 use crate::pipeline::sequence::{Kind, Position, Sequence, unwrap_generations};
@@ -163,7 +163,7 @@ pub(super) fn choose(rules: &Rules, mut files: Vec<Found>, ledger: &[&LedgerEntr
         let written = as_written.filter_map(|file| Some(&mut file.position.as_mut()?.value));
         unwrap_generations(written.collect(), seen.highest());
     }
-    files.sort_by(order);
+    files.par_sort_by_cached_key(order);
     if rules.delivery == Delivery::Latest && rules.sequence.is_some() {
         // Of two snapshots of one day, the one that came last is the truth, whatever its name.
         files.sort_by_key(|file| (file.position, file.modified));
@@ -197,22 +197,28 @@ fn pass_over_superseded(choices: &mut [Choice]) {
     }
 }
 
-/// Mended rejects belong to the past, so they come first. So does a file whose place is not known.
-pub(super) fn order(a: &Found, b: &Found) -> Ordering {
-    let place = |file: &Found| (file.mends.is_none(), file.position);
-    place(a).cmp(&place(b)).then_with(|| by_name(&a.name, &b.name))
+/// What files are sorted by. Mended rejects belong to the past, so they come first. So does a file whose place is
+/// not known.
+pub(super) fn order(file: &Found) -> impl Ord + Send + use<> {
+    (file.mends.is_none(), file.position, natural_key(&file.name))
 }
 
-/// Compares names with their numbers as numbers, so that `9` and `09` both come before `10`.
-fn by_name(a: &str, b: &str) -> Ordering {
-    fn pieces(name: &str) -> impl Iterator<Item = &[u8]> {
-        name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit())
+/// Bytes that sort as names do with their numbers as numbers, so that `9` and `09` both come before `10`.
+fn natural_key(name: &str) -> Vec<u8> {
+    let mut key = Vec::with_capacity(2 * name.len() + 8);
+    for piece in name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        if piece[0].is_ascii_digit() {
+            let digits = &piece[piece.iter().take_while(|byte| **byte == b'0').count()..];
+            key.extend([b'0', u8::try_from(digits.len()).unwrap_or(u8::MAX)]);
+            key.extend(digits);
+        } else {
+            key.extend(piece);
+        }
     }
-    fn key(piece: &[u8]) -> (u8, usize, &[u8]) {
-        let digits = &piece[piece.iter().take_while(|byte| **byte == b'0').count()..];
-        if piece[0].is_ascii_digit() { (b'0', digits.len(), digits) } else { (piece[0], 0, &[]) }
-    }
-    pieces(a).map(key).cmp(pieces(b).map(key)).then_with(|| a.cmp(b))
+    // Names that differ only in leading zeros still need an order.
+    key.push(0);
+    key.extend(name.as_bytes());
+    key
 }
 
 /// A later version of the same generation that is here too, and so stands in for `files[at]`.
