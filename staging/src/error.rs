@@ -55,7 +55,7 @@ impl Error {
         let error = Self::script(format!("there is no {what} {name}"));
         let distance = |known: &str| strsim::damerau_levenshtein(&known.to_lowercase(), &name.to_lowercase());
         match known.into_iter().min_by_key(|known| distance(known.as_ref())) {
-            Some(nearest) if distance(nearest.as_ref()) <= 2 + name.len() / 4 => {
+            Some(nearest) if distance(nearest.as_ref()) <= (name.len() + 1) / 3 => {
                 error.with_help(format!("did you mean {}?", nearest.as_ref()))
             }
             _ => error,

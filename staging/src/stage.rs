@@ -202,7 +202,10 @@ impl Stage {
         let known: Vec<_> = self.tables.keys().cloned().chain(self.warehouse.names()).collect();
         let in_other_schema = known.iter().find(|known| known.ends_with(&format!(".{}", name.table.folded())));
         let full_name = self.place_of(name).map_or_else(|_| name.to_string(), Place::into_name);
-        let error = Error::unknown("table", &full_name, &known).at(name.span);
+        let mut error = Error::unknown("table", &full_name, &known).at(name.span);
+        if matches!(self.place_of(name), Ok(Place::Warehouse(_))) && self.warehouse.names().next().is_none() {
+            error = error.with_help("the warehouse has no tables: load one first, or name another with --warehouse");
+        }
         in_other_schema.into_iter().fold(error, |error, other| error.with_help(format!("did you mean {other}?")))
     }
 

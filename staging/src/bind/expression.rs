@@ -115,10 +115,7 @@ impl Binder<'_> {
                 Ok(Value::new(lit(ScalarValue::Binary(Some(bytes.clone()))), ty))
             }
             ExprKind::Variable(name) => self.variable(name),
-            ExprKind::Column { qualifier, name } => cx.scope.column(qualifier, name).or_else(|error| {
-                let truth = name.folded().parse::<bool>().ok().filter(|_| qualifier.is_empty());
-                truth.map(|truth| Value::new(lit(truth), SqlType::Bit)).ok_or(error)
-            }),
+            ExprKind::Column { qualifier, name } => cx.column(qualifier, name),
             ExprKind::Negate(operand) => arithmetic::negate(self.value(operand, cx)?),
             ExprKind::BitNot(operand) => arithmetic::bit_not(self.value(operand, cx)?),
             ExprKind::Binary(left, operator, right) => {

@@ -213,6 +213,7 @@ impl Binder<'_> {
     }
 
     fn sorted(&mut self, keys: &[OrderKey], fields: &[Field], cx: &mut Context) -> Result<Vec<Sorted>> {
+        cx.selected = fields.to_vec();
         let sorted = |key: &OrderKey| match selected(&key.value, fields)? {
             Some(at) => Ok(Sorted::Selected(at)),
             None => Ok(Sorted::Computed(Box::new(self.settled(&key.value, cx)?))),

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, lit};
+use nybble_tsql::SqlType;
 use nybble_tsql::ast::Name;
 
 use super::grouping::Grouping;
@@ -157,6 +158,8 @@ impl<'a> Scope<'a> {
 pub(crate) struct Context<'a> {
     pub scope: Scope<'a>,
     pub relation: Relation,
+    /// In ORDER BY: the selected columns, for names that no table has.
+    pub(super) selected: Vec<Field>,
     pub(super) grouping: Option<Grouping>,
     /// Where windows are allowed: the columns that their keys have been given, so that they can share a sort.
     pub(super) window_keys: Option<HashMap<Expr, Id>>,
@@ -164,12 +167,20 @@ pub(crate) struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(scope: Scope<'a>, relation: Relation) -> Self {
-        Self { scope, relation, grouping: None, window_keys: None }
+        Self { scope, relation, selected: Vec::new(), grouping: None, window_keys: None }
     }
 
     /// For an expression outside any query.
     pub fn empty() -> Self {
         Self::new(Scope::default(), Relation::unit())
+    }
+
+    pub(super) fn column(&self, qualifier: &[Name], name: &Name) -> Result<Value> {
+        let is_free = qualifier.is_empty() && !self.scope.levels().any(|level| level.has(name));
+        let selected =
+            || self.selected.iter().find(|field| same_name(&field.name, &name.value)).map(|field| field.value.clone());
+        let truth = || name.folded().parse::<bool>().ok().map(|truth| Value::new(lit(truth), SqlType::Bit));
+        is_free.then(|| selected().or_else(truth)).flatten().map_or_else(|| self.scope.column(qualifier, name), Ok)
     }
 
     /// The value in terms of the relation's columns, which after grouping are only the keys and aggregates.

@@ -78,10 +78,16 @@ fn find(text: &str, needle: &str, rules: Rules) -> Option<(usize, usize)> {
     })
 }
 
-pub(super) fn len(arguments: Vec<Value>) -> Result<Value> {
-    Ok(Kernel::new("len").call(converted(arguments, &[Text])?, SqlType::Int, |a| {
-        rows_into::<Int32Array, _>(a, |row| Ok(Some(text_at(&a[0], row).trim_end_matches(' ').chars().count() as i32)))
-    }))
+/// LEN, and other dialects' LENGTH, for which trailing spaces count.
+pub(super) fn len(arguments: Vec<Value>, counts_padding: bool) -> Result<Value> {
+    Ok(Kernel::new(if counts_padding { "length" } else { "len" }).call(
+        converted(arguments, &[Text])?,
+        SqlType::Int,
+        move |a| {
+            let counted = |row| text_at(&a[0], row).trim_end_matches(|c| c == ' ' && !counts_padding);
+            rows_into::<Int32Array, _>(a, |row| Ok(Some(counted(row).chars().count() as i32)))
+        },
+    ))
 }
 
 pub(super) fn datalength(arguments: Vec<Value>) -> Result<Value> {
