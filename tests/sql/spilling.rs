@@ -33,8 +33,8 @@ fn a_join_that_does_not_fit_finishes_and_leaves_no_file() {
 #[test]
 fn so_do_a_sort_and_a_grouping() {
     let sql = "SELECT ROW_NUMBER() OVER (ORDER BY next) - 1 AS place, next, max(padding) AS padding INTO #sorted FROM #big GROUP BY next
-        SELECT count(DISTINCT padding) AS n FROM #sorted WHERE place = next";
-    assert_eq!(run(sql, "tmp").1.ok().stdout, format!("n\n{ROWS}\n"));
+        SELECT count(DISTINCT padding) AS n, sum(DISTINCT next % 4) AS small FROM #sorted WHERE place = next";
+    assert_eq!(run(sql, "tmp").1.ok().stdout, format!("n,small\n{ROWS},6\n"));
 }
 
 #[test]

@@ -101,9 +101,9 @@ impl Engine {
     pub async fn rows(&self, relation: Relation, outputs: Vec<Expr>) -> Result<Chunks> {
         let wants_first_rows =
             matches!(&*relation.node, Node::Slice { input, order, .. } if order.is_empty() && input.is_in_scan_order());
-        let plan = lower(relation, outputs, self)?;
+        let plan = lower(relation.clone(), outputs.clone(), self, false)?;
         if !wants_first_rows {
-            return self.collect(&plan).await;
+            return self.collect_or_spill(&plan, || lower(relation, outputs, self, true)).await;
         }
         // Of several partitions, TOP would take whichever is quickest.
         let mut state = SessionState::clone(&self.state);
@@ -122,8 +122,18 @@ impl Engine {
     }
 
     pub async fn collect(&self, plan: &LogicalPlan) -> Result<Chunks> {
+        self.collect_or_spill(plan, || Ok(plan.clone())).await
+    }
+
+    async fn collect_or_spill(
+        &self,
+        plan: &LogicalPlan,
+        spilling: impl FnOnce() -> Result<LogicalPlan>,
+    ) -> Result<Chunks> {
         match (self.collect_in(&self.state, plan).await, &self.spilling_state) {
-            (Err(error), Some(state)) if error.kind() == ErrorKind::Resources => self.collect_in(state, plan).await,
+            (Err(error), Some(state)) if error.kind() == ErrorKind::Resources => {
+                self.collect_in(state, &spilling()?).await
+            }
             (outcome, _) => outcome,
         }
     }

@@ -12,7 +12,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::Column;
 use datafusion::datasource::provider_as_source;
 use datafusion::functions_window::row_number::row_number_udwf;
-use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
 use datafusion::logical_expr::{
     Expr, JoinType, LogicalPlan, LogicalPlanBuilder, SortExpr, Union, WindowFrame, cast, lit,
 };
@@ -45,11 +45,13 @@ pub(super) struct Lowering<'a> {
     pub engine: &'a Engine,
     /// Every column that something reads. Leaving out the rest keeps planning quick for wide tables.
     pub used: BTreeSet<Id>,
+    /// Whether the statement has run out of memory once already.
+    must_spill: bool,
     names: usize,
 }
 
 /// The plan that gives `outputs` for each row of the relation.
-pub(super) fn lower(relation: Relation, outputs: Vec<Expr>, engine: &Engine) -> Result<LogicalPlan> {
+pub(super) fn lower(relation: Relation, outputs: Vec<Expr>, engine: &Engine, must_spill: bool) -> Result<LogicalPlan> {
     let relation =
         relation.project(outputs.into_iter().enumerate().map(|(at, expr)| (format!("#out{at}"), expr)).collect());
     if relation.height > MOST_HEIGHT || relation.size > MOST_NODES {
@@ -60,7 +62,7 @@ pub(super) fn lower(relation: Relation, outputs: Vec<Expr>, engine: &Engine) -> 
         used.extend(relation.node.uses());
         pending.extend(relation.node.inputs());
     }
-    Ok(Lowering { engine, used, names: 0 }.lower(&relation, None)?.build()?)
+    Ok(Lowering { engine, used, must_spill, names: 0 }.lower(&relation, None)?.build()?)
 }
 
 fn columns_of(plan: &Plan) -> Vec<Id> {
@@ -121,9 +123,8 @@ impl Lowering<'_> {
             }
             Node::Join { kind, left, right, on } => self.join(left, *kind, right, on.clone(), domain)?,
             Node::Aggregate { input, groups, aggregates, always_a_row } => {
-                let grouped = self
-                    .lower(input, domain)?
-                    .aggregate(references(groups).chain(references(carried)), aliased(aggregates))?;
+                let input = self.lower(input, domain)?;
+                let grouped = self.aggregate(input, &[groups, carried].concat(), aggregates.clone())?;
                 match domain.filter(|_| *always_a_row && groups.is_empty()) {
                     Some(domain) => self.join_back(domain.plan.clone(), JoinType::Left, grouped, carried, None)?,
                     None => grouped,
@@ -152,6 +153,22 @@ impl Lowering<'_> {
             |&at: &usize| Expr::Column(Column::new(Some(name.as_str()), schema.field(at).name())).alias(&columns[at]);
         let renamed: Vec<_> = wanted.iter().map(renamed).collect();
         Ok(Plan::scan(name.as_str(), provider_as_source(provider), Some(wanted))?.project(renamed)?)
+    }
+
+    fn aggregate(&mut self, mut input: Plan, groups: &[Id], mut aggregates: Vec<Named>) -> Result<Plan> {
+        // The values that a DISTINCT aggregate has seen cannot spill, but a sort that finds the first of each can.
+        for (_, aggregate) in &mut aggregates {
+            if let Expr::AggregateFunction(AggregateFunction { params, .. }) = aggregate
+                && params.distinct
+                && self.must_spill
+            {
+                let (mut numbering, id) = (WindowFunction::new(row_number_udwf(), Vec::new()), self.fresh());
+                numbering.params.partition_by = references(groups).chain(params.args.clone()).collect();
+                input = input.window([Expr::from(numbering).alias(&id)])?;
+                (params.distinct, params.filter) = (false, Some(Box::new(column(&id).eq(lit(1u64)))));
+            }
+        }
+        Ok(input.aggregate(references(groups), aliased(&aggregates))?)
     }
 
     fn slice(
