@@ -59,6 +59,8 @@ pub(super) fn choose(layout: &Layout, sample: &Sample) -> (String, Option<String
     };
     let remark = match close.clone().find_map(difference) {
         Some(difference) => Some(format!("the code page is uncertain: {difference}; ask the sender for the CCSID")),
+        None if layout.page.is_ebcdic && best.page != layout.page.name => difference(&readings[0])
+            .map(|difference| format!("the code page is judged by the words alone: {difference}")),
         None if layout.page.is_ebcdic && !texts.is_empty() && close.clone().count() > 1 => Some(format!(
             "this text is the same in {} and {} other code pages; ask the sender for the CCSID",
             best.page,

@@ -67,6 +67,11 @@ pub(super) fn first_records(layout: &Layout, from: &Sample, most: usize) -> Vec<
     records
 }
 
+/// More bytes than this after the last record are neither a trailer nor a record that was cut off.
+pub(super) fn longest_leftover(layout: &Layout) -> usize {
+    layout.longest().max(1024) + 8
+}
+
 /// Where a file's framing fails.
 pub(super) struct Misframed {
     pub(super) error: Error,
@@ -97,7 +102,7 @@ pub(super) fn file(
         let more =
             (cut.consumed == 0 || cut.error.is_some()) && window.refill().map_err(|error| input.explain(&error))?;
         if let Some(error) = cut.error {
-            let is_few = window.is_last() && window.unread().len() <= layout.longest().max(1024) + 8;
+            let is_few = window.is_last() && window.unread().len() <= longest_leftover(layout);
             return Ok(Some(Misframed { error, leftover: is_few.then(|| window.unread().to_vec()) }));
         }
         if cut.consumed == 0 && !more {

@@ -50,7 +50,7 @@ impl Trial {
             (Framing::Fixed(length), _) => {
                 trial.has_leftover = sample.records_length(layout).is_some_and(|size| size % length as u64 != 0);
             }
-            (_, Some(left)) if trial.records > 1 && sample.is_whole() && left <= layout.longest() + 8 => {
+            (_, Some(left)) if trial.records > 1 && sample.is_whole() && left <= scan::longest_leftover(layout) => {
                 trial.has_leftover = true
             }
             (_, left) => trial.misframed = left.is_some(),

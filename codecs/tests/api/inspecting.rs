@@ -40,7 +40,11 @@ fn it_finds_the_options_that_made_a_file() {
         (SALE, json!({ "format": "rdw" }), "--format rdw"),
         (SALE, json!({ "format": "bdw" }), "--format bdw"),
         (SALE, json!({ "format": "rdw", "rdw_excludes_header": true }), "--format rdw --rdw-excludes-header"),
-        (SALE, json!({ "format": "rdw", "skip_head": 30 }), "--format rdw --skip-head 30"),
+        (
+            SALE,
+            json!({ "format": "rdw", "skip_head": 30, "skip_tail": 200 }),
+            "--format rdw --skip-head 30 --skip-tail 200",
+        ),
         (SALE, json!({ "skip_head": 100, "skip_tail": 40 }), "--skip-head 100 --skip-tail 40"),
         (SALE, json!({ "encoding": "ascii" }), "--encoding ascii"),
         (text, json!({}), ""),

@@ -12,7 +12,7 @@ mod rejects;
 use nybble_codecs::ErrorKind;
 
 pub(crate) use self::flags::ReadingFlags;
-pub(crate) use self::output::{Output, OutputFlags};
+pub(crate) use self::output::OutputFlags;
 pub(crate) use self::rejects::RejectsFile;
 use crate::failure::{Exit, Failure, Result};
 
