@@ -11,7 +11,7 @@ use super::assemble::Rows;
 use super::part::{PartReader, Spot};
 use super::{Decoder, FileSummary, Layout, Reject};
 use crate::error::{Error, Hex, Result};
-use crate::framing::{Cut, Record};
+use crate::framing::{Cut, Framing, Record};
 use crate::kernel::Invalid;
 use crate::options::OnError;
 use crate::plan::{Extent, Field, Plan, RECORD, Source, Stop, Visitor, Walk};
@@ -191,7 +191,10 @@ fn place<'a>(
         && only.plan.is_flat()
     {
         let extent = Extent { needed: only.plan.parts[0].width, full: only.plan.length, is_guess: false };
-        (0..).zip(records).for_each(|(index, &record)| check_length(faults, index, record, extent));
+        // A fixed length was checked against a flat plan when the layout was made.
+        if !matches!(layout.framing, Framing::Fixed(_)) {
+            (0..).zip(records).for_each(|(index, &record)| check_length(faults, index, record, extent));
+        }
         only.frames[RECORD].records = (0..records.len() as u32).collect();
         only.spots[0] = records.iter().map(|record| Spot { start: record.start, available: record.length }).collect();
         return (placements, Vec::new());

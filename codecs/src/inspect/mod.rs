@@ -223,6 +223,11 @@ fn count_records(layout: &Layout, input: &Input) -> Result<u64> {
 /// What to try after `layout` has failed on `input`. It reads only the file's start.
 pub(crate) fn hint(layout: &Layout, input: &Input) -> String {
     const INSPECT: &str = "`nybble inspect` profiles the file, and with --record N shows one record's bytes";
+    // An error must come at once, and a search of such records would not.
+    const MOST_WEIGHT: usize = 512 << 10;
+    if layout.plans.iter().any(|plan| plan.weight() > MOST_WEIGHT) {
+        return INSPECT.into();
+    }
     let Ok(sample) = Sample::of(layout, input) else { return INSPECT.into() };
     // The options that failed may be the very ones at fault.
     let mut open = layout.options.clone();

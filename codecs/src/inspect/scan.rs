@@ -1,5 +1,6 @@
 //! Goes through records one by one, and on to where the framing fails.
 
+use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -14,6 +15,8 @@ pub(super) struct Sample {
     pub(super) bytes: Vec<u8>,
     /// Of all the content, if known.
     pub(super) length: Option<u64>,
+    /// The work that trials of it have done, in about the time of reading one value.
+    pub(super) work: Cell<usize>,
 }
 
 impl Sample {
@@ -21,7 +24,7 @@ impl Sample {
     pub(super) fn of(layout: &Layout, input: &Input) -> Result<Self> {
         let wanted = layout.options.skip_head.saturating_add(4 * layout.longest()).min(128 << 20);
         let (bytes, length) = input.sample(layout.options.compression, wanted)?;
-        Ok(Self { bytes, length })
+        Ok(Self { bytes, length, work: Cell::new(0) })
     }
 
     pub(super) fn is_whole(&self) -> bool {

@@ -3,6 +3,7 @@
 use super::scan::{self, Sample};
 use super::trial::Trial;
 use super::{PLAUSIBLE, guard, pages};
+use crate::copybook::{Item, Usage};
 use crate::decode::Layout;
 use crate::framing::Framing;
 use crate::options::{ByteOrder, Float, Format, Odo, ReadOptions, Varchar};
@@ -12,6 +13,9 @@ use crate::value::Codec;
 const LONGEST_HEAD: usize = 1024;
 /// The longest record that z/OS has without spanning.
 const LONGEST_LRECL: usize = 32_760;
+
+/// A second or two. Only records of very many fields use it up, and they then get fewer trials.
+const MOST_WORK: usize = 8_000_000;
 
 type Change = fn(&mut ReadOptions);
 
@@ -107,13 +111,15 @@ impl Search<'_> {
 
     /// Tries `base` with another framing, which needs no compiling.
     fn reframed<T>(
+        &self,
         base: &mut Layout,
         change: impl FnOnce(&mut ReadOptions),
         work: impl FnOnce(&Layout) -> T,
     ) -> Option<T> {
         let mut options = base.options.clone();
         change(&mut options);
-        let framing = base.framing_for(&options).ok()?;
+        let framing =
+            base.framing_for(&options).ok().filter(|_| self.found.is_empty() || self.sample.work.get() < MOST_WORK)?;
         let before = (std::mem::replace(&mut base.options, options), std::mem::replace(&mut base.framing, framing));
         let result = work(base);
         (base.options, base.framing) = before;
@@ -150,7 +156,8 @@ impl Search<'_> {
         for format in self.formats() {
             let change =
                 |options: &mut ReadOptions| (options.format, options.rdw_order, options.rdw_excludes_header) = format;
-            self.found.extend(Self::reframed(base, change, |layout| self.try_layout(layout)));
+            let tried = self.reframed(base, change, |layout| self.try_layout(layout));
+            self.found.extend(tried);
         }
         if base.options.format == Format::Fixed && base.options.record_length.is_none() {
             self.record_lengths(base);
@@ -169,7 +176,7 @@ impl Search<'_> {
         let mut scores = vec![(longest, Trial::of(base, self.sample).score())];
         for length in lengths.into_iter().filter(|&length| length != longest) {
             let Some(tried) =
-                Self::reframed(base, |options| options.record_length = Some(length), |layout| self.try_layout(layout))
+                self.reframed(base, |options| options.record_length = Some(length), |layout| self.try_layout(layout))
             else {
                 continue;
             };
@@ -211,7 +218,7 @@ impl Search<'_> {
                 }
             };
             let mut glance = |head| {
-                Self::reframed(base, change(head), |layout| (Trial::of_first(8, layout, self.sample), layout.framing))
+                self.reframed(base, change(head), |layout| (Trial::of_first(8, layout, self.sample), layout.framing))
             };
             let head = match glance(0) {
                 Some((_, Framing::Fixed(length))) => {
@@ -227,14 +234,18 @@ impl Search<'_> {
                     .find(|&head| glance(head).is_some_and(|(trial, _)| trial.records > 1 && !trial.misframed)),
                 _ => None,
             };
-            self.found
-                .extend(head.and_then(|head| Self::reframed(base, change(head), |layout| self.try_layout(layout))));
+            let tried = head.and_then(|head| self.reframed(base, change(head), |layout| self.try_layout(layout)));
+            self.found.extend(tried);
         }
     }
 
     /// Options that change values but not where they are.
     fn refine(&mut self, best: &mut Candidate) {
         let from = best.options.clone();
+        let has_choice = |item: &Item| matches!(item.usage(), Usage::Float | Usage::Double | Usage::Native);
+        if !self.given.copybook.items.iter().any(has_choice) {
+            return;
+        }
         let kinds = [(Float::Ieee, ByteOrder::Big), (Float::Hex, ByteOrder::Little), (Float::Ieee, ByteOrder::Little)];
         for (float, order) in kinds {
             let change = |options: &mut ReadOptions| {

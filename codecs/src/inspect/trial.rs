@@ -39,7 +39,9 @@ impl Trial {
         let mut trial = Self::default();
         let (mut walk, mut placed) = (Walk::default(), Placed::default());
         let leftover = scan::sample(layout, sample, |record| {
+            let before = trial.values;
             trial.add(layout, record, &mut walk, &mut placed);
+            sample.work.update(|work| work + trial.values - before + placed.len() + record.len() / 64);
             if trial.records < most && trial.values < VALUES {
                 ControlFlow::Continue(())
             } else {

@@ -56,6 +56,11 @@ impl Placed {
         extent
     }
 
+    /// How many parts the record holds.
+    pub(crate) fn len(&self) -> usize {
+        self.parts.len()
+    }
+
     /// Every field that the record holds, with its position.
     pub(crate) fn slots<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = (Slot, usize)> + 'a {
         self.parts.iter().flat_map(move |&PlacedPart { part, nominal, position }| {
