@@ -18,6 +18,8 @@ use super::Sink;
 /// A row group is held in memory until it has this many rows, or encoded bytes.
 const GROUP_ROWS: usize = 128 << 10;
 const GROUP_BYTES: usize = 128 << 20;
+/// Each column's dictionary takes memory before it holds a value.
+const MOST_DICTIONARIES: usize = 1000;
 
 pub(super) struct Parquet<W: Write + Send> {
     file: SerializedFileWriter<W>,
@@ -30,7 +32,11 @@ pub(super) struct Parquet<W: Write + Send> {
 
 impl<W: Write + Send> Parquet<W> {
     pub(super) fn start(schema: &SchemaRef, out: W) -> io::Result<Self> {
-        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+        let has_dictionaries = schema.fields().len() <= MOST_DICTIONARIES;
+        let properties = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_dictionary_enabled(has_dictionaries)
+            .build();
         let writer = ArrowWriter::try_new(out, Arc::clone(schema), Some(properties));
         let (file, factory) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(from_parquet)?;
         Ok(Self { file, factory, schema: Arc::clone(schema), columns: Vec::new(), rows: 0 })
