@@ -7,6 +7,7 @@ mod duckdb;
 mod example;
 mod faults;
 mod history_tables;
+mod identity;
 mod layouts;
 mod load;
 mod model;

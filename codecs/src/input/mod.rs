@@ -130,14 +130,19 @@ impl Input {
         Ok(Self { source, ..self })
     }
 
-    /// Hashes the content after decompression, or only its first `limit` bytes.
-    pub fn hash(&self, compression: Compression, limit: Option<u64>) -> Result<Content> {
+    /// Hashes the content after decompression.
+    pub fn hash(&self, compression: Compression) -> Result<Content> {
+        Ok(self.hash_starts(compression, &[u64::MAX])?.swap_remove(0))
+    }
+
+    /// Hashes the content's first bytes, in one pass, for each of `lengths`, which rise.
+    pub fn hash_starts(&self, compression: Compression, lengths: &[u64]) -> Result<Vec<Content>> {
         /// Enough for threads to share, yet little to keep resident.
         const STEP: u64 = 16 << 20;
         let mut hasher = blake3::Hasher::new();
         let mut window = self.window(compression, &Arc::default())?;
-        loop {
-            let wanted = limit.map_or(STEP, |limit| STEP.min(limit - hasher.count()));
+        let hash_to = |&limit: &u64| loop {
+            let wanted = STEP.min(limit.saturating_sub(hasher.count()));
             let (bytes, start) = window.share();
             let length = window.unread().len().min(wanted as usize);
             bytes.with_range(start..start + length, |bytes| match length {
@@ -149,7 +154,8 @@ impl Input {
                 self.check_unchanged(Some(&bytes))?;
                 return Ok(Content { hash: hasher.finalize().to_hex().to_string(), length: hasher.count() });
             }
-        }
+        };
+        lengths.iter().map(hash_to).collect()
     }
 
     /// Fails if the file is not as it was when opened, or if some of `read` was lost.

@@ -74,7 +74,7 @@ impl Inspection {
         let input = input.clone().spooled()?;
         let mut sample = Sample::of(&given, &input)?;
         if sample.length.is_none() {
-            sample.length = Some(input.hash(options.compression, None)?.length);
+            sample.length = Some(input.hash(options.compression)?.length);
         }
         let (ranked, page_remark) = search::rank(&given, &sample);
         let mut layout = Layout::new(&copybook, &ranked[0].options)?;

@@ -17,7 +17,7 @@ pub(super) fn file_name(origin: &str, id: u64, hash: &str) -> String {
 
 /// The entry whose rejects a file of this name holds. `ledger` is in the order of ids.
 pub(super) fn origin<'l>(name: &str, ledger: &[&'l LedgerEntry]) -> Option<&'l LedgerEntry> {
-    let (id, hash) = name.strip_suffix(SUFFIX)?.rsplit_once('.')?.1.split_once('-')?;
+    let (id, hash) = super::choose::plain_name(name).strip_suffix(SUFFIX)?.rsplit_once('.')?.1.split_once('-')?;
     let entry = ledger[ledger.binary_search_by_key(&id.parse().ok()?, |entry| entry.id).ok()?];
     (entry.rejects > 0 && !hash.is_empty() && entry.hash.starts_with(hash)).then_some(entry)
 }

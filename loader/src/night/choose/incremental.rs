@@ -1,7 +1,7 @@
 //! The fate of files that each add to what came before.
 
 use super::seen::Past;
-use super::{Fate, Found, Rules, Seen, gap, later_version};
+use super::{Elsewhere, Fate, Found, Rules, Seen, gap, later_version, plain_name};
 use crate::pipeline::{Identity, OnResend};
 
 /// Each file's fate, and the ledger entry that already stands for it.
@@ -14,7 +14,7 @@ pub(super) fn judge_all<'a>(rules: &Rules, files: &'a [Found], seen: &mut Seen<'
             blocker.get_or_insert(file);
             return (Fate::Unready, None);
         }
-        if let Some(past) = seen.itself(file).filter(|_| !file.reload) {
+        if let Some(past) = seen.itself(file).filter(|past| !file.reload && !lost_its_twin(rules, file, past, seen)) {
             return (skipped(file, &past, seen), past.id);
         }
         let stand_in = later_version(files, at).filter(|_| rules.on_resend != Some(OnResend::New) && !file.reload);
@@ -31,6 +31,13 @@ pub(super) fn judge_all<'a>(rules: &Rules, files: &'a [Found], seen: &mut Seen<'
         (fate, None)
     };
     files.iter().enumerate().map(judge_one).collect()
+}
+
+/// It was skipped for another file's sake, and that file's rows have since been taken out.
+fn lost_its_twin(rules: &Rules, file: &Found, itself: &Past, seen: &Seen) -> bool {
+    let is_gone = |twin: Past| twin.superseded && (twin.sequence.is_none() || twin.sequence != itself.sequence);
+    let matters = rules.identity != Some(Identity::Content) && (rules.append.is_some() || rules.history.is_some());
+    !itself.loaded && matters && file.bytes > 0 && seen.same_content(file).is_some_and(is_gone)
 }
 
 /// The fate of a file that the ledger already has.
@@ -71,12 +78,20 @@ pub(super) fn judge(rules: &Rules, file: &Found, seen: &Seen, id: u64) -> Fate {
                 return in_order(rules, seen.loaded_after(&earlier)).map(|()| earlier.id);
             }
         }
+        not_loaded_elsewhere(rules, file, seen)?;
         if let Some(refusal) = gap(rules, seen.highest(), file) {
             return Err(refusal);
         }
         let predecessor = seen.predecessor(file);
         not_a_twin(rules, file, predecessor.as_ref(), seen)?;
-        let supersedes = predecessor.map(|earlier| resend(rules, file, &earlier)).transpose()?.flatten();
+        let mut supersedes = predecessor.map(|earlier| resend(rules, file, &earlier)).transpose()?.flatten();
+        // With no sequence to say so, a correction is late if any file was loaded after the one that it corrects.
+        if let Some(earlier) = predecessor.filter(|_| supersedes.is_some() && file.position.is_none()) {
+            match seen.loaded_after(&earlier) {
+                Some(_) if earlier.bytes == 0 => supersedes = None,
+                later => in_order(rules, later)?,
+            }
+        }
         on_time(rules, file, predecessor.is_some(), seen).map(|()| supersedes)
     };
     match decide() {
@@ -85,26 +100,52 @@ pub(super) fn judge(rules: &Rules, file: &Found, seen: &Seen, id: u64) -> Fate {
     }
 }
 
-fn not_a_twin(rules: &Rules, file: &Found, predecessor: Option<&Past>, seen: &Seen) -> Result<(), Fate> {
-    let Some(twin) = seen.same_content(file).filter(|_| file.bytes > 0) else { return Ok(()) };
-    let skip = Err(Fate::Twin { of: twin.name.to_owned() });
-    let same_place = twin.sequence.is_some() && twin.sequence == file.position.map(|position| position.value);
-    if twin.superseded && predecessor.is_some() {
-        // A correction that is itself taken back is one more resend.
-        return Ok(());
+fn not_loaded_elsewhere(rules: &Rules, file: &Found, seen: &Seen) -> Result<(), Fate> {
+    match &file.elsewhere {
+        Some(Elsewhere::Tonight { source }) => Err(Fate::refused(
+            format!("the source {source} loads it too, into the same table"),
+            "narrow `files`, so that only one source matches it",
+        )),
+        Some(Elsewhere::Itself { name }) => Err(Fate::Twin { of: name.clone() }),
+        // A renamed source's own past is judged below.
+        Some(Elsewhere::Copy { name, source }) if seen.same_content(file).is_none() => {
+            by_identity(rules, name, format!("it has the same content as {name}, which the source {source} loaded"))
+        }
+        _ => Ok(()),
     }
-    let order_matters = rules.upsert.is_some() || rules.history.is_some();
-    match (rules.identity, seen.loaded_after(&twin)) {
-        _ if same_place => skip,
-        (Some(Identity::Name), _) => Ok(()),
-        (Some(Identity::Content), _) | (None, None) => skip,
-        (None, Some(_)) if twin.in_this_run && !order_matters => skip,
-        (None, Some(later)) => Err(Fate::refused(
-            format!("it has the same content as {}, and {} came in between", twin.name, later.name),
+}
+
+/// Lets `identity` say whether a file with the content of `twin` is new.
+fn by_identity(rules: &Rules, twin: &str, why: String) -> Result<(), Fate> {
+    match rules.identity {
+        Some(Identity::Name) => Ok(()),
+        Some(Identity::Content) => Err(Fate::Twin { of: twin.to_owned() }),
+        None => Err(Fate::refused(
+            why,
             "if it was sent twice by mistake, set identity = \"content\" to skip it; \
              if the same records really came again, set identity = \"name\" to load it",
         )),
     }
+}
+
+fn not_a_twin(rules: &Rules, file: &Found, predecessor: Option<&Past>, seen: &Seen) -> Result<(), Fate> {
+    let Some(twin) = seen.same_content(file).filter(|_| file.bytes > 0) else { return Ok(()) };
+    let skip = Err(Fate::Twin { of: twin.name.to_owned() });
+    let same_place = twin.sequence.is_some() && twin.sequence == file.position.map(|position| position.value);
+    if twin.superseded && (predecessor.is_some() || file.reload) {
+        // A correction that is itself taken back is one more resend.
+        return Ok(());
+    }
+    let order_matters = rules.upsert.is_some() || rules.history.is_some();
+    let replaced = predecessor.filter(|earlier| earlier.id != twin.id && earlier.bytes > 0);
+    let doubt = match (replaced, seen.loaded_after(&twin)) {
+        _ if same_place => return skip,
+        (Some(earlier), _) => format!("would take the place of {}", earlier.name),
+        (None, Some(later)) if !twin.in_this_run || order_matters => format!("{} came in between", later.name),
+        _ if rules.identity == Some(Identity::Name) => return Ok(()),
+        _ => return skip,
+    };
+    by_identity(rules, twin.name, format!("it has the same content as {}, and {doubt}", twin.name))
 }
 
 /// Whether a file with new content takes the place of the earlier one.
@@ -113,12 +154,16 @@ fn resend(rules: &Rules, file: &Found, earlier: &Past) -> Result<Option<u64>, Fa
     if revision < earlier.revision && rules.on_resend != Some(OnResend::New) {
         return Err(Fate::PassedOver { by: earlier.name.to_owned() });
     }
-    let what = match earlier.name == file.name {
+    let what = match plain_name(earlier.name) == plain_name(&file.name) {
         true => "its name is already taken by a file with other content".to_owned(),
         false => format!("it has the sequence of {}, and other content", earlier.name),
     };
-    let extends = file.extends_namesake && earlier.name == file.name;
+    let extends = file.extends.is_some() && plain_name(earlier.name) == plain_name(&file.name);
     match (rules.on_resend, &rules.append) {
+        (_, Some(table)) if extends && file.extends != earlier.id => Err(Fate::refused(
+            format!("it starts with the whole of an older {}, whose rows {table} would get twice", file.name),
+            "send only the records that are not loaded yet",
+        )),
         // An empty file has no rows to keep or take out, so both readings agree.
         _ if earlier.bytes == 0 => Ok(earlier.id),
         // The ledger cannot tell a renamed source from another pipeline's, whose rows must stay.
@@ -188,7 +233,7 @@ fn mend(rules: &Rules, file: &Found, mended: u64, seen: &Seen) -> Result<(), Fat
     if let Some(twin) =
         seen.same_content(file).filter(|twin| twin.mends.is_none() && twin.id > Some(mended) && file.bytes > 0)
     {
-        return Err(Fate::Twin { of: twin.name.to_owned() });
+        by_identity(rules, twin.name, format!("it has the same content as {}, which is loaded", twin.name))?;
     }
     match seen.origin(mended) {
         Some(origin) if !origin.superseded => in_order(rules, seen.loaded_after(&origin)),

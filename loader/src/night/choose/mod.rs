@@ -37,8 +37,9 @@ pub(super) struct Found {
     pub(super) hash: String,
     pub(super) bytes: u64,
     pub(super) position: Option<Position>,
-    /// It starts with the whole of the loaded file of its name.
-    pub(super) extends_namesake: bool,
+    /// The loaded file of its name whose whole content it starts with.
+    pub(super) extends: Option<u64>,
+    pub(super) elsewhere: Option<Elsewhere>,
     /// The ledger entry whose rejects file it is.
     pub(super) mends: Option<u64>,
     pub(super) reload: bool,
@@ -46,6 +47,22 @@ pub(super) struct Found {
     pub(super) outside: bool,
     /// What a pipe gave. It has no stamp, and is named after its content.
     pub(super) piped: Option<Input>,
+}
+
+/// How else a file's rows reach its source's tables.
+#[derive(Clone)]
+pub(super) enum Elsewhere {
+    /// This very file was loaded, by another source or under another path.
+    Itself { name: String },
+    /// Another source loaded a file of this name and content.
+    Copy { name: String, source: String },
+    /// Another source loads this very file in this run.
+    Tonight { source: String },
+}
+
+/// A name as the ledger compares it. Compressing a file does not make it another.
+pub(super) fn plain_name(name: &str) -> &str {
+    name.strip_suffix(".gz").or(name.strip_suffix(".GZ")).unwrap_or(name)
 }
 
 impl Found {
@@ -62,7 +79,8 @@ impl Found {
             hash: String::new(),
             bytes: 0,
             position: None,
-            extends_namesake: false,
+            extends: None,
+            elsewhere: None,
             mends: None,
             reload: false,
             outside: false,

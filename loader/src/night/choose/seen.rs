@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use nybble_warehouse::LedgerEntry;
 
-use super::Found;
+use super::{Found, plain_name};
 
 /// A ledger entry, or a file of this run that will become one.
 #[derive(Clone, Copy, Debug)]
@@ -90,13 +90,13 @@ impl<'a> Seen<'a> {
         let at = self.files.len();
         self.files.push(file);
         self.by_id.extend(file.id.map(|id| (id, at)));
-        self.by_name.insert(file.name, at);
+        self.by_name.insert(plain_name(file.name), at);
         self.highest = self.highest.max(file.sequence);
         if let Some(mended) = file.mends {
             self.mended.insert(mended, at);
             self.by_hash.entry(file.hash).or_insert(at);
         } else if file.loaded {
-            self.loaded_by_name.insert(file.name, at);
+            self.loaded_by_name.insert(plain_name(file.name), at);
             self.by_hash.insert(file.hash, at);
             self.by_sequence.extend(file.sequence.map(|sequence| (sequence, at)));
             self.last = Some(at);
@@ -121,7 +121,7 @@ impl<'a> Seen<'a> {
         if let Some(id) = file.known {
             return self.with_id(id);
         }
-        let namesake = self.get(self.by_name.get(file.name.as_str())).filter(|past| past.hash == file.hash)?;
+        let namesake = self.get(self.by_name.get(plain_name(&file.name))).filter(|past| past.hash == file.hash)?;
         // A generation's name comes round again after a wrap, and an empty file's content with it.
         let place = file.position.map(|position| position.value);
         let comes_round =
@@ -134,7 +134,7 @@ impl<'a> Seen<'a> {
     }
 
     pub(super) fn namesake(&self, file: &Found) -> Option<Past<'a>> {
-        self.get(self.loaded_by_name.get(file.name.as_str())).filter(|past| !past.superseded)
+        self.get(self.loaded_by_name.get(plain_name(&file.name))).filter(|past| !past.superseded)
     }
 
     /// The loaded file that this one would be a resend of: the one at its place in the sequence, else its namesake.

@@ -61,7 +61,10 @@ fn snapshot(rules: &Rules, file: &Found, seen: &Seen, id: u64) -> Fate {
                 (position.value, position.revision) < (value, current.revision)
                     || seen.same_content(file).is_some_and(was_corrected)
             }
-            None => file.known.is_some(),
+            None => {
+                let comes_before = super::natural_key(&file.name) < super::natural_key(current.name);
+                file.known.is_some() || (itself.is_some() && comes_before)
+            }
         };
         if is_older && !(rules.force_late && rules.history.is_none()) {
             return Fate::refused(

@@ -146,7 +146,7 @@ pub(crate) async fn settle(
 fn copy_out(file: &Move, source: &Source) -> Result<Option<(PathBuf, String)>> {
     let Some(archive) = &source.archive else { return Ok(None) };
     let stamp_now = || fs::metadata(&file.from).map(|metadata| stamp(&metadata));
-    let has_content = |path: &Path| Ok(Input::open(path)?.hash(source.options.compression, None)?.hash == file.hash);
+    let has_content = |path: &Path| Ok(Input::open(path)?.hash(source.options.compression)?.hash == file.hash);
     match stamp_now() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         Ok(stamp) if stamp != file.stamp && !has_content(&file.from)? => return Ok(None),

@@ -19,6 +19,11 @@ pub(crate) fn stamp(metadata: &Metadata) -> String {
     format!("{size:x}.{:x}.{:x}.{:x}.{inode:x}", modified.as_nanos(), metadata.ctime(), metadata.ctime_nsec())
 }
 
+/// The part of a stamp that a write in place leaves as it was.
+pub(crate) fn inode(stamp: &str) -> &str {
+    stamp.rsplit('.').next().unwrap_or_default()
+}
+
 /// Whether a stamp will tell a later write. Where times are whole seconds, one just after this would look the same.
 pub(crate) fn stamp_is_lasting(modified: SystemTime) -> bool {
     let is_coarse = modified.duration_since(UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() == 0);

@@ -3,6 +3,7 @@
 pub(super) mod archive;
 pub(super) mod changed_layout;
 pub(super) mod disk;
+mod elsewhere;
 mod listing;
 mod ready;
 mod survey;
@@ -60,6 +61,7 @@ impl<'l> Chosen<'l> {
                 // What a failed archive left behind is only a part of the truth.
                 found.retain(|file| !memory.leaving.contains(&(disk::absolute(&file.path), file.hash.clone())));
             }
+            elsewhere::mark(plan, at, ledger, &files, &mut found);
             let mut choices = choose(&plan.rules(at, &options.flags), found, &past[at], &mut next_id);
             let (known, accept) = ((&past[at][..], &ledger.marks), options.flags.accept_layout);
             let changed = changed_layout::check(source, &mut choices, known, accept, &mut next_id).err();

@@ -15,7 +15,7 @@ use super::listing;
 use super::ready::Readiness;
 use crate::failure::{Failure, Result};
 use crate::interrupt;
-use crate::night::choose::Found;
+use crate::night::choose::{Found, plain_name};
 use crate::night::{Options, reader, rejects};
 use crate::pipeline::sequence::Position;
 use crate::pipeline::{Files, Source};
@@ -30,7 +30,7 @@ impl Hashes {
         if let Some(known) = self.0.lock().ok().and_then(|hashes| hashes.get(&key).cloned()) {
             return Ok(known);
         }
-        let content = file.input()?.hash(source.options.compression, None)?;
+        let content = file.input()?.hash(source.options.compression)?;
         let content = (content.hash, content.length);
         self.0.lock().into_iter().for_each(|mut hashes| _ = hashes.insert(key.clone(), content.clone()));
         Ok(content)
@@ -73,6 +73,11 @@ pub(crate) fn survey<'o>(
         }
     }
 
+    let unknown = files.iter().filter(|file| file.reload || !by_stamp.contains_key(&(&*file.name, &*file.stamp)));
+    let mut namesakes: HashMap<_, _> = unknown.map(|file| (plain_name(&file.name).to_owned(), Vec::new())).collect();
+    for entry in ledger.iter().filter(|entry| entry.run.is_some() && entry.superseded_by.is_none()) {
+        namesakes.get_mut(plain_name(&entry.name)).into_iter().for_each(|entries| entries.push(*entry));
+    }
     let look = |file: &mut Found| {
         interrupt::check()?;
         if let Some(entry) = by_stamp.get(&(&*file.name, &*file.stamp)).filter(|_| !file.reload) {
@@ -96,10 +101,7 @@ pub(crate) fn survey<'o>(
         if file.piped.is_some() {
             file.name = format!("pipe-{}", &file.hash[..12]);
         }
-        if let Some(earlier) = by_name.get(&*file.name).filter(|earlier| (1..file.bytes).contains(&earlier.bytes)) {
-            let start = file.input()?.hash(source.options.compression, Some(earlier.bytes))?;
-            file.extends_namesake = start.hash == earlier.hash;
-        }
+        file.extends = extended(source, file, namesakes.get(plain_name(&file.name)).map_or(&[], Vec::as_slice))?;
         check_unchanged(file)
     };
     let outcomes: Vec<Result<()>> = files.par_iter_mut().map(look).collect();
@@ -115,6 +117,18 @@ pub(crate) fn survey<'o>(
     let missing = promised_but_missing(source, &readiness, &files, ledger);
     files.extend(missing);
     Ok(files)
+}
+
+/// The longest of `namesakes` whose whole content `file` starts with.
+fn extended(source: &Source, file: &Found, namesakes: &[&LedgerEntry]) -> Result<Option<u64>> {
+    let mut shorter: Vec<_> = namesakes.iter().filter(|earlier| (1..file.bytes).contains(&earlier.bytes)).collect();
+    if shorter.is_empty() {
+        return Ok(None);
+    }
+    shorter.sort_by_key(|earlier| earlier.bytes);
+    let lengths: Vec<_> = shorter.iter().map(|earlier| earlier.bytes).collect();
+    let starts = file.input()?.hash_starts(source.options.compression, &lengths)?;
+    Ok(shorter.iter().zip(starts).rfind(|(earlier, start)| earlier.hash == start.hash).map(|(earlier, _)| earlier.id))
 }
 
 /// The listed file that the command line means by `path`. One from elsewhere is added, if its name `belongs`.
