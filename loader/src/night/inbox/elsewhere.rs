@@ -30,9 +30,9 @@ pub(super) fn mark(plan: &Plan, at: usize, ledger: &Ledger, tonight: &[Vec<Choic
         if gives_same_rows(&entry.tables, &entry.layout) {
             let entries = namesakes.entry(last_part(&entry.name)).or_default();
             // What came before a later file of its name is history, which choosing judges by itself.
-            entries.retain(|earlier| {
-                earlier.name != entry.name || ![&earlier.source, &sources[at].name].contains(&&entry.source)
-            });
+            let is_same_line =
+                |earlier: &LedgerEntry| earlier.source == entry.source || inode(&earlier.stamp) == inode(&entry.stamp);
+            entries.retain(|earlier| earlier.name != entry.name || !is_same_line(earlier));
             entries.push(entry);
         }
     }
