@@ -47,6 +47,7 @@ impl Stage {
         }
         table.lineage.fed_by.insert(source.to_owned());
         table.lineage.rows_from.insert(source.to_owned());
+        table.lineage.branches.insert([source.to_owned()].into());
         let source = SourceTable { source: source.to_owned(), key: key.clone(), columns };
         self.insertion(&source, &table)?;
         self.unread.insert(key.clone());

@@ -45,6 +45,16 @@ impl StagedTable {
         &self.table.lineage.rows_from
     }
 
+    /// For each UNION branch, INSERT or load that gave it rows, the sources that those were selected from.
+    pub fn branches(&self) -> impl Iterator<Item = &BTreeSet<String>> {
+        self.table.lineage.branches.iter()
+    }
+
+    /// Whether a grouping or window over this source left out `_file`, so that a row can owe to several files.
+    pub fn blends_files_of(&self, source: &str) -> bool {
+        self.table.lineage.blended.contains(source)
+    }
+
     /// The columns whose values no message may show.
     pub fn sensitive(&self) -> Vec<String> {
         self.table.columns.iter().filter(|column| column.sensitive).map(|column| column.name.clone()).collect()

@@ -128,3 +128,33 @@ fn history_and_as_of_show_earlier_nights() {
     as_of().fails(1, &["expired"]);
     site.night("").ok().says(&["nothing new"]);
 }
+
+#[test]
+fn the_last_run_stays_readable_after_compaction_and_expiry() {
+    let site = Site::new("", "");
+    for number in 1..=3 {
+        site.send(&format!("S{number}"), &[(number, 10)]);
+        site.night("").ok();
+    }
+    site.nybble("maintain --keep 0s --grace 0s").ok();
+    let as_of = |run| site.run(&["query", "SELECT count(*) AS n FROM t", "--as-of", run, "--to", "csv"]);
+    assert_eq!(as_of("3").ok().stdout, "n\n3\n");
+    as_of("2").fails(1, &["expired"]);
+}
+
+#[test]
+fn a_forgotten_mode_or_key_is_refused() {
+    let [history, upsert] = ["--mode history --key k", "--key k"].map(|flags| {
+        let site = Site::new("", "");
+        site.send("S1", &[(1, 10)]);
+        site.send("S2", &[(1, 20)]);
+        load(&site, &format!("inbox/S1 {flags}")).ok();
+        site
+    });
+    for flags in ["", "--key k", "--mode replace"] {
+        load(&history, &format!("inbox/S2 {flags}")).fails(1, &["is a history table", "--mode history"]);
+    }
+    load(&upsert, "inbox/S2").fails(1, &["was last upserted", "--key"]);
+    load(&upsert, "inbox/S2 --mode append").ok();
+    assert_eq!([history.table(), upsert.table()], ["1,10", "1,10 1,20"]);
+}

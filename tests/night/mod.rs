@@ -2,6 +2,7 @@
 
 mod archive;
 mod arrivals;
+mod corrections;
 mod crashes;
 mod duckdb;
 mod example;
@@ -10,6 +11,7 @@ mod history_tables;
 mod identity;
 mod layouts;
 mod load;
+mod lookups;
 mod model;
 mod pipeline_file;
 mod records;

@@ -38,6 +38,8 @@ fn one_file_fills_several_tables_if_its_trailer_agrees() {
     let site = Site::new("", "");
     site.write("orders.cpy", ORDERS);
     site.write("night.toml", PIPELINE);
+    site.write("inbox/B", "");
+    site.night("").fails(1, &["no trailer"]);
     site.write("inbox/B", "H20260301S010101abS020201cd");
     site.night("").fails(1, &["no trailer"]);
     site.write("inbox/B", "H20260301S010101abS020201cdT02000030");

@@ -10,6 +10,7 @@ use super::inbox::disk::stamp_is_lasting;
 use super::inbox::{Chosen, changed_layout};
 use super::plan::Plan;
 use super::reader::Staged;
+use super::rejects;
 use super::report::{TableReport, status};
 use crate::failure::{Failure, Result};
 use crate::pipeline::Source;
@@ -94,6 +95,9 @@ pub(super) fn add_loaded(commit: &mut Commit, plan: &Plan, staged: &[Vec<Staged>
             (entry.run, entry.layout) = (Some(run), file.layout.fingerprint.clone());
             (entry.records, entry.rejects) = (file.records, file.rejects);
             commit.files.push((entry, stored(&file.detail)?));
+            if let Some(path) = &file.rejects_path {
+                commit.marks.extend([rejects::mark(*id, path)?]);
+            }
             commit.superseded.extend(supersedes.iter().map(|old| (*old, *id)));
         }
         let is_used = |layout: &&_| staged[at].iter().any(|file| std::ptr::eq(file.layout, *layout));

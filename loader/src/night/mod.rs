@@ -4,6 +4,7 @@
 //! files, plays the steps on the [`stage`], and turns the result into one [`request`] for each table and one
 //! [`commit`]. [`run`] holds that order.
 
+mod catch_up;
 mod choose;
 mod commit;
 mod errors;

@@ -42,6 +42,15 @@ impl Feed {
         let (to, mode, name) = (&publish.to, publish.mode, |at: &usize| &all[*at].name);
         let wrong = |message: String, help: &str| Err(publish.blame(Failure::usage(message).help(help)));
         let whole_truth = drivers.iter().all(|&at| all[at].is_whole_truth());
+        let mut branches = table.branches().map(places);
+        let restaged = branches.find(|branch| incremental(branch).is_empty()).and_then(|it| it.first().copied());
+        if let (Mode::Append | Mode::History, Some(other), false) = (mode, restaged, whole_truth) {
+            let (own, other) = (name(&drivers[0]), name(&other));
+            return wrong(
+                format!("the {mode} to {to} would get all the rows of {other} again with each new file of {own}"),
+                "publish each to a table of its own, or make both sources incremental",
+            );
+        }
         match (mode, &drivers[..], incremental(&sources).first()) {
             (Mode::Replace, _, Some(source)) => wrong(
                 format!(
@@ -83,7 +92,7 @@ impl<'a> Plan<'a> {
         self.pipeline.publishes.iter().zip(&self.feeds)
     }
 
-    fn driven_by(&self, source: usize) -> impl Iterator<Item = &'a Publish> {
+    pub(super) fn driven_by(&self, source: usize) -> impl Iterator<Item = &'a Publish> {
         self.publishes().filter(move |(_, feed)| feed.drivers.contains(&source)).map(|(publish, _)| publish)
     }
 

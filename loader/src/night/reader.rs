@@ -1,5 +1,6 @@
 //! From a source's files to the batches of its stage tables, setting rejects aside.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, new_null_array};
@@ -32,6 +33,7 @@ pub(super) struct Staged<'a> {
     pub(super) numbers: Option<Vec<u64>>,
     pub(super) records: u64,
     pub(super) rejects: u64,
+    pub(super) rejects_path: Option<PathBuf>,
     pub(super) first_reject: Option<String>,
     pub(super) detail: Detail,
 }
@@ -177,6 +179,7 @@ impl<'a> Reader<'a> {
         check_unchanged(&staged.choice.file)?;
         let path = self.rejects.take().map(RejectsFile::finish).transpose()?.flatten();
         staged.detail.rejects_file = path.as_ref().map(|path| absolute(path).display().to_string());
+        staged.rejects_path.clone_from(&path);
         self.written.0.extend(path);
         (staged.records, staged.rejects, staged.detail.nulled) = (summary.records, summary.rejected, summary.nulled);
         staged.detail.invalid_in_alternatives = summary.invalid_in_alternatives;

@@ -1,8 +1,14 @@
 //! Files of rejected records: their names, which lead back to the ledger, and where mended records came from.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 use nybble_warehouse::LedgerEntry;
+
+use super::choose::Found;
+use super::inbox::disk::cannot;
+use crate::failure::Result;
 
 const SUFFIX: &str = ".rejects";
 /// The end of the name of the file that explains them.
@@ -20,6 +26,22 @@ pub(super) fn origin<'l>(name: &str, ledger: &[&'l LedgerEntry]) -> Option<&'l L
     let (id, hash) = super::choose::plain_name(name).strip_suffix(SUFFIX)?.rsplit_once('.')?.1.split_once('-')?;
     let entry = ledger[ledger.binary_search_by_key(&id.parse().ok()?, |entry| entry.id).ok()?];
     (entry.rejects > 0 && !hash.is_empty() && entry.hash.starts_with(hash)).then_some(entry)
+}
+
+/// The mark that keeps the hash of the rejects of the ledger entry `id`, as they were written.
+pub(super) fn mark(id: u64, path: &Path) -> Result<(String, String)> {
+    let mut hasher = blake3::Hasher::new();
+    File::open(path).and_then(|file| hasher.update_reader(file).map(drop)).map_err(|why| cannot("read", path, why))?;
+    Ok((mark_name(id), hasher.finalize().to_hex().to_string()))
+}
+
+fn mark_name(id: u64) -> String {
+    format!("rejects {id}")
+}
+
+/// Whether this is a file of rejects that is still as it was written.
+pub(super) fn is_unmended(file: &Found, marks: &BTreeMap<String, String>) -> bool {
+    file.mends.is_some_and(|id| marks.get(&mark_name(id)) == Some(&file.hash))
 }
 
 /// Files of rejects that are removed again unless their night commits.

@@ -1,6 +1,6 @@
 //! What a `[[publish]]` asks of the warehouse tonight.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -45,6 +45,7 @@ impl<'a> Request<'a> {
         wanted.keep_last_duplicate = publish.duplicates == Duplicates::Last;
         wanted.snapshots = plan.takes_snapshots(at);
         wanted.max_delete = max_delete.or(publish.max_delete).unwrap_or(wanted.max_delete);
+        wanted.blends_files = feed.drivers.iter().any(|&at| table.blends_files_of(&plan.pipeline.sources[at].name));
         wanted.sensitive = table.sensitive();
         let mut request = Self { plan, publish, feed, wanted };
         if let Some(sequence) = request.sequence() {
@@ -114,15 +115,36 @@ impl<'a> Request<'a> {
     }
 
     fn supersede(&mut self, files: &[(usize, &Staged)], chosen: &Chosen) {
+        let earlier = files.iter().flat_map(|&(at, file)| self.to_take_out(chosen, at, file));
+        self.wanted.supersede =
+            earlier.map(|entry| SourceFile::new(&entry.name, entry.id, ScalarValue::Null)).collect();
+    }
+
+    /// The earlier versions of a file whose rows this table holds. If it was not published when one of them
+    /// came, it still holds what that one superseded.
+    fn to_take_out<'c>(&self, chosen: &'c Chosen, at: usize, file: &'c Staged) -> Vec<&'c LedgerEntry> {
         let table = self.publish.to.canonical();
-        for (at, earlier) in
-            files.iter().flat_map(|&(at, file)| superseded(chosen, at, file).map(move |entry| (at, entry)))
-        {
-            // A table that was added since never got an incremental source's earlier files.
-            if earlier.bytes > 0 && (earlier.tables.contains(&table) || self.source(at).is_whole_truth()) {
-                self.wanted.supersede.push(SourceFile::new(&earlier.name, earlier.id, ScalarValue::Null));
+        let (mut pending, mut held) = (superseded(chosen, at, file).collect::<VecDeque<_>>(), Vec::new());
+        while let Some(earlier) = pending.pop_front() {
+            // A new table starts from the whole truth as it stands, though the ledger does not list it there.
+            if earlier.tables.contains(&table) || self.source(at).is_whole_truth() {
+                held.extend((earlier.bytes > 0).then_some(earlier));
+            } else {
+                pending.extend(chosen.past[at].iter().copied().filter(|it| it.superseded_by == Some(earlier.id)));
             }
         }
+        held
+    }
+
+    /// A caution for an upsert in which a correction loses to higher versions, perhaps its own earlier ones.
+    pub(super) fn caution(&self, chosen: &Chosen, staged: &[Vec<Staged>]) -> Option<String> {
+        let version = self.publish.version.as_ref().filter(|_| self.publish.mode == Mode::Upsert)?;
+        let corrects = |at: usize, file: &&Staged| {
+            superseded(chosen, at, file).any(|earlier| earlier.bytes > 0 && earlier.hash != file.choice.file.hash)
+        };
+        let file = self.feed.drivers.iter().find_map(|&at| staged[at].iter().find(|file| corrects(at, file)))?;
+        let (to, name) = (&self.publish.to, &file.choice.file.name);
+        Some(format!("{to} keeps each row with a higher {version} than in {name}, even one from the earlier {name}"))
     }
 
     /// Gives each file of a history its time: its sequence, or else when it was written.
@@ -136,9 +158,9 @@ impl<'a> Request<'a> {
         let mark = format!("time {}", to.canonical());
         let mut last: Option<i64> = marks.get(&mark).and_then(|time| time.parse().ok());
         let is_one_snapshot = files.first().is_some_and(|(at, _)| self.source(*at).delivery == Delivery::All);
-        for (&(at, file), dated) in files.iter().zip(&mut self.wanted.files) {
+        for (place, &(at, file)) in files.iter().enumerate() {
             let found = &file.choice.file;
-            let corrected = superseded(chosen, at, file).find(|earlier| earlier.bytes > 0);
+            let corrected = self.to_take_out(chosen, at, file).into_iter().next();
             let shares_its_time = |earlier: &LedgerEntry| {
                 let stands = |other: &&&LedgerEntry| {
                     other.run.is_some() && other.superseded_by.is_none() && other.mends.is_none()
@@ -161,6 +183,7 @@ impl<'a> Request<'a> {
             if found.bytes > 0 || self.wanted.snapshots {
                 last = last.max(Some(time));
             }
+            let dated = &mut self.wanted.files[place];
             dated.corrects = corrected.is_some();
             dated.effective =
                 sequence.map_or(ScalarValue::TimestampMicrosecond(Some(time), None), |it| it.scalar(Some(time)));

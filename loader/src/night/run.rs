@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 use nybble_staging::StagedTable;
-use nybble_warehouse::{Changes, Commit, ErrorKind, Ledger, Run, Warehouse, Writer};
+use nybble_warehouse::{Changes, Commit, ErrorKind, Ledger, Mode, Run, Warehouse, Writer};
 
 use super::commit::{self, Summary};
 use super::inbox::{Chosen, Memory, archive};
@@ -15,10 +15,10 @@ use super::rejects::Tentative;
 use super::report::{Outcome, Report, TableReport};
 use super::request::Request;
 use super::stage::{Play, Setting, files_table, to_stage};
-use super::{Options, lock, pause};
+use super::{Options, catch_up, lock, pause};
 use crate::cli::block_on;
 use crate::failure::{Exit, Failure, Result};
-use crate::pipeline::{Delivery, Phase, Pipeline};
+use crate::pipeline::{Delivery, Phase, Pipeline, Publish};
 use crate::{console, interrupt};
 
 /// How often `--wait` looks again.
@@ -108,11 +108,19 @@ struct Night<'a> {
 /// For each publish, the rows that the snapshots before the newest gave, each with its file's label.
 type EarlierRows = Vec<Vec<(StagedTable, String)>>;
 
+/// The mark that keeps the mode in which a table was last published.
+fn mode_mark(publish: &Publish) -> String {
+    format!("mode {}", publish.to.canonical())
+}
+
 impl Night<'_> {
     /// Finds a mistyped key or a column that does not fit before any file is decoded.
     async fn check_targets(&self, rehearsed: &[StagedTable], report: &mut Report) -> Result<()> {
         for (at, publish) in self.plan.pipeline.publishes.iter().enumerate() {
             let (request, skipped) = (Request::new(self.plan, at, &rehearsed[at], None)?, !self.due[at]);
+            if !skipped {
+                self.refuse_forgotten_key(publish)?;
+            }
             let mut changes = Changes::default();
             changes.notes = match self.warehouse.rehearse(request.wanted).await {
                 Ok(notes) if !skipped => notes,
@@ -128,7 +136,18 @@ impl Night<'_> {
             });
         }
         report.notes.extend(self.plan.warnings(self.chosen));
+        report.notes.extend(catch_up::check(self.plan, self.chosen)?);
         Ok(())
+    }
+
+    /// Without its key an upsert would become an append, and double the keys that the table has.
+    fn refuse_forgotten_key(&self, publish: &Publish) -> Result<()> {
+        let was_upserted = self.ledger.marks.get(&mode_mark(publish)) == Some(&Mode::Upsert.to_string());
+        if !was_upserted || publish.mode != Mode::Append || publish.has_stated_mode {
+            return Ok(());
+        }
+        Err(Failure::failed(format!("{} was last upserted, and with no key this would append to it", publish.to))
+            .help("give --key or `key`; to append on purpose, give --mode append or mode = \"append\""))
     }
 
     async fn load(&self, play: Play<'_>, writer: &mut dyn Writer, memory: &Memory, report: &mut Report) -> Result<()> {
@@ -240,9 +259,13 @@ impl Night<'_> {
             let table = play.table_for(publish).await?;
             let mut request = Request::new(self.plan, at, &table, self.options.flags.max_delete)?;
             request.add_files((&table, earlier), (self.chosen, staged), (&self.ledger.marks, &mut commit.marks))?;
+            let caution = request.caution(self.chosen, staged);
             report.tables[at].changes = writer.publish(request.wanted).await?;
+            report.notes.extend(caution.filter(|_| report.tables[at].changes.superseded > 0));
             report.tables[at].seconds = started.elapsed().as_secs_f64();
-            commit.marks.extend([self.plan.truth_mark(at, self.chosen)]);
+            commit
+                .marks
+                .extend([self.plan.truth_mark(at, self.chosen), (mode_mark(publish), publish.mode.to_string())]);
         }
         report.lap("publish");
         Ok(())

@@ -44,6 +44,8 @@ pub(crate) struct Publish {
     pub(crate) from: String,
     pub(crate) to: TableName,
     pub(crate) mode: Mode,
+    /// Otherwise it follows from whether there is a key.
+    pub(crate) has_stated_mode: bool,
     pub(crate) key: Vec<String>,
     pub(crate) version: Option<String>,
     pub(crate) delete_when: Option<String>,
@@ -105,6 +107,7 @@ impl Publish {
             from: keys.from,
             to,
             mode,
+            has_stated_mode: keys.mode.is_some(),
             key: keys.key.0,
             version: keys.version,
             duplicates: keys.duplicates.unwrap_or_default(),

@@ -63,10 +63,15 @@ impl Binder<'_> {
                 Ok(one_range(selection, alias.as_ref(), None, true))
             }
             TableExpr::Join { kind, left, right, on } => {
+                let around = self.inputs.lineage.take_branches();
                 let left = self.tables(left, outer)?;
+                // A full join keeps the rows of either side alone, as a union does.
+                let beside = (*kind == JoinKind::Full).then(|| self.inputs.lineage.take_branches());
                 let lateral = Scope::new(&left.ranges, outer);
                 let is_apply = matches!(kind, JoinKind::CrossApply | JoinKind::OuterApply);
                 let right = self.tables(right, if is_apply { Some(&lateral) } else { outer })?;
+                self.inputs.lineage.branches.extend(beside.into_iter().flatten());
+                self.inputs.lineage.join_branches(around);
                 self.join(left, *kind, right, on.as_ref(), outer)
             }
         }
@@ -94,7 +99,7 @@ impl Binder<'_> {
             Place::Stage(key) => {
                 let table = self.stage.tables.get(&key).ok_or_else(unknown)?;
                 self.inputs.needs_rows = true;
-                self.inputs.lineage.absorb(&table.lineage);
+                self.inputs.lineage.join(&table.lineage);
                 self.inputs.tables.push(key.clone());
                 Ok((key.clone(), self.stored_table(&key, table)))
             }

@@ -23,7 +23,7 @@ use crate::Stage;
 use crate::error::{Error, Result};
 use crate::plan::relation::Relation;
 use crate::statement::Batch;
-use crate::storage::table::Lineage;
+use crate::storage::lineage::Lineage;
 use crate::value::{Id, Value, column};
 
 /// CTEs are expanded where they are used, so a short script can stand for a huge plan.

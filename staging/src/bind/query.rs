@@ -11,7 +11,7 @@ use super::scope::{Context, Field, Range, Scope, Selection, Tables};
 use super::{Binder, conjuncts};
 use crate::error::{Error, Result};
 use crate::plan::relation::Relation;
-use crate::storage::table::same_name;
+use crate::storage::table::{FILE_COLUMN, same_name};
 use crate::value::{Value, column};
 
 /// What one key of ORDER BY sorts by.
@@ -62,6 +62,10 @@ fn group_key<'a>(key: &'a Expr, items: &'a [SelectItem], scope: &Scope) -> Resul
         _ => None,
     };
     Ok(if let Some(SelectItem::Value { value, .. }) = item { value } else { key })
+}
+
+pub(super) fn is_file_column(expr: &Expr) -> bool {
+    matches!(&*expr.kind, ExprKind::Column { name, .. } if same_name(&name.value, FILE_COLUMN))
 }
 
 impl Binder<'_> {
@@ -128,6 +132,7 @@ impl Binder<'_> {
         order_by: &[OrderKey],
         outer: Option<&Scope>,
     ) -> Result<(Selection, Vec<SortExpr>)> {
+        let around = self.inputs.lineage.take_branches();
         let Tables { relation, ranges, .. } = match &select.from {
             Some(from) => self.tables(from, outer)?,
             None => Tables::new(Relation::unit(), Vec::new()),
@@ -155,6 +160,10 @@ impl Binder<'_> {
             let of_rows = std::mem::replace(&mut cx.scope.ranges, &of_groups);
             let keys = select.group_by.iter().map(|key| self.value(group_key(key, &select.items, &cx.scope)?, &mut cx));
             let keys = keys.collect::<Result<_>>()?;
+            let is_file = |key| group_key(key, &select.items, &cx.scope).is_ok_and(is_file_column);
+            if select.grouping_sets.is_some() || !select.group_by.iter().any(is_file) {
+                self.inputs.lineage.blend();
+            }
             cx.scope.ranges = of_rows;
             cx.grouping = Some(self.group(keys, select.grouping_sets.as_deref(), &calls, &mut cx)?);
             cx.scope.ranges = &of_groups;
@@ -183,6 +192,7 @@ impl Binder<'_> {
         let ids = self.columns_for(&mut selection.relation, exprs);
         selection.fields.iter_mut().zip(ids).for_each(|(field, id)| field.value.expr = column(&id));
         let order = order_of(sorted, order_by, &selection.fields)?;
+        self.inputs.lineage.join_branches(around);
         Ok((selection, order))
     }
 

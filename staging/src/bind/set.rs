@@ -11,6 +11,7 @@ use super::scope::{Context, Field, Scope, Selection};
 use crate::error::{Error, Result};
 use crate::plan::relation::{Node, Relation, Scan};
 use crate::storage::chunks::Chunks;
+use crate::storage::lineage::Branches;
 use crate::storage::provider::ChunkProvider;
 use crate::value::compare::row_key;
 use crate::value::convert::unify;
@@ -44,7 +45,17 @@ impl Binder<'_> {
         operands: &[QueryBody],
         outer: Option<&Scope>,
     ) -> Result<Selection> {
-        let operands = operands.iter().map(|operand| self.body(operand, outer)).collect::<Result<Vec<_>>>()?;
+        let (around, mut branches) = (self.inputs.lineage.take_branches(), Branches::new());
+        let bind = |operand| {
+            let selection = self.body(operand, outer);
+            if !matches!(operator, SetOperator::Except | SetOperator::Intersect) {
+                branches.extend(self.inputs.lineage.take_branches());
+            }
+            selection
+        };
+        let operands = operands.iter().map(bind).collect::<Result<Vec<_>>>()?;
+        self.inputs.lineage.join_branches(branches);
+        self.inputs.lineage.join_branches(around);
         let mut parts: Vec<_> = operands.iter().map(|operand| (operand.relation.clone(), operand.values())).collect();
         let kinds = unify_parts(&mut parts)?;
         let mut fields = operands[0].fields.clone();

@@ -18,6 +18,7 @@ use datafusion::logical_expr::{
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::{Call, Comparison, Frame, Operator, Top, Window};
 
+use super::query::is_file_column;
 use super::scope::Context;
 use super::{Binder, aggregate};
 use crate::error::{Error, Result};
@@ -44,6 +45,9 @@ type Apply<'a> = dyn FnMut(WindowFunctionDefinition, Vec<Expr>) -> Expr + 'a;
 
 impl Binder<'_> {
     pub(super) fn window(&mut self, call: &Call, over: &Window, cx: &mut Context) -> Result<Value> {
+        if !over.partition_by.iter().any(is_file_column) {
+            self.inputs.lineage.blend();
+        }
         let name = call.name.folded();
         let Some(mut known) = cx.window_keys.take() else {
             return Err(Error::script("a window function can be used only in the select list and ORDER BY")

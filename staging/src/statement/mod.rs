@@ -19,8 +19,8 @@ pub(crate) use self::batch::Batch;
 pub(crate) use self::modify::pairings;
 use crate::bind::{Binder, Inputs, system};
 use crate::error::{Error, HIDDEN, Result};
+use crate::storage::lineage::Lineage;
 use crate::storage::spill::lock;
-use crate::storage::table::Lineage;
 use crate::{Script, Stage, StagedTable};
 
 /// What a script did.

@@ -221,6 +221,9 @@ impl Run<'_> {
         }
         let mut lineage = self.consume(inputs);
         lineage.rows_from.retain(|_| adds_rows);
+        // The rows that a MERGE adds are those that its target had no part in.
+        let added = &lineage.rows_from - &table.lineage.rows_from;
+        lineage.branches = [added].into_iter().filter(|sources| !sources.is_empty()).collect();
         table.lineage.absorb(&lineage);
         self.stage.tables.insert(target.base.table.clone(), Arc::new(table));
         Ok(())

@@ -1,6 +1,6 @@
 //! One version of a stage table: its columns, rows and keys.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
@@ -11,6 +11,7 @@ use nybble_tsql::{COLLATION_KEY, Collation, SqlType, TYPE_KEY};
 use super::budget::Budget;
 use super::chunks::{Chunk, Chunks};
 use super::index::{Entries, Fingerprint, Index, fingerprints};
+use super::lineage::Lineage;
 use crate::error::{Error, HIDDEN, Result};
 use crate::value::collation::{Label, Rules, Strength};
 use crate::value::kernel::{describe_origin, show};
@@ -27,22 +28,6 @@ pub(crate) fn is_bookkeeping(name: &str) -> bool {
 /// Names compare without regard to case.
 pub(crate) fn same_name(left: &str, right: &str) -> bool {
     left.chars().flat_map(char::to_lowercase).eq(right.chars().flat_map(char::to_lowercase))
-}
-
-/// The sources behind a table, by name.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Lineage {
-    /// Those whose rows or values have reached it.
-    pub fed_by: BTreeSet<String>,
-    /// Those that its rows were selected from.
-    pub rows_from: BTreeSet<String>,
-}
-
-impl Lineage {
-    pub fn absorb(&mut self, other: &Self) {
-        self.fed_by.extend(other.fed_by.iter().cloned());
-        self.rows_from.extend(other.rows_from.iter().cloned());
-    }
 }
 
 #[derive(Clone, Debug)]

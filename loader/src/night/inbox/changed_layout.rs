@@ -30,21 +30,45 @@ pub(crate) fn check(
     next_id: &mut u64,
 ) -> Result<()> {
     let place = |sequence| source.layout_for(sequence).map(|layout| layout.from);
-    let loaded = ledger.iter().filter(|entry| entry.run.is_some());
+    let loaded = ledger.iter().filter(|entry| entry.run.is_some() && entry.mends.is_none());
     let last_read: HashMap<_, _> = loaded.map(|entry| (place(entry.sequence), *entry)).collect();
+    let differs_from_last = |choice: &Choice| {
+        let layout = source.layout_for(choice.file.position.map(|position| position.value));
+        layout.is_some_and(|layout| last_read.get(&Some(layout.from)).is_some_and(|it| it.layout != layout.fingerprint))
+    };
+    let is_for_new_files = choices
+        .iter()
+        .any(|choice| choice.fate.is_staged() && choice.file.mends.is_none() && differs_from_last(choice));
+    let changed_since = |entry: &LedgerEntry, layout: &Layout| {
+        let before = marks.get(&mark_name(&entry.layout)).and_then(|fields| serde_json::from_str(fields).ok());
+        let lines = difference(&before.unwrap_or_else(Vec::new), &layout.fields);
+        Failure::failed(format!("{} has changed since {} was loaded:{lines}", layout.copybook.display(), entry.name))
+    };
     for choice in choices.iter_mut().filter(|choice| choice.fate.is_staged()) {
         let Some(layout) = source.layout_for(choice.file.position.map(|position| position.value)) else {
             return Err(Failure::failed(format!("{} is older than every layout of {}", choice.file.name, source.name))
                 .help("give the source a `copybook`, for the files before the first `from`"));
         };
-        let Some(last) = last_read.get(&Some(layout.from)).filter(|last| last.layout != layout.fingerprint) else {
-            continue;
+        let read_otherwise = |id: &u64| {
+            let entry = ledger[ledger.binary_search_by_key(id, |entry| entry.id).ok()?];
+            (entry.run.is_some() && entry.layout != layout.fingerprint).then_some(entry)
         };
+        if let Some(mended) = &choice.file.mends {
+            // Accepting a layout for tonight's files says nothing of an earlier night's records.
+            let Some(origin) = read_otherwise(mended).filter(|_| !accept || is_for_new_files) else { continue };
+            return Err(changed_since(origin, layout).help(
+                "load its rejects with the copybook of that night; if they have the new layout, load them in a run \
+                 without new files, with --accept-layout",
+            ));
+        }
+        let replaced = match &choice.fate {
+            Fate::Load { supersedes, .. } => supersedes.first().and_then(read_otherwise),
+            _ => None,
+        };
+        let last = last_read.get(&Some(layout.from)).copied().filter(|last| last.layout != layout.fingerprint);
+        let Some(last) = last.or(replaced) else { continue };
         if !accept {
-            let before = marks.get(&mark_name(&last.layout)).and_then(|fields| serde_json::from_str(fields).ok());
-            let lines = difference(&before.unwrap_or_else(Vec::new), &layout.fields);
-            let message = format!("{} has changed since {} was loaded:{lines}", layout.copybook.display(), last.name);
-            return Err(Failure::failed(message).help(
+            return Err(changed_since(last, layout).help(
                 "if the new files have the new layout, run once with --accept-layout; \
                  if old ones may still come, list both copybooks in `layouts`",
             ));

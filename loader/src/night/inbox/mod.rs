@@ -2,8 +2,10 @@
 
 pub(super) mod archive;
 pub(super) mod changed_layout;
+mod corrections;
 pub(super) mod disk;
 mod elsewhere;
+mod given;
 mod listing;
 mod ready;
 mod survey;
@@ -14,12 +16,12 @@ use std::path::PathBuf;
 use nybble_warehouse::{Ledger, LedgerEntry};
 
 pub(super) use self::survey::{Hashes, check_unchanged};
-use super::Options;
-use super::choose::{Choice, Fate, choose};
+use super::choose::{Choice, Fate, Found, choose};
 use super::plan::Plan;
+use super::{Options, rejects};
 use crate::console::counted;
 use crate::failure::{Failure, Result};
-use crate::pipeline::{Delivery, Source};
+use crate::pipeline::{Delivery, Files, Source};
 
 /// Tonight's files.
 pub(super) struct Chosen<'l> {
@@ -53,34 +55,38 @@ impl<'l> Chosen<'l> {
     pub(super) fn look(plan: &Plan, ledger: &'l Ledger, options: &Options, memory: &Memory) -> Result<Self> {
         let sources = &plan.pipeline.sources;
         let past: Vec<_> = (0..sources.len()).map(|at| plan.ledger_of(at, ledger)).collect();
+        let given = given::share_out(sources, &past, options)?;
         let mut next_id = ledger.files.last().map_or(1, |entry| entry.id + 1);
         let (mut files, mut claimed, mut objections) = (Vec::new(), HashSet::new(), Vec::new());
         for (at, source) in sources.iter().enumerate() {
-            let mut found = survey::survey(source, &past[at], options, &mut claimed, &memory.hashes)?;
+            let mut found = survey::survey(source, &past[at], &given[at], &mut claimed, &memory.hashes)?;
+            if matches!(source.files, Files::Matching(_)) {
+                // Rejects that lie in the inbox wait there until somebody has mended them.
+                let is_named = |file: &Found| {
+                    let mut paths = given[at].mended.iter();
+                    paths.any(|path| path.as_os_str() == &*file.name || given::is_same_file(path, &file.path))
+                };
+                found.retain(|file| !rejects::is_unmended(file, &ledger.marks) || is_named(file));
+            }
             if source.delivery == Delivery::All && !memory.leaving.is_empty() {
                 // What a failed archive left behind is only a part of the truth.
                 found.retain(|file| !memory.leaving.contains(&(disk::absolute(&file.path), file.hash.clone())));
             }
             elsewhere::mark(plan, at, ledger, &files, &mut found);
             let mut choices = choose(&plan.rules(at, &options.flags), found, &past[at], &mut next_id);
+            corrections::refuse_unfaithful(plan, at, &past, &mut choices);
             let (known, accept) = ((&past[at][..], &ledger.marks), options.flags.accept_layout);
             let changed = changed_layout::check(source, &mut choices, known, accept, &mut next_id).err();
             objections.extend(refusal(&choices).or_else(|| unexpected(source, &choices, options, memory)));
             objections.extend(changed.map(|failure| Objection { failure, may_pass: false }));
             files.push(choices);
         }
-        if let Some(path) = options.reload.iter().find(|path| !claimed.contains(path.as_path())) {
-            return Err(Failure::usage(format!(
-                "--reload: no source matches {}, or has loaded its name",
-                path.display()
-            )));
+        let unclaimed = |path: &&PathBuf| !claimed.contains(path.as_path());
+        if let Some(path) = given.iter().flat_map(|given| &given.reload).find(unclaimed) {
+            return Err(given::no_source_to_reload(path));
         }
-        if let Some(path) = options.mended.iter().find(|path| !claimed.contains(path.as_path())) {
-            return Err(Failure::usage(format!(
-                "--mended: {} is not a file of rejects of this pipeline",
-                path.display()
-            ))
-            .help("keep the name that it was given; `nybble history --file` shows it"));
+        if let Some(path) = given.iter().flat_map(|given| &given.mended).find(unclaimed) {
+            return Err(given::not_rejects(path));
         }
         let anything_new = files.iter().flatten().any(|choice| choice.fate.is_new());
         let absent = |(source, choices): (&Source, &Vec<Choice>)| absent(source, choices, anything_new, memory);

@@ -11,12 +11,13 @@ use nybble_warehouse::LedgerEntry;
 use rayon::prelude::*;
 
 use super::disk::{cannot, stamp};
+use super::given::Given;
 use super::listing;
 use super::ready::Readiness;
 use crate::failure::{Failure, Result};
 use crate::interrupt;
 use crate::night::choose::{Found, plain_name};
-use crate::night::{Options, reader, rejects};
+use crate::night::{reader, rejects};
 use crate::pipeline::sequence::Position;
 use crate::pipeline::{Files, Source};
 
@@ -51,7 +52,7 @@ pub(crate) fn check_unchanged(file: &Found) -> Result<()> {
 pub(crate) fn survey<'o>(
     source: &Source,
     ledger: &[&LedgerEntry],
-    options: &'o Options,
+    options: &'o Given,
     claimed: &mut HashSet<&'o Path>,
     hashes: &Hashes,
 ) -> Result<Vec<Found>> {

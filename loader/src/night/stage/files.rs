@@ -33,6 +33,7 @@ pub(crate) async fn to_stage<'a>(
                 numbers: None,
                 records: 0,
                 rejects: 0,
+                rejects_path: None,
                 first_reject: None,
                 detail: Detail::of(source, choice),
             };

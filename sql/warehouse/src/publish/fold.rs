@@ -90,9 +90,8 @@ impl<'a, P: Copy> Plan<'a, P> {
         while let Some(file) = next {
             let (own, later) = rest.split_at(rest.partition_point(|event| event.file == file));
             let (time, is_file) = (&calendar.times[file as usize], (file as usize) < tally.len());
-            if calendar.corrections[file as usize] {
-                timeline.withdraw(time);
-            }
+            // A key counts once: by what the file does to it, or else by what was withdrawn.
+            let mut withdrawn = calendar.corrections[file as usize].then(|| timeline.withdraw(time)).flatten();
             let was_open = timeline.is_open();
             for event in own {
                 let time = if calendar.by_version { &event.version } else { time };
@@ -101,14 +100,19 @@ impl<'a, P: Copy> Plan<'a, P> {
                     self.changes.superseded += 1;
                     continue;
                 };
-                *effect.counter(&mut self.changes) += 1;
+                let instead = withdrawn.take().filter(|_| matches!(effect, Effect::Nothing));
+                *instead.unwrap_or(effect).counter(&mut self.changes) += 1;
             }
             if calendar.snapshots && is_file && was_open {
                 if own.is_empty() {
+                    withdrawn = None;
                     *timeline.apply(time, None).ok_or(file)?.counter(&mut self.changes) += 1;
                 }
                 tally[file as usize].open += 1;
                 tally[file as usize].closed += u64::from(!timeline.is_open());
+            }
+            if let Some(effect) = withdrawn {
+                *effect.counter(&mut self.changes) += 1;
             }
             rest = later;
             next = match every_file && is_file {
@@ -185,12 +189,14 @@ impl<'a, P: Copy> Timeline<'a, P> {
         self.0.last().is_some_and(|last| last.to.is_none())
     }
 
-    /// Goes back to how things were just before `time`.
-    fn withdraw(&mut self, time: &Moment) {
-        self.0.pop_if(|last| last.from == time);
-        if let Some(last) = self.0.last_mut().filter(|last| last.to == Some(time)) {
-            last.to = None;
-        }
+    /// Goes back to how things were just before `time`, and says what that changed.
+    fn withdraw(&mut self, time: &Moment) -> Option<Effect> {
+        let removed = self.0.pop_if(|last| last.from == time).is_some();
+        let Some(last) = self.0.last_mut().filter(|last| last.to == Some(time)) else {
+            return removed.then_some(Effect::Closed);
+        };
+        last.to = None;
+        Some(if removed { Effect::Changed } else { Effect::Opened })
     }
 
     /// From `time` on the key has this row, or none. Fails if a later time is already recorded.

@@ -68,6 +68,15 @@ impl<'a> Input<'a> {
                     .with_help("publish the history to a new table"));
             }
         }
+        let is_left_null = |name: &&str| {
+            existing.is_some_and(|fields| position(fields, name).is_some())
+                && !offered.iter().any(|field| same_name(field.name(), name))
+        };
+        if ["valid_from", "valid_to"].iter().all(is_left_null) {
+            let message = format!("{to} is a history table, and {} would leave its versions undated", publish.mode);
+            return Err(Error::refused(message)
+                .with_help("give --mode history and --key, or mode = \"history\"; or publish to a new table"));
+        }
         let shape = evolve(to, existing, &offered)?;
         let mut supplier = vec![None; shape.fields.len()];
         for (&column, &place) in stored.iter().zip(&shape.places) {

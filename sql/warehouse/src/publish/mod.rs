@@ -112,6 +112,8 @@ pub struct Publish {
     pub max_delete: MaxDelete,
     /// Earlier files whose appended rows are taken out.
     pub supersede: Vec<SourceFile>,
+    /// A row may owe its values to several of `files`, whichever of them it names.
+    pub blends_files: bool,
     /// Columns whose values no error may show.
     pub sensitive: Vec<String>,
 }
@@ -132,6 +134,7 @@ impl Publish {
             snapshots: false,
             max_delete: MaxDelete::Percent(50.0),
             supersede: Vec::new(),
+            blends_files: false,
             sensitive: Vec::new(),
         }
     }

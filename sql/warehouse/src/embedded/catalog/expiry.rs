@@ -40,6 +40,14 @@ pub(crate) fn expire(db: &mut Connection, cutoff: DateTime<Utc>) -> Result<u64> 
         "DELETE FROM ducklake_file_column_stats WHERE data_file_id NOT IN (SELECT data_file_id FROM ducklake_data_file)",
         [],
     )?;
+    // Maintenance changes no row, so the snapshot that it made stands for the runs just before it.
+    db.execute(
+        "UPDATE nybble_run SET snapshot_id = ?1
+         WHERE snapshot_id < ?1 AND snapshot_id IN (SELECT snapshot_id FROM ducklake_snapshot)
+           AND snapshot_id >= (SELECT coalesce(max(snapshot_id), 0) FROM ducklake_snapshot_changes
+                               WHERE snapshot_id <= ?1 AND commit_message IS NOT 'maintain')",
+        [oldest_kept],
+    )?;
     db.execute("DELETE FROM ducklake_snapshot_changes WHERE snapshot_id < ?", [oldest_kept])?;
     let expired = db.execute("DELETE FROM ducklake_snapshot WHERE snapshot_id < ?", [oldest_kept])?;
     finish(db)?;

@@ -33,7 +33,7 @@ impl Diff<'_> {
             writer.write(columns)?;
         }
         self.edit.added = writer.finish()?;
-        let traced = counts[files.len()] == 0;
+        let traced = counts[files.len()] == 0 && !(input.publish.blends_files && files.len() > 1);
         self.edit.appended =
             files.iter().zip(&counts).map(|(file, rows)| (file.origin, traced.then_some(*rows))).collect();
         let rows = counts.iter().sum();
@@ -63,7 +63,9 @@ impl Diff<'_> {
             let reason = match tables::appended(db, table, *origin)? {
                 Some(rows) if rows == found[origin] => continue,
                 Some(rows) => format!("it appended {rows} rows, and {} can still be traced to it", found[origin]),
-                None => "its rows were not appended, or a step had dropped their _file column".to_owned(),
+                None => "its rows were not appended, or a step had dropped their _file column or combined them with \
+                         those of other files"
+                    .to_owned(),
             };
             return Err(Error::refused(format!("cannot take the earlier {label} out of {}: {reason}", publish.to))
                 .with_help("load all the files into a new table, or move the resent file out of the inbox"));

@@ -1,0 +1,128 @@
+//! Which source each file of `--reload` and `--mended` is meant for. Sources often share file names, and a file
+//! given to the wrong one would take the place of that one's rows.
+
+use std::path::{Path, PathBuf};
+
+use nybble_warehouse::LedgerEntry;
+
+use super::disk::absolute;
+use super::listing;
+use crate::failure::{Failure, Result};
+use crate::night::choose::Found;
+use crate::night::{Options, rejects};
+use crate::pipeline::{Files, Source};
+
+/// The files that the command line gives to one source.
+#[derive(Clone, Default)]
+pub(crate) struct Given {
+    pub(crate) reload: Vec<PathBuf>,
+    pub(crate) mended: Vec<PathBuf>,
+}
+
+/// For each source, its files. `past` holds each source's part of the ledger.
+pub(super) fn share_out(sources: &[Source], past: &[Vec<&LedgerEntry>], options: &Options) -> Result<Vec<Given>> {
+    if matches!(sources, [Source { files: Files::Named(_), .. }]) {
+        return Ok(vec![Given { reload: options.reload.clone(), mended: options.mended.clone() }]);
+    }
+    let mut given = vec![Given::default(); sources.len()];
+    if options.reload.is_empty() && options.mended.is_empty() {
+        return Ok(given);
+    }
+    let listed = sources.iter().map(|source| listing::list(source, |_| false)).collect::<Result<Vec<_>>>()?;
+    let owners = Owners { sources, past, listed };
+    for path in &options.reload {
+        owners.of_reload(path)?.into_iter().for_each(|at| given[at].reload.push(unmistakable(path)));
+    }
+    for path in &options.mended {
+        given[owners.of_mended(path)?].mended.push(unmistakable(path));
+    }
+    Ok(given)
+}
+
+/// A bare name means an inbox's file only if there is no such file here.
+fn unmistakable(path: &Path) -> PathBuf {
+    if path.is_file() { absolute(path) } else { path.to_owned() }
+}
+
+pub(super) fn is_same_file(a: &Path, b: &Path) -> bool {
+    a.file_name() == b.file_name() && a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
+
+pub(super) fn no_source_to_reload(path: &Path) -> Failure {
+    Failure::usage(format!("--reload: no source matches {}, or has loaded its name", path.display()))
+}
+
+pub(super) fn not_rejects(path: &Path) -> Failure {
+    Failure::usage(format!("--mended: {} is not a file of rejects of this pipeline", path.display()))
+        .help("keep the name that it was given; `nybble history --file` shows it")
+}
+
+struct Owners<'a> {
+    sources: &'a [Source],
+    past: &'a [Vec<&'a LedgerEntry>],
+    listed: Vec<Vec<Found>>,
+}
+
+impl Owners<'_> {
+    fn those(&self, holds: impl Fn(usize) -> bool) -> Vec<usize> {
+        (0..self.sources.len()).filter(|&at| holds(at)).collect()
+    }
+
+    fn has_in_inbox(&self, at: usize, path: &Path) -> bool {
+        self.listed[at].iter().any(|file| is_same_file(&file.path, path))
+    }
+
+    fn has_loaded(&self, at: usize, name: &Path) -> bool {
+        self.past[at].iter().any(|entry| entry.run.is_some() && Path::new(&entry.name) == name)
+    }
+
+    /// Its path below a source's archive, if it is there.
+    fn archived_as(&self, at: usize, path: &Path) -> Option<PathBuf> {
+        let archive = self.sources[at].archive.as_ref()?.canonicalize().ok()?;
+        Some(path.canonicalize().ok()?.strip_prefix(archive).ok()?.to_owned())
+    }
+
+    /// One source, unless the patterns of several match this very file, so that each loads it on any night.
+    fn of_reload(&self, path: &Path) -> Result<Vec<usize>> {
+        let matching = self.those(|at| self.has_in_inbox(at, path));
+        if !matching.is_empty() {
+            return Ok(matching);
+        }
+        let name = Path::new(path.file_name().unwrap_or_default());
+        let archiving = self.those(|at| self.archived_as(at, path).is_some());
+        let is_in_subfolder =
+            |at: usize| self.archived_as(at, path).is_some_and(|own| own != name && self.has_loaded(at, &own));
+        let help = "put it in the inbox of the source that it is for, and give --reload its path there";
+        if archiving.iter().any(|&at| is_in_subfolder(at)) {
+            let message = format!("--reload: {} is known by its folder in the inbox", path.display());
+            return Err(Failure::usage(message).help(help));
+        }
+        let owners = match path.is_file() {
+            true => self.those(|at| (archiving.is_empty() || archiving.contains(&at)) && self.has_loaded(at, name)),
+            false => self.those(|at| self.listed[at].iter().any(|file| Path::new(&file.name) == path)),
+        };
+        match owners[..] {
+            [] => Err(no_source_to_reload(path)),
+            [_] => Ok(owners),
+            [a, b, ..] => Err(self.ambiguous("--reload", path, [a, b]).help(help)),
+        }
+    }
+
+    fn of_mended(&self, path: &Path) -> Result<usize> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        match self.those(|at| rejects::origin(&name, &self.past[at]).is_some())[..] {
+            [] => Err(not_rejects(path)),
+            [owner] => Ok(owner),
+            [a, b, ..] => {
+                let earlier = rejects::origin(&name, &self.past[a]).map_or("", |entry| &entry.source);
+                let help = format!("set name = \"{earlier}\" on the source that rejected them, as it was called then");
+                Err(self.ambiguous("--mended", path, [a, b]).help(help))
+            }
+        }
+    }
+
+    fn ambiguous(&self, flag: &str, path: &Path, owners: [usize; 2]) -> Failure {
+        let [a, b] = owners.map(|at| &self.sources[at].name);
+        Failure::usage(format!("{flag}: {} could be for the source {a} or for {b}", path.display()))
+    }
+}

@@ -1,0 +1,189 @@
+//! `--reload`, `--mended` and resends: each changes exactly the rows that it should, or is refused.
+
+use super::site::{COPYBOOK, PUBLISH, SOURCE, Site, records};
+
+/// Sends `S1` to the inboxes `east` and `west`, and loads both.
+fn two_inboxes(pipeline: &str) -> Site {
+    let site = Site::new("", "");
+    site.write("night.toml", pipeline);
+    site.write("east/S1", records(&[(1, 10)]));
+    site.write("west/S1", records(&[(2, 20)]));
+    site.night("").ok();
+    site
+}
+
+/// Two sources with a table each: `t` for the east, and `u` for the west.
+fn apart(archives: bool) -> String {
+    let half = |side: &str, table: &str| {
+        let source = SOURCE.replace("inbox", side).replace("'s'", &format!("'{side}'"));
+        let archive = if archives { format!("archive = 'done/{side}'") } else { String::new() };
+        format!("{source}{archive}\n[[publish]]\nfrom = '{side}'\nto = '{table}'\n")
+    };
+    half("east", "t") + &half("west", "u")
+}
+
+fn both_tables(site: &Site) -> [String; 2] {
+    [site.table(), site.query("SELECT k, v FROM u ORDER BY k, v")]
+}
+
+fn first_rejects(site: &Site) -> String {
+    site.night("--json").ok().json()["files"][0]["rejects_file"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn a_reload_from_an_archive_goes_to_that_archives_source() {
+    let site = two_inboxes(&apart(true));
+    site.night("--reload done/east/S1").ok().says(&["1 file loaded"]);
+    assert_eq!(both_tables(&site), ["1,10", "2,20"]);
+    site.write("S1", records(&[(3, 30)]));
+    site.night("--reload S1").fails(2, &["east or for west", "inbox"]);
+    assert_eq!(both_tables(&site), ["1,10", "2,20"]);
+}
+
+#[test]
+fn a_reload_from_an_inbox_goes_to_that_inboxs_source() {
+    let site = two_inboxes(&apart(false));
+    site.night("--reload S1").fails(2, &["east or for west"]);
+    site.write("east/S1", records(&[(3, 30)]));
+    site.night("--reload east/S1").ok();
+    site.remove("west/S1");
+    site.night("--reload east/S1").ok();
+    assert_eq!(both_tables(&site), ["3,30", "2,20"]);
+}
+
+#[test]
+fn renamed_sources_of_one_table_never_correct_each_others_files() {
+    let pipeline = |suffix: &str| {
+        let source = |side| format!("{}name = '{side}{suffix}'\non_error = 'reject'\n", SOURCE.replace("inbox", side));
+        source("east") + &source("west") + PUBLISH
+    };
+    let site = two_inboxes(&pipeline(""));
+    site.write("east/S2", "040x00A");
+    site.night("").ok();
+    ["east/S1", "east/S2", "west/S1"].iter().for_each(|name| site.remove(name));
+    site.write("night.toml", pipeline("2"));
+    let rejects = format!("rejects/{}", site.list("rejects")[0]);
+    site.write(&rejects, records(&[(4, 40)]));
+    site.night(&format!("--mended {rejects}")).fails(2, &["east2 or for west2", "name = \"east\""]);
+    site.write("east/S1", records(&[(3, 30)]));
+    site.night("--reload east/S1").fails(1, &["`name`"]);
+    site.write("night.toml", pipeline(""));
+    site.night(&format!("--reload east/S1 --mended {rejects}")).ok();
+    assert_eq!(site.table(), "2,20 3,30 4,40");
+}
+
+#[test]
+fn a_history_dated_by_versions_refuses_to_supersede() {
+    let history = "mode = 'history'\nkey = 'k'\nversion = 'ver'";
+    let site = Site::new("on_resend = 'supersede'", history);
+    site.write("inbox/S1", "010109A020209A");
+    site.night("").ok();
+    site.write("inbox/S1", "010112A");
+    site.night("").fails(1, &["cannot take the earlier S1 out of dbo.t", "`version`"]);
+    site.configure("", history);
+    site.night("--reload S1").fails(1, &["cannot take the earlier S1 out"]);
+    assert_eq!(site.table(), "1,10 2,20");
+}
+
+#[test]
+fn a_correction_that_loses_to_a_higher_version_says_so() {
+    let site = Site::new("", "key = 'k'\nversion = 'ver'");
+    site.write("inbox/S1", "010109A");
+    site.night("").ok();
+    site.write("inbox/S1", "010112A");
+    site.night("--reload S1").ok().says(&["keeps each row with a higher ver"]);
+}
+
+#[test]
+fn earlier_records_are_not_read_with_a_later_layout_unasked() {
+    let site = Site::new("on_error = 'reject'", "");
+    site.write("inbox/S1", "010x00A020200A");
+    let rejects = first_rejects(&site);
+    site.write(&rejects, records(&[(1, 10)]));
+    let (mended, tenths) = (format!("--mended {rejects}"), COPYBOOK.replace("999", "99V9"));
+    site.write("row.cpy", &tenths);
+    site.send("S2", &[(3, 300)]);
+    site.night(&format!("{mended} --accept-layout")).fails(1, &["has changed since S1"]);
+    site.night("--accept-layout").ok();
+    site.night(&mended).fails(1, &["has changed since S1", "~ V"]);
+    site.night("--reload S1").fails(1, &["has changed since S1"]);
+
+    site.write("row.cpy", COPYBOOK);
+    site.night(&mended).ok();
+    site.write("row.cpy", &tenths);
+    site.send("S3", &[(4, 400)]);
+    site.night("").ok();
+    assert_eq!(site.table(), "1,10.0 2,20.0 3,30.0 4,40.0");
+}
+
+#[test]
+fn rows_that_combine_several_files_are_never_superseded() {
+    for (select, is_traced) in [
+        ("k, sum(v) AS v, max(_file) AS _file INTO stage.u FROM stage.s GROUP BY k", false),
+        ("k, sum(v) OVER (PARTITION BY k) AS v, _file INTO stage.u FROM stage.s", false),
+        ("k, sum(v) AS v, _file INTO stage.u FROM stage.s GROUP BY k, _file", true),
+        ("k, sum(v) OVER (PARTITION BY _file) AS v, _file INTO stage.u FROM stage.s", true),
+    ] {
+        let site = Site::new("", "");
+        let rest = format!("[[step]]\nsql = 'SELECT {select}'\n[[publish]]\nfrom = 'u'\nto = 't'");
+        site.write("night.toml", format!("{SOURCE}on_resend = 'supersede'\n{rest}"));
+        site.send("S1", &[(1, 1)]);
+        site.send("S2", &[(1, 2)]);
+        site.night("").ok();
+        site.send("S1", &[(1, 5)]);
+        if is_traced {
+            site.night("").ok();
+            assert_eq!(site.table(), "1,2 1,5");
+        } else {
+            site.night("").fails(1, &["cannot take the earlier S1 out"]);
+        }
+    }
+}
+
+#[test]
+fn a_mended_record_never_overwrites_a_later_one_of_its_file() {
+    let site = Site::new("on_error = 'reject'", "key = 'k'\nduplicates = 'last'");
+    site.write("inbox/S1", "010x00A010200A");
+    let rejects = first_rejects(&site);
+    site.write(&rejects, records(&[(1, 10)]));
+    site.night(&format!("--mended {rejects}")).fails(1, &["later records of their file", "--reload"]);
+    site.send("S1", &[(1, 10), (1, 20)]);
+    site.night("--reload S1").ok();
+    assert_eq!(site.table(), "1,20");
+}
+
+#[test]
+fn a_table_that_missed_a_resend_loses_the_version_that_it_has() {
+    let (source, second) = ("on_resend = 'supersede'", "[[publish]]\nfrom = 's'\nto = 'u'");
+    let site = Site::new("", "");
+    for (value, publish) in [(1, second), (2, ""), (3, ""), (4, second), (5, second)] {
+        site.configure(source, publish);
+        site.send("S1", &[(1, value)]);
+        site.night("").ok();
+    }
+    assert_eq!(both_tables(&site), ["1,5", "1,5"]);
+}
+
+#[test]
+fn rejects_in_the_inbox_wait_until_they_are_mended() {
+    let site = Site::new("on_error = 'reject'\nrejects = 'inbox'\narchive = 'done'", "");
+    site.write("inbox/S1", "010x00A020200A");
+    let rejects = first_rejects(&site);
+    site.night("").ok().says(&["nothing new"]);
+    assert_eq!(site.read(&rejects), b"010x00A");
+    site.write(&rejects, records(&[(1, 10)]));
+    site.night("").ok();
+    assert_eq!(site.table(), "1,10 2,20");
+}
+
+#[test]
+fn what_a_correction_withdraws_from_a_history_is_counted() {
+    let site = Site::new("sequence = 'number'\non_resend = 'supersede'", "mode = 'history'\nkey = 'k'");
+    site.send("S1", &[(1, 10)]);
+    site.send("S2", &[(1, 11), (2, 20)]);
+    site.night("").ok();
+    site.send("S2", &[]);
+    let table = &site.night("--json").ok().json()["tables"][0];
+    assert_eq!(["inserted", "updated", "deleted"].map(|name| table[name].as_u64().unwrap()), [0, 1, 1]);
+    assert_eq!(site.table(), "1,10");
+}
