@@ -53,7 +53,7 @@ fn a_young_file_is_not_ready() {
 fn expect_bounds_the_new_files_and_wait_waits_without_the_lock() {
     let site = Site::new("expect = { min = 2, max = 2 }", "");
     site.send("S1", &[(1, 10)]);
-    site.night("--wait 100ms").fails(1, &["waiting up to", "s has 1 new file, and `expect` asks for at least 2"]);
+    site.night("--wait 3s").fails(1, &["waiting up to", "s has 1 new file, and `expect` asks for at least 2"]);
     let mut waiting =
         site.command(&["run", "night.toml", "--wait"]).stderr(std::process::Stdio::piped()).spawn().unwrap();
     std::io::Read::read_exact(waiting.stderr.as_mut().unwrap(), &mut [0]).unwrap();
