@@ -39,11 +39,18 @@ impl Stage {
             .tables
             .get(&key)
             .map_or(Table { name, is_of_source: true, ..Table::default() }, |table| Table::clone(table));
-        let mut columns = Vec::new();
+        let (mut columns, places) = (Vec::<Column>::new(), table.places());
         for field in schema.fields() {
             let sensitive = sensitive.iter().any(|name| same_name(name, field.name()));
             columns.push(Column { sensitive, ..Column::of_field(field) });
-            table.make_room_for(&columns[columns.len() - 1], &self.engine.budget)?;
+            let place = places.get(&field.name().to_lowercase()).copied();
+            table.make_room_for(&columns[columns.len() - 1], place, &self.engine.budget)?;
+        }
+        if table.places().len() < table.columns.len() {
+            return Err(Error::script(format!(
+                "{} would have two columns whose names differ at most in case",
+                table.name
+            )));
         }
         table.lineage.fed_by.insert(source.to_owned());
         table.lineage.rows_from.insert(source.to_owned());
@@ -81,12 +88,13 @@ impl Stage {
     fn insertion(&self, source: &SourceTable, table: &Table) -> Result<Insertion> {
         let place = |name| source.columns.iter().position(|column| column.name == name);
         let origin: Vec<_> = place(FILE_COLUMN).into_iter().chain(place(RECORD_COLUMN)).collect();
+        let places = table.places();
         let supplied = |(at, column): (usize, &Column)| {
             let write = Write {
                 supply: Supply::Input(at),
                 sensitive: column.sensitive,
                 mode: Mode::Load,
-                ..Write::null(table.find(&column.name)?)
+                ..Write::null(*places.get(&column.name.to_lowercase())?)
             };
             Some(Write { ty: column.ty.clone(), ..write })
         };
@@ -109,13 +117,13 @@ fn stored_arrays(batch: &RecordBatch, columns: &[Column]) -> Result<Vec<ArrayRef
 
 impl Table {
     /// Makes sure that a source's column can be loaded. A table that sources made grows to fit; a declared one does not.
-    fn make_room_for(&mut self, column: &Column, budget: &Budget) -> Result<()> {
-        let Some(at) = self.find(&column.name) else {
+    fn make_room_for(&mut self, column: &Column, place: Option<usize>, budget: &Budget) -> Result<()> {
+        let Some(at) = place else {
             if !self.is_of_source && !is_bookkeeping(&column.name) {
                 return Err(Error::script(format!("{} has no column for the source's {}", self.name, column.name))
                     .with_help("add it to the table, or use the source's `columns` or `rename`"));
             }
-            self.add_column(Column { hidden: !self.is_of_source, ..column.clone() })?;
+            self.columns.push(Column { hidden: !self.is_of_source, ..column.clone() });
             return self.fill(&Write::null(self.columns.len() - 1), budget);
         };
         let own = &mut self.columns[at];

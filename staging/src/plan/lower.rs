@@ -52,6 +52,9 @@ pub(super) struct Lowering<'a> {
 
 /// The plan that gives `outputs` for each row of the relation.
 pub(super) fn lower(relation: Relation, outputs: Vec<Expr>, engine: &Engine, must_spill: bool) -> Result<LogicalPlan> {
+    if let Some(plan) = plain_scan(&relation, &outputs)? {
+        return Ok(plan.build()?);
+    }
     let relation =
         relation.project(outputs.into_iter().enumerate().map(|(at, expr)| (format!("#out{at}"), expr)).collect());
     if relation.height > MOST_HEIGHT || relation.size > MOST_NODES {
@@ -63,6 +66,24 @@ pub(super) fn lower(relation: Relation, outputs: Vec<Expr>, engine: &Engine, mus
         pending.extend(relation.node.inputs());
     }
     Ok(Lowering { engine, used, must_spill, names: 0 }.lower(&relation, None)?.build()?)
+}
+
+/// `SELECT [TOP n] * FROM t` with no projection, the planning of which takes quadratic time in the columns.
+fn plain_scan(relation: &Relation, outputs: &[Expr]) -> Result<Option<Plan>> {
+    match &*relation.node {
+        Node::Slice { input, order, skip, fetch } if order.is_empty() => {
+            Ok(plain_scan(input, outputs)?.map(|plan| plan.limit(*skip, *fetch)).transpose()?)
+        }
+        Node::Scan(scan) => {
+            let mut rest = scan.columns.iter().enumerate();
+            let place = |output: &Expr| {
+                rest.find(|(_, id)| output.try_as_col().is_some_and(|column| column.name == **id)).map(|(at, _)| at)
+            };
+            let scanned = |places| Plan::scan("plain", provider_as_source(Arc::clone(&scan.provider)), Some(places));
+            Ok(outputs.iter().map(place).collect::<Option<_>>().map(scanned).transpose()?)
+        }
+        _ => Ok(None),
+    }
 }
 
 fn columns_of(plan: &Plan) -> Vec<Id> {

@@ -1,5 +1,6 @@
 //! SELECT, with or without INTO.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use nybble_tsql::SqlType;
@@ -18,13 +19,14 @@ impl Run<'_> {
         let selection = binder.query(query, None)?;
         let inputs = binder.inputs;
         let mut table = Table { name: into.map(shown_name).unwrap_or_default(), ..Table::default() };
+        let mut taken = HashSet::new();
         for field in &selection.fields {
             let ty = if field.value.ty == SqlType::Null { SqlType::Int } else { field.value.ty.clone() };
             let mut column = Column { sensitive: field.value.sensitive, ..Column::new(&field.name, ty) };
             if into.is_none() {
                 // JSON and Parquet would lose one of two columns with the same name.
                 let mut names = (2..).map(|number| format!("{}_{number}", field.name));
-                while table.columns.iter().any(|earlier| earlier.name == column.name) {
+                while !taken.insert(column.name.clone()) {
                     column.name = names.next().unwrap_or_default();
                 }
                 table.columns.push(column);

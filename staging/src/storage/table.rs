@@ -27,7 +27,11 @@ pub(crate) fn is_bookkeeping(name: &str) -> bool {
 
 /// Names compare without regard to case.
 pub(crate) fn same_name(left: &str, right: &str) -> bool {
-    left.chars().flat_map(char::to_lowercase).eq(right.chars().flat_map(char::to_lowercase))
+    if left.is_ascii() && right.is_ascii() {
+        left.eq_ignore_ascii_case(right)
+    } else {
+        left.to_lowercase() == right.to_lowercase()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -129,6 +133,11 @@ impl Table {
     pub fn find(&self, name: &str) -> Option<usize> {
         let exact = self.columns.iter().position(|column| column.name == name);
         exact.or_else(|| self.columns.iter().position(|column| same_name(&column.name, name)))
+    }
+
+    /// Each column's place, by its name in lower case. Quicker than [`Self::find`] for thousands of names.
+    pub fn places(&self) -> HashMap<String, usize> {
+        self.columns.iter().enumerate().map(|(at, column)| (column.name.to_lowercase(), at)).collect()
     }
 
     pub fn column_named(&self, name: &ast::Name) -> Result<usize> {
