@@ -98,11 +98,23 @@ impl Binder<'_> {
         rename(&mut anchor, alias)?;
         let types = ChunkProvider::of_types(anchor.fields.iter().map(|field| &field.value.ty), Chunks::default());
         let latest = Arc::<Mutex<Chunks>>::default();
-        let read = Arc::clone(&latest);
-        let (level, ids) =
-            self.level_of(Deferred::each_time(types.schema.clone(), move || lock(&read).clone()), &anchor.fields);
-        self.expanding = Some(Expanding { name: alias.name.folded(), latest_level: Some(level), is_named: false });
-        let step = self.body(&step[0], None)?;
+        // A sensitive value comes round again, and may pass into one more column each time.
+        let (step, ids) = loop {
+            let read = Arc::clone(&latest);
+            let (level, ids) =
+                self.level_of(Deferred::each_time(types.schema.clone(), move || lock(&read).clone()), &anchor.fields);
+            self.expanding = Some(Expanding { name: alias.name.folded(), latest_level: Some(level), is_named: false });
+            let step = self.body(&step[0], None)?;
+            match anchor
+                .fields
+                .iter_mut()
+                .zip(&step.fields)
+                .find(|(first, later)| later.value.sensitive && !first.value.sensitive)
+            {
+                Some((first, _)) => first.value.sensitive = true,
+                None => break (step, ids),
+            }
+        };
         if step.fields.len() != anchor.fields.len() {
             return Err(Error::script("the anchor and the recursive SELECT differ in their number of columns"));
         }
@@ -114,11 +126,7 @@ impl Binder<'_> {
         // The anchor decides the types, and no later value may be cut to fit them.
         let fitted = |(value, first): (Value, &Field)| Ok(value.cast(&first.value.ty, None, Mode::Load)?.expr);
         let outputs = step.values().into_iter().zip(&anchor.fields).map(fitted).collect::<Result<_>>()?;
-        anchor
-            .fields
-            .iter_mut()
-            .zip(&step.fields)
-            .for_each(|(first, later)| first.value.sensitive |= later.value.sensitive);
+
         let first = (anchor.relation.clone(), anchor.values().into_iter().map(|value| value.expr).collect());
         let all = all_levels([first, (step.relation, outputs)], latest, self.stage.engine.clone());
         self.inputs.needs_rows = true;

@@ -172,7 +172,7 @@ impl Binder<'_> {
             keys.iter().zip(&ids).map(|(key, id)| Value { origin: None, ..key.with_expr(column(id)) }).collect();
         let equality_keys = values.iter().map(Value::equality_key).collect::<Result<Vec<_>>>()?;
         let groups: BTreeSet<_> = self.columns_for(relation, equality_keys).into_iter().collect();
-        // Texts that are equal need not be the same. The least stands for them all, so that a rerun picks it too.
+        // Values that are equal need not be the same. The least stands for them all, so that a rerun picks it too.
         let mut spellings = Vec::new();
         for id in ids.iter().filter(|id| !groups.contains(*id)).collect::<BTreeSet<_>>() {
             let least = self.fresh("");

@@ -109,13 +109,23 @@ fn open(value: &[u8], key: &NamedKey) -> Result<Vec<u8>, Fault> {
     key.cipher_with(header.key).ok_or_else(wrong_key)?.open(header, value)
 }
 
-/// Passes bytes on to a comparison, but fails on ciphertext that would silently match nothing.
+/// No two values from `encrypt` are equal, so comparing or grouping them would find nothing, in silence.
+pub(crate) fn refuse_randomized(array: &ArrayRef) -> Result<(), Fault> {
+    let check = |row| match Header::of(bytes_at(array, row)) {
+        Ok(Some(Header { mode: Mode::Randomized, .. })) => {
+            Err(Fault::key("values from encrypt() cannot be compared or grouped")
+                .with_help("decrypt them first, or use encrypt_deterministic() or keyed_hash() for such a column"))
+        }
+        _ => Ok(None::<()>),
+    };
+    each_row(std::slice::from_ref(array), check).map(drop)
+}
+
+/// Passes bytes on to a comparison, but fails on ciphertext under an old key, which would match nothing.
 pub(crate) fn comparable_bytes(value: Value, keys: &Keyring) -> Value {
     let (keys, ty) = (keys.clone(), value.ty.clone());
     Kernel::new("comparable_bytes").call(vec![value], ty, move |arrays| {
         each_row::<()>(arrays, |row| match Header::of(bytes_at(&arrays[0], row))? {
-            Some(Header { mode: Mode::Randomized, .. }) => Err(Fault::key("values from encrypt() cannot be compared")
-                .with_help("use encrypt_deterministic() or keyed_hash() for a column that is joined")),
             Some(Header { key, .. }) if !keys.is_current(key) => {
                 Err(Fault::key(format!("a compared value is encrypted under an old key, with id {key}"))
                     .with_help(REKEY_HELP))

@@ -42,6 +42,8 @@ pub(crate) struct Batch<'a> {
     variables: HashMap<String, Variable>,
     /// The text of those that were passed in and have not been declared.
     passed: HashMap<String, String>,
+    /// Those that were passed in and have not been read.
+    pub(super) unread: BTreeSet<String>,
     /// When the current statement began.
     pub now: DateTime<Local>,
 }
@@ -51,7 +53,7 @@ impl<'a> Batch<'a> {
         let passed: HashMap<_, _> = stage.variables.clone().into_iter().collect();
         let variable = |text: &str| Variable::new(Value::new(lit(text), SqlType::VARCHAR_MAX));
         let variables = passed.iter().map(|(name, text)| (name.clone(), variable(text))).collect();
-        let mut batch = Self { text, variables, passed, now: Local::now() };
+        let mut batch = Self { text, variables, unread: passed.keys().cloned().collect(), passed, now: Local::now() };
         batch.set_row_count(0, false);
         batch
     }
@@ -155,18 +157,27 @@ impl Run<'_> {
         Ok((values.into_iter().enumerate().map(variable).collect::<Result<_>>()?, rows))
     }
 
-    fn assign(&mut self, name: &Name, mut variable: Variable) {
+    fn assign(&mut self, name: &Name, mut variable: Variable) -> Result<()> {
+        if self.batch.unread.contains(&name.folded()) {
+            let error = Error::script(format!(
+                "this would overwrite the value that --var gives {name}, which nothing has read"
+            ));
+            return Err(error
+                .with_help(format!("give it its default in the DECLARE, or put IF {name} IS NULL before this"))
+                .at(name.span));
+        }
         if let Some(old) = self.batch.variables.get(&name.folded()).filter(|_| self.is_in_doubt) {
             variable.is_unknown = true;
             variable.fed_by.extend(old.fed_by.iter().cloned());
         }
         self.batch.variables.insert(name.folded(), variable);
+        Ok(())
     }
 
     pub(super) async fn set_variable(&mut self, name: &Name, value: &Expr) -> Result<()> {
         let ty = self.batch.variable(name)?.value.ty.clone();
         let variable = self.evaluate(|binder, cx| binder.value(value, cx)?.convert(&ty)).await?;
-        self.assign(name, variable);
+        self.assign(name, variable)?;
         self.batch.set_row_count(1, false);
         Ok(())
     }
@@ -206,7 +217,7 @@ impl Run<'_> {
         }
         self.batch.set_row_count(rows, variables[0].is_unknown);
         for (name, variable) in names.iter().zip(variables).filter(|(_, variable)| rows > 0 || variable.is_unknown) {
-            self.assign(name, variable);
+            self.assign(name, variable)?;
         }
         Ok(())
     }

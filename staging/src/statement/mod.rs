@@ -78,6 +78,7 @@ impl Run<'_> {
     /// Notes that a statement reads these inputs, and gives the lineage of what it writes.
     fn consume(&mut self, mut inputs: Inputs) -> Lineage {
         self.stage.unread.retain(|table| !inputs.tables.contains(table));
+        self.batch.unread.retain(|passed| !inputs.variables.iter().any(|read| read.folded() == *passed));
         inputs.lineage.fed_by.extend(self.decided_by.iter().cloned());
         inputs.lineage
     }

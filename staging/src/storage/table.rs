@@ -14,6 +14,7 @@ use super::index::{Entries, Fingerprint, Index, fingerprints};
 use super::lineage::Lineage;
 use crate::error::{Error, HIDDEN, Result};
 use crate::value::collation::{Label, Rules, Strength};
+use crate::value::compare::unpadded_bytes;
 use crate::value::kernel::{describe_origin, show};
 use crate::value::{Value, column};
 
@@ -94,6 +95,7 @@ impl Column {
             SqlType::Text { unicode, .. } => {
                 Rules::new(self.collation.unwrap_or_default(), unicode).equality_keys(&array)
             }
+            SqlType::Binary(_) => unpadded_bytes(&array),
             _ => array,
         }
     }

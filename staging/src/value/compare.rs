@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, BinaryArray};
+use datafusion::arrow::array::{ArrayRef, AsArray, BinaryArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
 use datafusion::logical_expr::{Expr, Operator, binary_expr, cast};
@@ -13,6 +13,7 @@ use super::Value;
 use super::collation::{Label, Rules};
 use super::convert::{common_type, widest_digits};
 use super::kernel::Kernel;
+use crate::crypto::functions::refuse_randomized;
 use crate::error::{Error, Fault, Result};
 
 /// Converts values so that their keys can be compared: to one type that loses nothing, and under one collation.
@@ -71,6 +72,11 @@ impl Value {
     }
 
     pub fn equality_key(&self) -> Result<Expr> {
+        if self.ty.is_binary() {
+            let bytes = Value::new(self.expr.clone(), SqlType::VARBINARY_MAX);
+            let keys = |arrays: &[ArrayRef]| refuse_randomized(&arrays[0]).map(|()| unpadded_bytes(&arrays[0]));
+            return Ok(Kernel::new("equal_bytes").call(vec![bytes], SqlType::VARBINARY_MAX, keys).expr);
+        }
         if !self.ty.is_text() {
             return Ok(self.expr.clone());
         }
@@ -82,6 +88,10 @@ impl Value {
     }
 
     pub fn order_key(&self) -> Result<Expr> {
+        if self.ty.is_binary() {
+            let keys = |arrays: &[ArrayRef]| Ok(unpadded_bytes(&arrays[0]));
+            return Ok(Kernel::new("ordered_bytes").call(vec![self.clone()], SqlType::VARBINARY_MAX, keys).expr);
+        }
         if !self.ty.is_text() {
             return Ok(self.expr.clone());
         }
@@ -89,6 +99,14 @@ impl Value {
         let keys = move |arrays: &[ArrayRef]| Ok(rules.order_keys(&arrays[0], |_, _| ()));
         Ok(Kernel::new(format!("order {rules:?}")).call(vec![self.clone()], SqlType::VARBINARY_MAX, keys).expr)
     }
+}
+
+/// Bytes compare as if padded with zeros, as text does with spaces.
+pub(crate) fn unpadded_bytes(array: &ArrayRef) -> ArrayRef {
+    fn unpadded(bytes: &[u8]) -> &[u8] {
+        &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
+    }
+    Arc::new(array.as_binary::<i32>().iter().map(|bytes| bytes.map(unpadded)).collect::<BinaryArray>())
 }
 
 /// Each row of the arrays as bytes that are equal just when the rows are, nulls included.

@@ -87,8 +87,13 @@ impl Formatter {
 /// Reads a date, a time or both. The style settles the order of day and month.
 pub(crate) fn parse(text: &str, style: Option<i64>, ty: &SqlType) -> Option<i64> {
     let text = text.trim_matches(' ');
-    let (date, time) = match text.find(':') {
-        Some(colon) => text.split_at(text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len()),
+    let is_old = matches!(ty, SqlType::DateTime | SqlType::SmallDateTime);
+    let text = if is_old { text } else { without_offset(text) };
+    // A time has a colon, or is just an hour with AM or PM.
+    let is_hour =
+        ["AM", "PM", "am", "pm"].iter().find_map(|half| text.strip_suffix(half)).map(|rest| rest.trim_end().len());
+    let (date, time) = match text.find(':').or(is_hour) {
+        Some(hour_end) => text.split_at(text[..hour_end].trim_end_matches(|c: char| c.is_ascii_digit()).len()),
         None => (text, ""),
     };
     let date = date.strip_suffix('T').filter(|_| !time.is_empty()).unwrap_or(date).trim_end();
@@ -96,8 +101,21 @@ pub(crate) fn parse(text: &str, style: Option<i64>, ty: &SqlType) -> Option<i64>
         "" => BASE,
         _ => from_calendar(parse_date(date, style.unwrap_or(0))?.and_time(NaiveTime::MIN)),
     };
-    let most_digits = if matches!(ty, SqlType::DateTime | SqlType::SmallDateTime) { 3 } else { 9 };
+    let most_digits = if is_old { 3 } else { 9 };
     Some(day + if time.is_empty() { 0 } else { parse_time(time, most_digits)? })
+}
+
+/// The newer types keep the local time, and drop an offset such as `+02:00` after it.
+fn without_offset(text: &str) -> &str {
+    let is_offset = |offset: &str| {
+        offset
+            .split_once(':')
+            .is_some_and(|(h, m)| digits(h).is_some_and(|h| h <= 14) && digits(m).is_some_and(|m| m < 60))
+    };
+    match text.rsplit_once(['+', '-']) {
+        Some((local, offset)) if local.contains(':') && is_offset(offset) => local.trim_end(),
+        _ => text,
+    }
 }
 
 fn digits(text: &str) -> Option<u32> {
@@ -105,7 +123,11 @@ fn digits(text: &str) -> Option<u32> {
 }
 
 fn parse_date(text: &str, style: i64) -> Option<NaiveDate> {
-    let parts: Vec<&str> = text.split(['/', '-', '.', ' ', ',']).filter(|part| !part.is_empty()).collect();
+    // A month's name needs nothing around it, as in 02JAN2026.
+    let words = text
+        .split(['/', '-', '.', ' ', ','])
+        .flat_map(|word| word.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()));
+    let parts = words.map(|part| str::from_utf8(part).ok()).collect::<Option<Vec<_>>>()?;
     let month_named = |part: &str| part.parse::<chrono::Month>().ok().map(|month| month.number_from_month());
     let (year, month, day) = match parts[..] {
         [all] if all == text && digits(all).is_some() => match all.len() {
@@ -113,6 +135,9 @@ fn parse_date(text: &str, style: i64) -> Option<NaiveDate> {
             6 | 8 => (&all[..all.len() - 4], digits(&all[all.len() - 4..all.len() - 2])?, &all[all.len() - 2..]),
             _ => return None,
         },
+        [month, year] | [year, month] if year.len() == 4 && month_named(month).is_some() => {
+            (year, month_named(month)?, "1")
+        }
         [first, day, year] if month_named(first).is_some() => (year, month_named(first)?, day),
         [year, middle, day] if year.len() == 4 && month_named(middle).is_some() => (year, month_named(middle)?, day),
         [day, middle, year] if month_named(middle).is_some() => (year, month_named(middle)?, day),
@@ -150,6 +175,7 @@ fn parse_time(text: &str, most_digits: usize) -> Option<i64> {
     let (clock, fraction) = clock.trim_end().split_once('.').unwrap_or((clock.trim_end(), ""));
     let parts = clock.split(':').map(digits).collect::<Option<Vec<_>>>()?;
     let (hour, minute, second, micros) = match parts[..] {
+        [hour] if fraction.is_empty() && suffix.ends_with('M') => (hour, 0, 0, 0),
         [hour, minute] if fraction.is_empty() => (hour, minute, 0, 0),
         [hour, minute, second] if fraction.len() <= most_digits => {
             (hour, minute, second, digits(&format!("{fraction:0<9}"))? / 1000)
