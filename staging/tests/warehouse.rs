@@ -116,7 +116,9 @@ async fn a_new_key_is_refused_for_publishes_and_joins_until_the_column_is_rewrit
     for function in ["encrypt_deterministic", "keyed_hash"] {
         let stored = publish(None, &["01"], function, "(1, 'a')", "card").await.unwrap();
         let join = format!("SELECT id FROM t WHERE card = {function}('a', 'pii')");
+        let except = format!("SELECT {function}('a', 'pii') EXCEPT SELECT card FROM t");
         for keys in [&["02"][..], &["02", "01"]] {
+            assert_eq!(select(&mut stage_on(Some(&stored), keys).0, &except).await.unwrap_err().kind(), ErrorKind::Key);
             assert_eq!(
                 publish(Some(&stored), keys, function, "(1, 'a')", "card").await.unwrap_err().kind(),
                 ErrorKind::Key

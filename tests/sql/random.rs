@@ -69,7 +69,7 @@ impl Generator {
 
     fn number(&mut self, scope: &[&str], depth: u8) -> String {
         let below = depth.saturating_sub(1);
-        match self.random.u8(..if depth == 0 { 4 } else { 10 }) {
+        match self.random.u8(..if depth == 0 { 4 } else { 11 }) {
             0 => self.random.i32(0..5).to_string(),
             1..=3 => self.column(scope, &["a", "b", "id"]),
             4 | 5 => format!(
@@ -90,6 +90,16 @@ impl Generator {
                 self.number(scope, below),
                 self.number(scope, below)
             ),
+            8 => {
+                let parts = [(); 3].map(|()| match self.random.bool() {
+                    true => format!("(SELECT {} AS n)", self.number(scope, 0)),
+                    false => self.subquery(scope, 0, |_, alias| format!("{alias}.a AS n")),
+                });
+                format!(
+                    "(SELECT sum(n) FROM ({}) parts)",
+                    parts.join(self.pick(&[" UNION ALL ", " UNION ", " EXCEPT "]))
+                )
+            }
             _ => self.subquery(scope, below, |own, alias| {
                 format!("{}({})", own.pick(&["count", "min", "max", "sum"]), own.column(&[alias], &["a", "b"]))
             }),
@@ -198,7 +208,8 @@ impl Generator {
         let (left, right, both) = (self.pick(&TABLES), self.pick(&TABLES), &["p", "s"]);
         let join = self.pick(&["INNER", "LEFT", "RIGHT", "FULL"]);
         let from = format!(
-            "FROM {left} p {join} JOIN {right} s ON p.a = s.b AND {} WHERE {}",
+            "FROM {left} p {join} JOIN {right} s ON {} AND {} WHERE {}",
+            self.pick(&["p.a = s.b", "p.t = s.t AND p.a + 1 = s.a + s.b AND p.b + 1 = s.b + 1"]),
             self.condition(both, 0),
             self.condition(both, 2)
         );

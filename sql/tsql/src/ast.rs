@@ -48,6 +48,8 @@ pub struct Statement {
     pub tables: Vec<TableName>,
     /// Locking and plan hints, none of which changes a result.
     pub hints: Vec<Name>,
+    /// From `OPTION (MAXRECURSION n)`, where 0 is no limit.
+    pub max_recursion: Option<u64>,
 }
 
 impl Statement {
@@ -153,6 +155,8 @@ pub struct ColumnDefinition {
     pub nullable: Option<bool>,
     /// Seed and increment.
     pub identity: Option<(i64, i64)>,
+    /// Whether the rows that are there already take the default, even if the column is nullable.
+    pub with_values: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -19,8 +19,8 @@ use crate::storage::table::same_name;
 use crate::value::convert::Mode;
 use crate::value::{Id, Value, column};
 
-/// The most that SQL Server's MAXRECURSION can be.
-const MOST_LEVELS: usize = 32_767;
+/// SQL Server's default for MAXRECURSION.
+const MOST_LEVELS: u64 = 100;
 
 /// The CTE whose own query is being bound.
 pub(super) struct Expanding {
@@ -128,7 +128,8 @@ impl Binder<'_> {
         let outputs = step.values().into_iter().zip(&anchor.fields).map(fitted).collect::<Result<_>>()?;
 
         let first = (anchor.relation.clone(), anchor.values().into_iter().map(|value| value.expr).collect());
-        let all = all_levels([first, (step.relation, outputs)], latest, self.stage.engine.clone());
+        let limit = self.batch.max_recursion.unwrap_or(MOST_LEVELS);
+        let all = all_levels([first, (step.relation, outputs)], limit, latest, self.stage.engine.clone());
         self.inputs.needs_rows = true;
         Ok(self.level_of(Deferred::once(types.schema, all), &anchor.fields).0)
     }
@@ -152,10 +153,15 @@ fn is_bare(name: &TableName) -> bool {
 }
 
 /// The rows of the anchor, and those that the recursive member makes of the `latest` level until it makes none.
-async fn all_levels(members: [(Relation, Vec<Expr>); 2], latest: Arc<Mutex<Chunks>>, engine: Engine) -> Result<Chunks> {
+async fn all_levels(
+    members: [(Relation, Vec<Expr>); 2],
+    limit: u64,
+    latest: Arc<Mutex<Chunks>>,
+    engine: Engine,
+) -> Result<Chunks> {
     let mut all = Chunks::default();
-    for level in 0..=MOST_LEVELS + 1 {
-        let (relation, outputs) = members[level.min(1)].clone();
+    for level in (0..).take_while(|&level| limit == 0 || level <= limit + 1) {
+        let (relation, outputs) = members[usize::from(level > 0)].clone();
         let rows = engine.rows(relation, outputs).await?;
         if rows.rows() == 0 && level > 0 {
             return Ok(all);
@@ -163,5 +169,6 @@ async fn all_levels(members: [(Relation, Vec<Expr>); 2], latest: Arc<Mutex<Chunk
         rows.0.iter().try_for_each(|chunk| all.push_chunk(chunk.clone(), &engine.budget))?;
         *lock(&latest) = rows;
     }
-    Err(Error::data(format!("a recursive CTE is still making rows after {MOST_LEVELS} levels")))
+    Err(Error::data(format!("a recursive CTE is still making rows after {limit} levels"))
+        .with_help("end the statement with OPTION (MAXRECURSION n), where 0 is no limit"))
 }

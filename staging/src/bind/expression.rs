@@ -49,7 +49,7 @@ pub(super) fn connect(conditions: Vec<Value>, is_and: bool) -> Result<Value> {
 }
 
 /// Whether a hash join could use the condition, which it cannot inside a CASE.
-fn could_join(condition: &logical::Expr) -> bool {
+pub(super) fn could_join(condition: &logical::Expr) -> bool {
     matches!(condition, logical::Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right })
         if left.any_column_refs() && right.any_column_refs())
 }

@@ -112,7 +112,8 @@ impl Binder<'_> {
         for set in sets {
             let (mut groups, present) =
                 (relation.clone(), set.iter().map(|&at| values[at].1.clone()).collect::<Vec<_>>());
-            self.group_by(&mut groups, &present, aggregates.to_vec())?;
+            // With the constant, no rows make no group, not even for the grand total.
+            self.group_by(&mut groups, &[&present[..], &[Value::int(0)]].concat(), aggregates.to_vec())?;
             let mut columns: Vec<_> = aggregates.iter().map(|(id, _)| (id.clone(), column(id))).collect();
             for (&id, (value, total)) in &distinct {
                 let is_total = !present.iter().any(|key| key.expr == value.expr);
@@ -170,7 +171,8 @@ impl Binder<'_> {
         let ids = self.columns_for(relation, keys.iter().map(|key| key.expr.clone()));
         let values: Vec<_> =
             keys.iter().zip(&ids).map(|(key, id)| Value { origin: None, ..key.with_expr(column(id)) }).collect();
-        let equality_keys = values.iter().map(Value::equality_key).collect::<Result<Vec<_>>>()?;
+        let equality_keys =
+            self.checked_ciphertexts(values.clone()).iter().map(Value::equality_key).collect::<Result<Vec<_>>>()?;
         let groups: BTreeSet<_> = self.columns_for(relation, equality_keys).into_iter().collect();
         // Values that are equal need not be the same. The least stands for them all, so that a rerun picks it too.
         let mut spellings = Vec::new();

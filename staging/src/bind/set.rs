@@ -73,7 +73,8 @@ impl Binder<'_> {
         let mut selection = Selection::new(union(parts, &ids), fields);
         let key_of = |values: &[Value]| values.iter().map(Value::equality_key).collect::<Result<Vec<_>>>().map(row_key);
         for (other, values) in others {
-            let same = key_of(&selection.values())?.eq(key_of(&values)?);
+            let [own, others] = [selection.values(), values].map(|values| self.checked_ciphertexts(values));
+            let same = key_of(&own)?.eq(key_of(&others)?);
             selection.relation = selection.relation.join(kind, other, Some(same));
         }
         if operator != SetOperator::UnionAll {

@@ -10,13 +10,13 @@ use datafusion::logical_expr::{self as logical, AggregateUDF, JoinType, lit};
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::{Comparison, Expr, ExprKind, Query};
 
-use super::expression::connect;
+use super::expression::{connect, could_join};
 use super::scope::Context;
 use super::{Binder, grouping};
 use crate::error::{Error, Fault, Result};
 use crate::plan::relation::{Node, Relation};
 use crate::value::compare::{comparable, compare_keys};
-use crate::value::kernel::Kernel;
+use crate::value::kernel::{Kernel, is_partial};
 use crate::value::{Value, column};
 
 pub(super) fn has_subquery(expr: &Expr) -> bool {
@@ -37,10 +37,17 @@ impl Binder<'_> {
     /// Keeps the context's rows for which all the conditions hold.
     pub fn filter(&mut self, conditions: &[&Expr], cx: &mut Context) -> Result<()> {
         let (nested, plain): (Vec<_>, Vec<_>) = conditions.iter().partition(|condition| has_subquery(condition));
-        if !plain.is_empty() {
-            let plain =
-                plain.into_iter().map(|condition| self.settled_condition(condition, cx)).collect::<Result<_>>()?;
-            cx.relation = cx.relation.clone().filter(connect(plain, true)?.expr);
+        let plain =
+            plain.into_iter().map(|condition| self.settled_condition(condition, cx)).collect::<Result<Vec<_>>>()?;
+        let (risky, safe): (Vec<_>, Vec<_>) =
+            plain.into_iter().partition(|condition| is_partial(&condition.expr) && !could_join(&condition.expr));
+        if !safe.is_empty() {
+            cx.relation = cx.relation.clone().filter(connect(safe, true)?.expr);
+        }
+        // Those that can fail see only the rows that the others leave, which as a column they are sure to.
+        if !risky.is_empty() {
+            let holds = self.stored(&mut cx.relation, &connect(risky, true)?);
+            cx.relation = cx.relation.clone().filter(holds.expr);
         }
         for condition in nested {
             self.filter_by_subquery(condition, cx).map_err(|error| error.at(condition.span))?;

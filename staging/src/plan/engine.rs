@@ -11,6 +11,8 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::{Optimizer, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::execute_stream_partitioned;
 use datafusion::prelude::SessionConfig;
 use futures::TryStreamExt;
@@ -49,6 +51,11 @@ fn optimizer_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     Optimizer::new().rules.into_iter().filter(|rule| RULES.contains(&rule.name())).collect()
 }
 
+/// Filters have been pushed as far as they may go. This second pass would take them past pinned columns too.
+fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    PhysicalOptimizer::new().rules.into_iter().filter(|rule| !rule.name().starts_with("FilterPushdown")).collect()
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Engine {
     pub state: Arc<SessionState>,
@@ -70,8 +77,7 @@ impl Engine {
         options.optimizer.enable_round_robin_repartition = false;
         options.optimizer.hash_join_single_partition_threshold = 64 << 20;
         options.optimizer.hash_join_single_partition_threshold_rows = 1 << 20;
-        options.optimizer.enable_join_dynamic_filter_pushdown = false;
-        options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+
         options.optimizer.enable_leaf_expression_pushdown = false;
         // A warehouse's scan may differ from its schema in nullability and metadata.
         options.execution.skip_physical_aggregate_schema_check = true;
@@ -86,7 +92,9 @@ impl Engine {
             let runtime =
                 RuntimeEnvBuilder::new().with_disk_manager_builder(disk).with_memory_pool(pool).build_arc()?;
             let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(runtime);
-            Ok::<_, Error>(Arc::new(builder.with_optimizer_rules(optimizer_rules()).build()))
+            let builder =
+                builder.with_optimizer_rules(optimizer_rules()).with_physical_optimizer_rules(physical_rules());
+            Ok::<_, Error>(Arc::new(builder.build()))
         };
         let spilling_state = memory.map(|memory| {
             // DataFusion plans a merge join only for several partitions.

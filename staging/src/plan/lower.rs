@@ -22,6 +22,7 @@ use super::engine::Engine;
 use super::relation::{Named, Node, Relation};
 use crate::error::{Error, Result};
 use crate::value::compare::row_key;
+use crate::value::kernel::pinned;
 use crate::value::{Id, column};
 
 pub(super) type Plan = LogicalPlanBuilder;
@@ -136,10 +137,15 @@ impl Lowering<'_> {
                 None => self.lower(input, domain)?.filter(condition.clone())?,
             },
             Node::Extend(input, named) => {
-                let named: Vec<_> = named.iter().filter(|(id, _)| self.used.contains(id)).cloned().collect();
+                let named: Vec<_> = named
+                    .iter()
+                    .filter(|(id, _)| self.used.contains(id))
+                    .map(|(id, expr)| (id.clone(), pinned(expr)))
+                    .collect();
                 extend(self.lower(input, domain)?, &named)?
             }
             Node::Project(input, named) => {
+                let named: &Vec<_> = &named.iter().map(|(id, expr)| (id.clone(), pinned(expr))).collect();
                 self.lower(input, domain)?.project(aliased(named).chain(references(carried)))?
             }
             Node::Join { kind, left, right, on } => self.join(left, *kind, right, on.clone(), domain)?,
@@ -161,7 +167,11 @@ impl Lowering<'_> {
                 self.slice(input, order, *skip, *fetch, carried)?
             }
             Node::Union(inputs) => {
-                let inputs = inputs.iter().map(|input| Ok(Arc::new(self.lower(input, domain)?.build()?)));
+                // A union goes by place, and the domain's columns come first in some inputs and last in others.
+                let ids: Vec<_> = relation.columns.iter().chain(carried).cloned().collect();
+                let inputs = inputs
+                    .iter()
+                    .map(|input| Ok(Arc::new(self.lower(input, domain)?.project(references(&ids))?.build()?)));
                 LogicalPlan::Union(Union::try_new_with_loose_types(inputs.collect::<Result<_>>()?)?).into()
             }
         })

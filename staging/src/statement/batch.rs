@@ -46,6 +46,8 @@ pub(crate) struct Batch<'a> {
     pub(super) unread: BTreeSet<String>,
     /// When the current statement began.
     pub now: DateTime<Local>,
+    /// The current statement's MAXRECURSION.
+    pub max_recursion: Option<u64>,
 }
 
 impl<'a> Batch<'a> {
@@ -53,7 +55,16 @@ impl<'a> Batch<'a> {
         let passed: HashMap<_, _> = stage.variables.clone().into_iter().collect();
         let variable = |text: &str| Variable::new(Value::new(lit(text), SqlType::VARCHAR_MAX));
         let variables = passed.iter().map(|(name, text)| (name.clone(), variable(text))).collect();
-        let mut batch = Self { text, variables, unread: passed.keys().cloned().collect(), passed, now: Local::now() };
+        let mut batch = Self {
+            text,
+            variables,
+            unread: passed.keys().cloned().collect(),
+            passed,
+            now: Local::now(),
+            max_recursion: None,
+        };
+        // No statement runs after one that failed.
+        batch.variables.insert("@@error".to_owned(), Variable::new(Value::int(0)));
         batch.set_row_count(0, false);
         batch
     }

@@ -14,7 +14,7 @@ use crate::storage::table::{Column, Identity, Table, same_name};
 use crate::value::collation;
 
 fn column_of(definition: &ColumnDefinition) -> Result<Column> {
-    let ColumnDefinition { name, data_type: ty, collation, nullable, identity } = definition;
+    let ColumnDefinition { name, data_type: ty, collation, nullable, identity, .. } = definition;
     if collation.is_some() && !ty.is_text() {
         return Err(Error::script(format!("COLLATE applies to text, not to {ty}")));
     }
@@ -150,8 +150,11 @@ impl Run<'_> {
         primary.iter().for_each(|&at: &usize| table.columns[at].nullable = false);
         for at in old..table.columns.len() {
             // As in SQL Server, the rows there already take the default only where they cannot be null.
-            let write =
-                if table.columns[at].nullable { Write::null(at) } else { self.binder().unsupplied(&table, at)? };
+            let write = if table.columns[at].nullable && !definition.columns[at - old].with_values {
+                Write::null(at)
+            } else {
+                self.binder().unsupplied(&table, at)?
+            };
             table.fill(&write, budget)?;
         }
         for at in primary.into_iter().filter(|&at| at < old) {

@@ -107,7 +107,7 @@ impl Run<'_> {
     fn statement<'a>(&'a mut self, statement: &'a Statement) -> BoxFuture<'a, Result<Flow>> {
         async move {
             self.stage.open(&statement.tables).await?;
-            self.batch.now = chrono::Local::now();
+            (self.batch.now, self.batch.max_recursion) = (chrono::Local::now(), statement.max_recursion);
             for hint in &statement.hints {
                 self.note_once(format!(
                     "the hint {} is dropped: the stage has no use for it",

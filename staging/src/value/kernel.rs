@@ -1,7 +1,7 @@
 //! Functions over whole arrays, wrapped so that DataFusion can call them.
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, new_empty_array};
@@ -124,9 +124,13 @@ impl ScalarUDFImpl for Function {
         &self.identity.name
     }
 
-    /// Plans name every column themselves, and spelling out the arguments takes cubic time in their depth.
-    fn schema_name(&self, _: &[Expr]) -> datafusion::error::Result<String> {
-        Ok(self.identity.name.clone())
+    /// Different calls must have different names, but spelling out deep arguments at every level is very slow.
+    fn schema_name(&self, arguments: &[Expr]) -> datafusion::error::Result<String> {
+        Ok(format!(
+            "{} {:x}",
+            self.identity.name,
+            BuildHasherDefault::<DefaultHasher>::default().hash_one((&self.identity, arguments))
+        ))
     }
 
     fn signature(&self) -> &Signature {
@@ -157,6 +161,36 @@ pub(crate) fn is_partial(expr: &Expr) -> bool {
         _ => false,
     };
     expr.exists(|expr| Ok(calls(expr))).unwrap_or(false)
+}
+
+/// A column's expression, marked if it can fail so that DataFusion computes it just where it stands. A later filter on
+/// the column would otherwise take it below the filters and joins that guard it.
+pub(crate) fn pinned(expr: &Expr) -> Expr {
+    if !is_partial(expr) {
+        return expr.clone();
+    }
+    ScalarUDF::from(Pinned(Signature::any(1, Volatility::Volatile))).call(vec![expr.clone()])
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Pinned(Signature);
+
+impl ScalarUDFImpl for Pinned {
+    fn name(&self) -> &str {
+        "pinned"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> datafusion::error::Result<DataType> {
+        Ok(arguments[0].clone())
+    }
+
+    fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> datafusion::error::Result<ColumnarValue> {
+        Ok(call.args.remove(0))
+    }
 }
 
 /// The file and record of `row`, given the two columns that hold them.

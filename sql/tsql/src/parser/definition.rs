@@ -74,7 +74,14 @@ impl Parser<'_> {
             return Err(self.error("computed columns are not supported: fill a plain column with UPDATE"));
         }
         let data_type = self.data_type(1)?;
-        let mut column = ColumnDefinition { name, data_type, collation: None, nullable: None, identity: None };
+        if self.is_padding_off && data_type.length().is_some() {
+            return Err(SyntaxError::new(
+                "a text or binary column under SET ANSI_PADDING OFF is not supported",
+                name.span,
+            ));
+        }
+        let mut column =
+            ColumnDefinition { name, data_type, collation: None, nullable: None, identity: None, with_values: false };
         loop {
             if let Some(nullable) = self.eat_one(&[("NULL", true), ("NOT NULL", false)]) {
                 column.nullable = Some(nullable);
@@ -82,7 +89,12 @@ impl Parser<'_> {
                 column.collation = Some(self.any_word()?);
             } else if self.eat("IDENTITY") {
                 column.identity = Some(self.after("(", Self::seed_and_increment)?.unwrap_or((1, 1)));
-            } else if !(self.eat("NOT FOR REPLICATION") || self.constraint(Some(&column.name), table)?) {
+            } else if self.eat("WITH VALUES") {
+                column.with_values = true;
+            } else if !(self.eat("NOT FOR REPLICATION")
+                || self.eat("ROWGUIDCOL")
+                || self.constraint(Some(&column.name), table)?)
+            {
                 table.columns.push(column);
                 return Ok(());
             }

@@ -64,6 +64,8 @@ struct Parser<'a> {
     at: usize,
     height: usize,
     loops: usize,
+    /// SSMS turns ANSI_PADDING off after each table, which matters only to a column that is then defined.
+    is_padding_off: bool,
     /// The start of the latest statement and its line, so that counting lines is one pass.
     line: (usize, u32),
     // What the current statement has named so far.
@@ -81,6 +83,7 @@ impl<'a> Parser<'a> {
             at: 0,
             height: 0,
             loops: 0,
+            is_padding_off: false,
             line: (0, 1),
             tables: Vec::new(),
             hints: Vec::new(),

@@ -38,20 +38,40 @@ impl Parser<'_> {
         if let Some(misplaced) = self.into.take().map(|name| name.span).or(self.assigned.pop().map(|name| name.span)) {
             return Err(SyntaxError::new("only a SELECT statement can use INTO or set a variable", misplaced));
         }
-        if self.is("OPTION (") {
-            let hint = self.any_word()?;
-            self.hints.push(hint);
-            self.skip_bracketed()?;
-        }
+        let max_recursion =
+            self.after("OPTION", |p| p.bracketed(|p| p.list(Self::query_hint)))?.into_iter().flatten().flatten().last();
         let span = self.since(start);
-        let statement = Statement { kind, span, line, tables: take(&mut self.tables), hints: take(&mut self.hints) };
+        let statement =
+            Statement { kind, span, line, tables: take(&mut self.tables), hints: take(&mut self.hints), max_recursion };
         (self.tables, self.hints) = outer;
         self.eat(";");
         Ok(statement)
     }
 
+    /// Gives the number after MAXRECURSION, the one hint that can change an outcome.
+    fn query_hint(&mut self) -> Result<Option<u64>> {
+        if self.eat("MAXRECURSION") {
+            return Ok(Some(self.integer()?.unsigned_abs()));
+        }
+        let hint = self.any_word()?;
+        self.hints.push(hint);
+        while !(self.is(",") || self.is(")") || matches!(self.peek(), Token::End | Token::Go)) {
+            if self.is("(") { self.skip_bracketed()? } else { _ = self.advance() }
+        }
+        Ok(None)
+    }
+
+    /// Takes a call that gives a table or a column its description, as SSMS writes one.
+    fn describes_object(&mut self) -> Result<bool> {
+        let found = self.eat("EXEC sys . sp_addextendedproperty") || self.eat("EXEC sp_addextendedproperty");
+        if found {
+            self.list(Self::expression)?;
+        }
+        Ok(found)
+    }
+
     fn statement_kind(&mut self) -> Result<StatementKind> {
-        if self.creates_stage_schema() {
+        if self.creates_stage_schema() || self.describes_object()? {
             return Ok(StatementKind::NoEffect);
         }
         self.refuse(UNSUPPORTED)?;
@@ -256,6 +276,12 @@ impl Parser<'_> {
         self.eat("STATISTICS");
         let options = self.list(Self::any_word)?;
         let on = self.on_or_off().ok();
+        if let ([option], Some(on)) = (&options[..], on)
+            && option.folded() == "ansi_padding"
+        {
+            self.is_padding_off = !on;
+            return Ok(StatementKind::NoEffect);
+        }
         for option in options {
             let holds = |on| is_among(&option.value, if on { OPTIONS_ALWAYS_ON } else { OPTIONS_ALWAYS_OFF });
             if !on.is_some_and(|on| holds(on) || is_among(&option.value, IDLE_OPTIONS)) {
