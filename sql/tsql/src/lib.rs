@@ -12,6 +12,8 @@
 //! # Ok::<(), nybble_tsql::SyntaxError>(())
 //! ```
 
+// The tree grows with the dialect, so it is for nybble's own crates alone.
+#[doc(hidden)]
 pub mod ast;
 mod collation;
 mod lexer;
