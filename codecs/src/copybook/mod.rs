@@ -121,6 +121,11 @@ impl Copybook {
         std::iter::successors(Some(id), |&id| self.items[id].parent)
     }
 
+    /// A group's children, with those that share storage together.
+    pub(crate) fn sets(&self, group: ItemId) -> impl Iterator<Item = &[ItemId]> {
+        self.items[group].children.chunk_by(move |_, &next| group == ROOT || self.items[next].redefines.is_some())
+    }
+
     pub(crate) fn is_within(&self, id: ItemId, group: ItemId) -> bool {
         self.lineage(id).any(|above| above == group)
     }

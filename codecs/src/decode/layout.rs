@@ -164,7 +164,7 @@ impl Layout {
         match self.classify(bytes).and_then(|plan| walk.run(&self.plans[plan], bytes, &mut ())) {
             Ok(extent) if extent.is_guess => Err("its length depends on its type; say which it has with --when".into()),
             Ok(extent) => Ok(extent.needed),
-            Err(Stop::BadCount(_, why) | Stop::NoRule(_, why)) => Err(why),
+            Err(stop) => Err(stop.into_reason()),
         }
     }
 

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::Framed;
 use super::realistic::Maker;
 use super::record::RecordWriter;
-use crate::copybook::{ItemId, ROOT};
+use crate::copybook::ItemId;
 use crate::decode::Layout;
 use crate::error::{Error, Result};
 use crate::plan::{Body, Choice, Expected, Node, Place, Plan, Slot, Table};
@@ -48,16 +48,13 @@ impl<'a> Generator<'a> {
     pub(super) fn new(layout: &'a Layout, seed: u64) -> Self {
         let (plan, items) = (&layout.plans[0], &layout.copybook.items);
         let (mut first_of, mut sets) = (HashMap::new(), HashMap::new());
-        for (group, item) in items.iter().enumerate() {
-            let shared = item.children.chunk_by(|_, &next| group == ROOT || items[next].redefines.is_some());
-            for set in shared.filter(|set| set.len() > 1) {
-                first_of.extend(set.iter().map(|&id| (id, set[0])));
-                // Plain text is usually only the room that the other alternatives describe.
-                let is_room =
-                    |id: &ItemId| !items[*id].is_group() && items[*id].picture.as_ref().is_some_and(|p| p.digits == 0);
-                let described: Vec<_> = set.iter().copied().filter(|id| !is_room(id)).collect();
-                sets.insert(set[0], if described.is_empty() { vec![set[0]] } else { described });
-            }
+        for set in (0..items.len()).flat_map(|group| layout.copybook.sets(group)).filter(|set| set.len() > 1) {
+            first_of.extend(set.iter().map(|&id| (id, set[0])));
+            // Plain text is usually only the room that the other alternatives describe.
+            let is_room =
+                |id: &ItemId| !items[*id].is_group() && items[*id].picture.as_ref().is_some_and(|p| p.digits == 0);
+            let described: Vec<_> = set.iter().copied().filter(|id| !is_room(id)).collect();
+            sets.insert(set[0], if described.is_empty() { vec![set[0]] } else { described });
         }
         let ruled: Vec<_> = layout.options.when.iter().flat_map(|when| layout.copybook.named(&when.group)).collect();
         for first in ruled.into_iter().flat_map(|id| layout.copybook.lineage(id)).filter_map(|id| first_of.get(&id)) {

@@ -98,7 +98,7 @@ impl<'a> RecordWriter<'a> {
     /// Finds the parts that the nominal record holds, and returns the bytes that they take.
     fn place(&mut self) -> Result<usize, String> {
         let extent = self.placed.find(&mut self.nominal_walk, self.plan, &self.nominal);
-        extent.map(|extent| extent.needed).map_err(|(Stop::BadCount(_, why) | Stop::NoRule(_, why))| why)
+        extent.map(|extent| extent.needed).map_err(Stop::into_reason)
     }
 
     /// Now that it is known which fields are there: writes their nulls, and zero in numbers that are no column.
@@ -227,7 +227,7 @@ impl<'a> RecordWriter<'a> {
 
     fn find_in_record(&mut self) -> Result<(), String> {
         let found = self.placed.find(&mut self.walk, self.plan, &self.record);
-        found.map(drop).map_err(|(Stop::BadCount(_, why) | Stop::NoRule(_, why))| why)
+        found.map(drop).map_err(Stop::into_reason)
     }
 
     /// Fails unless decoding would accept the record.

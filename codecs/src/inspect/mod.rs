@@ -90,13 +90,12 @@ impl Inspection {
             let may_null = ranked[0].trial.score() >= PLAUSIBLE;
             findings.extend(settle_invalid_columns(&mut layout, &columns, profiled_records, may_null));
         }
-        let records = match count_records(&layout, &input) {
-            _ if is_damaged => None,
+        let records = match (!is_damaged).then(|| count_records(&layout, &input)).transpose() {
             Err(error) if error.kind() == ErrorKind::Data => {
                 findings.push(error.to_string());
                 None
             }
-            other => Some(other?),
+            other => other?,
         };
         findings.extend(
             [pages::binary_in_text(&layout, &sample), page_remark].into_iter().flatten().filter(|_| !is_damaged),

@@ -160,7 +160,7 @@ fn view(layout: &Layout, number: u64, offset: u64, record: &[u8]) -> RecordView 
     let (mut placed, plan) = (Placed::default(), layout.classify(record));
     let own = &layout.plans[*plan.as_ref().unwrap_or(&0)];
     let extent = plan.and_then(|_| placed.find(&mut Walk::default(), own, record));
-    let extent = extent.map_err(|(Stop::BadCount(_, why) | Stop::NoRule(_, why))| why);
+    let extent = extent.map_err(Stop::into_reason);
     let field = |at: (crate::plan::Slot, usize)| {
         let field = &own.fields[at.0.field];
         let value = placed.read(own, at, record, layout.page.is_ebcdic);

@@ -109,7 +109,7 @@ impl Builder<'_> {
 
     fn children(&mut self, group: ItemId, nodes: &mut Vec<Node>) -> Result<()> {
         let meaning = self.meaning;
-        for set in meaning.sets(group) {
+        for set in meaning.copybook.sets(group) {
             let has_rules = meaning.rules.iter().any(|rule| set.contains(&rule.0));
             match set.iter().find(|id| self.chosen.contains(id)) {
                 Some(&chosen) => self.item(chosen, nodes)?,

@@ -89,7 +89,9 @@ impl<'a> Meaning<'a> {
     }
 
     fn has_alternatives(&self, id: ItemId) -> bool {
-        self.item(id).parent.is_some_and(|parent| self.sets(parent).any(|set| set.len() > 1 && set.contains(&id)))
+        self.item(id)
+            .parent
+            .is_some_and(|parent| self.copybook.sets(parent).any(|set| set.len() > 1 && set.contains(&id)))
     }
 
     /// The item that is read for the one that `option` names: a VARCHAR's text stands for the whole.
@@ -140,12 +142,6 @@ impl<'a> Meaning<'a> {
         let id = self.only(name, option)?;
         let is_alternative = |&id: &ItemId| self.item(id).parent.unwrap_or(ROOT) == ROOT || self.has_alternatives(id);
         Ok(self.copybook.lineage(id).find(is_alternative).unwrap_or(id))
-    }
-
-    /// A group's children, with those that share storage together.
-    pub(super) fn sets(&self, group: ItemId) -> impl Iterator<Item = &'a [ItemId]> + use<'a> {
-        let items = &self.copybook.items;
-        items[group].children.chunk_by(move |_, &next| group == ROOT || items[next].redefines.is_some())
     }
 
     /// It is read as one value, even if it is a group.

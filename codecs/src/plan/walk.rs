@@ -32,6 +32,13 @@ pub(crate) enum Stop {
     NoRule(usize, String),
 }
 
+impl Stop {
+    pub(crate) fn into_reason(self) -> String {
+        let (Self::BadCount(_, why) | Self::NoRule(_, why)) = self;
+        why
+    }
+}
+
 /// Reusable from one record to the next.
 #[derive(Default)]
 pub(crate) struct Walk {
