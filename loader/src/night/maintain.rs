@@ -23,7 +23,7 @@ use crate::pipeline::values::{bracketed, parse_duration};
   nybble maintain --warehouse /data/lake --keep 90d
   nybble maintain --pipeline night.toml --rekey")]
 pub(crate) struct Arguments {
-    /// The warehouse [default: the pipeline's, else warehouse]
+    /// The warehouse [default: the pipeline's, else the folder warehouse]
     #[arg(long, value_name = "W")]
     warehouse: Option<String>,
 

@@ -47,7 +47,7 @@ pub(crate) struct Arguments {
     #[arg(long, short, value_name = "F")]
     file: Option<PathBuf>,
 
-    /// The warehouse [default: the pipeline's, else warehouse]
+    /// The warehouse [default: the pipeline's, else the folder warehouse]
     #[arg(long, value_name = "W")]
     warehouse: Option<String>,
 
