@@ -40,7 +40,7 @@ def threads(bench: Bench) -> Findings:
     for to, megabytes in [("none", 1000), ("parquet", 300), ("csv", 300), ("jsonl", 300)]:
         sales = repeated(bench, SALES, megabytes)
         sales.check(bench)
-        times = interleave(ROUNDS if to == "none" else 3, {str(n): decode(bench, sales, to, n) for n in (1, 2)})
+        times = interleave(ROUNDS, {str(n): decode(bench, sales, to, n) for n in (1, 2)})
         rows.append(against(f"Time of one thread to two, `--to {to}`", times["1"], times["2"], at_least=1.7))
     return Findings(rows)
 

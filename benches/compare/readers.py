@@ -14,7 +14,7 @@ from findings import Bar, Findings, Row, figure
 from shapes import SALES, Input, repeated, sample
 from timing import Command, Words, interleave, output
 
-ROUNDS = 3
+ROUNDS = 9
 CHECKED_ROWS = 20_000
 MEMORY, PARQUET, TEXT = "Decoded in memory", "To Parquet", "To text"
 
