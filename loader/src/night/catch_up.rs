@@ -1,8 +1,9 @@
 //! Several nights in one run see only the last night's lookups.
 
 use super::choose::{Choice, Fate};
+use super::feed::Feed;
 use super::inbox::Chosen;
-use super::plan::{Feed, Plan};
+use super::plan::Plan;
 use crate::failure::{Failure, Result};
 use crate::pipeline::Delivery;
 

@@ -8,6 +8,7 @@ mod catch_up;
 mod choose;
 mod commit;
 mod errors;
+mod feed;
 mod history;
 mod inbox;
 mod load;

@@ -9,8 +9,9 @@ use nybble_staging::StagedTable;
 use nybble_warehouse::{FILE_COLUMN, LedgerEntry, MaxDelete, Mode, RECORD_COLUMN, SEQUENCE_COLUMN, SourceFile};
 
 use super::choose::{Fate, order};
+use super::feed::Feed;
 use super::inbox::Chosen;
-use super::plan::{Feed, Plan};
+use super::plan::Plan;
 use super::reader::Staged;
 use super::stage::{DELETE_FLAG, StagedRows};
 use crate::failure::{Failure, Result};
