@@ -5,6 +5,13 @@ use std::fmt;
 /// The key of the Arrow field metadata that holds a column's collation name.
 pub const COLLATION_KEY: &str = "nybble.collation";
 
+/// The key of an Arrow field's metadata that is `true` for a column whose values no message may show.
+pub const SENSITIVE_KEY: &str = "nybble.sensitive";
+
+/// The key of an Arrow field's metadata that says how its values were encrypted, and so what they can be compared with.
+/// Only the stage reads the text. A warehouse keeps the last that was published, and gives it back.
+pub const ENCRYPTION_KEY: &str = "nybble.encryption";
+
 /// A rule for comparing text. Trailing spaces count in none of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -26,7 +26,7 @@ pub mod server;
 mod source;
 mod types;
 
-pub use collation::{COLLATION_KEY, Collation};
+pub use collation::{COLLATION_KEY, Collation, ENCRYPTION_KEY, SENSITIVE_KEY};
 pub use parser::{parse, parse_table_name};
 pub use source::{Position, Span, SyntaxError};
 pub use types::{Length, SqlType, TYPE_KEY};

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::mainframe::MainframeFiles;
 use crate::plan::relation::{Node, Relation, Scan, ids_in};
 use crate::stage::Place;
-use crate::storage::table::{Column, FILE_COLUMN, RECORD_COLUMN, Table, same_name};
+use crate::storage::table::{Column, FILE_COLUMN, RECORD_COLUMN, Table, is_sensitive, same_name};
 use crate::value::collation::{Label, Strength};
 use crate::value::{Origin, Value, column};
 
@@ -146,7 +146,8 @@ impl Binder<'_> {
                 casts.push((id.clone(), cast(column(&stored), ty.arrow())));
             }
             let label = Label::of_column(field.metadata().get(COLLATION_KEY), strength);
-            fields.push(Field::new(field.name(), Value { label, ..Value::new(column(&id), ty) }));
+            let value = Value { label, sensitive: is_sensitive(field), ..Value::new(column(&id), ty) };
+            fields.push(Field::new(field.name(), value));
         }
         trace_origin(&mut fields);
         Ok(Selection::new(Relation::new(Node::Scan(Scan { provider, columns, table: None })).extend(casts), fields))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use nybble_tsql::ast::{self, IndexKind};
-use nybble_tsql::{COLLATION_KEY, Collation, SqlType, TYPE_KEY};
+use nybble_tsql::{COLLATION_KEY, Collation, SENSITIVE_KEY, SqlType, TYPE_KEY};
 
 use super::budget::Budget;
 use super::chunks::{Chunk, Chunks};
@@ -24,6 +24,10 @@ pub(crate) const RECORD_COLUMN: &str = "_record";
 /// Whether the loader adds a column of this name to a source's own.
 pub(crate) fn is_bookkeeping(name: &str) -> bool {
     [FILE_COLUMN, RECORD_COLUMN, "_sequence"].iter().any(|known| known.eq_ignore_ascii_case(name))
+}
+
+pub(crate) fn is_sensitive(field: &Field) -> bool {
+    field.metadata().get(SENSITIVE_KEY).is_some_and(|value| value == "true")
 }
 
 /// Names compare without regard to case.
@@ -72,7 +76,7 @@ impl Column {
 
     pub fn of_field(field: &Field) -> Self {
         let collation = field.metadata().get(COLLATION_KEY).and_then(|name| Collation::from_name(name));
-        Self { collation, ..Self::new(field.name(), SqlType::of_field(field)) }
+        Self { collation, sensitive: is_sensitive(field), ..Self::new(field.name(), SqlType::of_field(field)) }
     }
 
     /// The column in a plan that knows it by this id.
@@ -86,7 +90,8 @@ impl Column {
         let says_more = SqlType::of_field(&field) != self.ty && !matches!(self.ty, SqlType::Other(_));
         let ty = says_more.then(|| (TYPE_KEY.to_owned(), self.ty.to_string()));
         let collation = self.collation.map(|collation| (COLLATION_KEY.to_owned(), collation.to_string()));
-        field.with_metadata(ty.into_iter().chain(collation).collect::<HashMap<_, _>>())
+        let sensitive = self.sensitive.then(|| (SENSITIVE_KEY.to_owned(), true.to_string()));
+        field.with_metadata(ty.into_iter().chain(collation).chain(sensitive).collect::<HashMap<_, _>>())
     }
 
     /// Values that are equal just where the column's are.
