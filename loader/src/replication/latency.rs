@@ -75,6 +75,7 @@ fn hold_to(latency: &Latency, limit: Duration) -> Result<()> {
     let what = match latency.latency_seconds {
         _ if latency.stalled => "changes are not moving".to_owned(),
         Some(seconds) if seconds > limit.as_secs_f64() => format!("the latency is {}", span(seconds)),
+        _ if latency.is_lower_bound => "without pg_monitor nothing says how far behind a subscriber is".to_owned(),
         _ => return Ok(()),
     };
     Err(Failure::new(Exit::Threshold, format!("{what}, and --max-latency is {}", humantime::format_duration(limit))))
@@ -109,4 +110,16 @@ fn hops(hops: &[Hop]) -> Option<String> {
         columns.into_iter().filter(|(_, cell)| hops.iter().any(|hop| cell(hop).is_some())).unzip();
     let rows = hops.iter().map(|hop| cells.iter().map(|cell| cell(hop).unwrap_or_default()).collect());
     (!hops.is_empty()).then(|| table(&headings, rows))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_delay_that_cannot_be_measured_is_not_within_the_limit() {
+        let (measured, limit) = (Latency { latency_seconds: Some(3.0), ..Latency::default() }, Duration::from_secs(60));
+        assert!(hold_to(&measured, limit).is_ok());
+        assert_eq!(hold_to(&Latency { is_lower_bound: true, ..measured }, limit).unwrap_err().exit, Exit::Threshold);
+    }
 }

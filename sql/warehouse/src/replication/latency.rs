@@ -13,6 +13,8 @@ pub struct Latency {
     pub bottleneck: Bottleneck,
     /// How far behind the slowest subscriber is, where that is known.
     pub latency_seconds: Option<f64>,
+    /// A subscriber is behind by more than `latency_seconds`, and the login cannot see by how much.
+    pub is_lower_bound: bool,
     /// Changes are not moving, so any limit on latency counts as passed.
     pub stalled: bool,
     pub hops: Vec<Hop>,

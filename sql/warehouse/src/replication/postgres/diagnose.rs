@@ -155,6 +155,7 @@ pub(super) fn latency(slots: &BTreeSet<String>, place: Lsn, looks: &[Look]) -> L
         slow_hop: (*trouble != Trouble::None).then_some(AgentKind::WalSender),
         bottleneck: hop.bottleneck,
         latency_seconds: examined.iter().filter_map(|(_, hop, _)| hop.latency_seconds).reduce(f64::max),
+        is_lower_bound: examined.iter().any(|(trouble, ..)| *trouble == Trouble::Behind),
         stalled: *trouble >= Trouble::Inactive,
         next_checks: trouble.next_checks(&hop.agent),
         ..Latency::default()
@@ -211,5 +212,6 @@ mod tests {
         assert_eq!((behind.verdict.as_str(), behind.bottleneck), ("slot east is behind", Bottleneck::None));
         let prompt = verdict(&[(2_000, None), (10_000, None), (10_000, None)]);
         assert_eq!((prompt.slow_hop, prompt.latency_seconds, prompt.stalled), (None, Some(1.0), false));
+        assert!(behind.is_lower_bound && !prompt.is_lower_bound);
     }
 }
