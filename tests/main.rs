@@ -9,5 +9,6 @@ mod replication;
 mod sources;
 mod sql;
 mod stand_in;
+mod storage;
 mod stored;
 mod support;

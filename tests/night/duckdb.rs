@@ -1,9 +1,9 @@
 //! DuckDB reads the same rows as nybble does.
 
-use super::site::Site;
-use crate::support::{Outcome, python, repository};
+use super::site::{SOURCE, Site};
+use crate::support::{Outcome, Scratch, python, repository};
 
-fn duckdb(site: &Site, sql: &str) -> String {
+pub fn duckdb(site: &Scratch, sql: &str) -> String {
     let script = repository().join("tests/night/duckdb_query.py");
     let outcome = Outcome::from(python().arg(script).arg(site.path("warehouse")).arg(sql).output().unwrap());
     outcome.ok().stdout.lines().collect::<Vec<_>>().join(" ")
@@ -40,6 +40,30 @@ fn after_appends_upserts_wider_columns_and_maintain() {
     site.nybble("maintain --keep 0s --grace 0s").ok();
     agree(widened);
     assert_eq!(duckdb(&site, "SELECT * FROM fin.u WHERE note = 'x'"), "3,31.5,0,A,x");
+}
+
+/// DuckDB rounds a filter's value to each file's own type.
+#[test]
+fn filters_once_a_column_has_gained_decimal_places() {
+    for (old, new, between) in [
+        ("decimal(5, 2)", "decimal(7, 4)", "20.004"),
+        ("int", "decimal(14, 2)", "20.4"),
+        ("real", "float", "20.0000001::double"),
+    ] {
+        let site = Site::new("", "");
+        let night = |name, to, rows| {
+            let step = format!("[[step]]\nsql = 'SELECT k, CAST(v AS {to}) AS v INTO stage.o FROM stage.s'");
+            site.write("night.toml", format!("{SOURCE}{step}\n[[publish]]\nfrom = 'o'\nto = 't'\nkey = 'k'"));
+            site.send(name, rows);
+            site.night("").ok();
+        };
+        night("S1", old, &[(1, 10), (2, 20), (3, 30), (4, 40)][..]);
+        night("S2", old, &[(4, 41)]);
+        night("S3", new, &[(1, 11)]);
+        assert_eq!(duckdb(&site, &format!("SELECT k FROM t WHERE v < {between} ORDER BY k")), "1 2", "{new}");
+        assert_eq!(duckdb(&site, &format!("SELECT k FROM t WHERE v = {between}")), "", "{new}");
+        assert_eq!(site.query("SELECT k, CAST(v AS int) FROM t ORDER BY k"), "1,11 2,20 3,30 4,41");
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 mod archive;
 mod arrivals;
 mod crashes;
-mod duckdb;
+pub mod duckdb;
 pub mod example;
 mod faults;
 mod identity;

@@ -1,6 +1,7 @@
 //! Publishing to SQL Server, where no real one is at hand: what the binary sends to the scripted server, and prints.
 
 mod printed;
+mod reading;
 mod staging;
 mod steps;
 mod transaction;

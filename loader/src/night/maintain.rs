@@ -1,4 +1,4 @@
-//! `maintain`: compaction, expiry, and moving encrypted columns to a new key.
+//! `maintain`: compaction, expiry, verification, and moving encrypted columns to a new key.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,6 +21,7 @@ use crate::pipeline::values::{bracketed, parse_duration};
 #[command(after_help = "Examples:
   nybble maintain
   nybble maintain --warehouse /data/lake --keep 90d
+  nybble maintain --verify
   nybble maintain --pipeline night.toml --rekey")]
 pub(crate) struct Arguments {
     /// The warehouse [default: the pipeline's, else the folder warehouse]
@@ -42,6 +43,14 @@ pub(crate) struct Arguments {
     /// First rewrite the values encrypted under the pipeline's `previous` keys, in one commit
     #[arg(long, value_name = "PIPELINE", num_args = 0..=1)]
     rekey: Option<Option<PathBuf>>,
+
+    /// Only read every stored file and check it against its checksums; exit 1 if any is damaged
+    #[arg(long, conflicts_with_all = ["keep", "grace", "rekey", "accept_catalog"])]
+    verify: bool,
+
+    /// Go on from a catalog that was restored on purpose, and delete what the commits that it lacks wrote
+    #[arg(long)]
+    accept_catalog: bool,
 
     #[command(flatten)]
     lock: LockTimeout,
@@ -66,6 +75,9 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let pipeline = path.as_deref().map(Pipeline::read).transpose()?;
     let warehouse = open_existing(arguments.warehouse.as_deref(), pipeline.as_ref()).await?;
     let mut writer = lock(warehouse.as_ref(), &arguments.lock).await?;
+    if arguments.verify {
+        return verify(writer.as_mut(), arguments.json).await;
+    }
     let mut rekeyed = Vec::new();
     if let Some(pipeline) = pipeline.as_ref().filter(|_| arguments.rekey.is_some()) {
         rekeyed = rekey(pipeline, warehouse.as_ref(), writer.as_mut()).await?;
@@ -76,18 +88,21 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
             ));
         }
     }
-    let maintained = writer.maintain(Retention::new(arguments.keep, arguments.grace)).await?;
+    let mut retention = Retention::new(arguments.keep, arguments.grace);
+    retention.accepts_catalog = arguments.accept_catalog;
+    let maintained = writer.maintain(retention).await?;
     if arguments.json {
         return console::print_json(&Report { rekeyed, maintained });
     }
     let files = |number| counted(number, "file");
     console::say(format_args!(
-        "compacted {} into {}\nexpired {}\nremoved {} and {} that crashed runs left, freeing {}",
+        "compacted {} into {}\nexpired {}\nremoved {} and {} that {} left, freeing {}",
         files(maintained.files_compacted),
         maintained.files_written,
         counted(maintained.snapshots_expired, "snapshot"),
         counted(maintained.files_removed, "expired file"),
         files(maintained.orphans_removed),
+        if arguments.accept_catalog { "lost commits or crashed runs" } else { "crashed runs" },
         bytesize::ByteSize(maintained.bytes_freed),
     ));
     if maintained.files_waiting > 0 {
@@ -96,6 +111,15 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
             counted(maintained.files_waiting, "expired file")
         ));
     }
+    Ok(())
+}
+
+async fn verify(writer: &mut dyn Writer, json: bool) -> Result<()> {
+    let files = writer.verify().await?;
+    if json {
+        return console::print_json(&serde_json::json!({ "files_verified": files }));
+    }
+    console::say(format_args!("verified the catalog and {}", counted(files, "file")));
     Ok(())
 }
 

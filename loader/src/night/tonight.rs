@@ -104,6 +104,7 @@ impl Night<'_> {
             {
                 writer.commit(commit).await?;
             }
+            writer.refuse_lost_loads().await?;
             report.outcome = Outcome::NothingNew;
             return Ok(());
         }

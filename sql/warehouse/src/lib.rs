@@ -25,6 +25,7 @@
 //! # }
 //! ```
 
+mod address;
 mod claim;
 mod embedded;
 mod error;
@@ -39,8 +40,10 @@ mod server;
 mod source;
 mod sqlserver;
 mod steps;
+mod table_state;
 mod warehouse;
 
+pub use address::{check_location, is_folder};
 pub use claim::Claim;
 pub use error::{Error, ErrorKind, Result};
 pub use ledger::{Commit, Ledger, LedgerEntry, Owed, Run};
@@ -50,25 +53,14 @@ pub use publish::{Changes, FILE_COLUMN, MaxDelete, Mode, Publish, RECORD_COLUMN,
 pub use source::Source;
 #[doc(hidden)]
 pub use steps::{Engine, Found, Shared, Steps};
+pub use table_state::TableStates;
 pub use warehouse::{Maintained, Retention, Warehouse, Writer};
 
 use self::server::write::ServerWarehouse;
 
-/// Whether `location` is a folder, rather than a server's URL or connection string.
-pub fn is_folder(location: &str) -> bool {
-    !location.contains("://") && !is_connection_string(location) && !postgres::is_keyword_string(location)
-}
-
-fn is_connection_string(location: &str) -> bool {
-    let names_server = |setting: &str| {
-        let key = setting.split_once('=').map(|(key, _)| key.trim().to_ascii_lowercase());
-        matches!(key.as_deref(), Some("server" | "data source" | "address" | "addr" | "host"))
-    };
-    location.split(';').any(names_server)
-}
-
 /// Opens the warehouse at `location`. Nothing is created before a writer [locks](Warehouse::lock) it.
 pub async fn open(location: &str) -> Result<Box<dyn Warehouse>> {
+    check_location(location)?;
     if !is_folder(location) {
         return Ok(Box::new(ServerWarehouse::on(server::named(location)?)?));
     }

@@ -35,6 +35,9 @@ pub struct Found {
 
 #[async_trait]
 pub trait Steps: Send {
+    /// Whether a script names a table of the warehouse that has a sensitive column.
+    fn may_read_secrets(&self, sql: &str) -> bool;
+
     /// Copies a table into the server. All are shared before the first step runs.
     async fn share(&mut self, table: Shared) -> Result<()>;
 

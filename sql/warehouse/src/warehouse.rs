@@ -9,7 +9,9 @@ use async_trait::async_trait;
 use datafusion::catalog::CatalogProvider;
 use serde::Serialize;
 
-use crate::{Changes, Claim, Commit, Engine, Error, Ledger, Owed, Publish, Result, Rows, Run, Steps, TableName};
+use crate::{
+    Changes, Claim, Commit, Engine, Error, Ledger, Owed, Publish, Result, Rows, Run, Steps, TableName, TableStates,
+};
 
 /// A warehouse as its readers see it. Reading takes no lock, and never sees part of a commit.
 #[async_trait]
@@ -44,6 +46,9 @@ pub trait Warehouse: Send + Sync {
     async fn marks(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
         Ok(self.ledger().await?.marks.into_iter().filter(|(name, _)| name.starts_with(prefix)).collect())
     }
+
+    /// Which commit last wrote each table.
+    async fn table_states(&self) -> Result<TableStates>;
 
     /// Work that committed runs have not finished, oldest first.
     async fn owed(&self) -> Result<Vec<Owed>>;
@@ -91,6 +96,15 @@ pub trait Writer: Send {
     /// On a server, one that fails also undoes those before it.
     async fn publish(&mut self, publish: Publish) -> Result<Changes>;
 
+    /// The tables' states as the next commit will leave them.
+    fn table_states(&self) -> Result<TableStates>;
+
+    /// Refuses if the warehouse has lost commits that loaded files, as when an old catalog is restored.
+    /// The commit of a run does so too, unless it loads those files again.
+    async fn refuse_lost_loads(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes the publishes so far and the ledger's additions durable, all or none. The lock stays held.
     async fn commit(&mut self, commit: Commit) -> Result<()>;
 
@@ -102,6 +116,12 @@ pub trait Writer: Send {
     /// Adds to the next commit that `table` holds `rows`: its [stored](Self::stored_tables) rows with other values.
     async fn rewrite(&mut self, table: TableName, _rows: Arc<dyn Rows>) -> Result<()> {
         Err(Error::request(format!("this warehouse cannot rewrite {table}")))
+    }
+
+    /// Reads every stored file whole, fails if any is damaged, and counts them.
+    async fn verify(&mut self) -> Result<u64> {
+        Err(Error::request("only the embedded warehouse has files for nybble to verify")
+            .with_help("a server checks its own: use DBCC CHECKDB, or pg_amcheck"))
     }
 
     /// Compacts and expires, in commits of its own. A server looks after its own storage, and does nothing.
@@ -118,11 +138,13 @@ pub struct Retention {
     pub snapshots: Duration,
     /// An expired file stays on disk this long, for queries that are still reading it.
     pub grace: Duration,
+    /// The catalog was restored on purpose, so the files of the commits that it lacks may go.
+    pub accepts_catalog: bool,
 }
 
 impl Retention {
     pub fn new(snapshots: Duration, grace: Duration) -> Self {
-        Self { snapshots, grace }
+        Self { snapshots, grace, accepts_catalog: false }
     }
 }
 
@@ -137,7 +159,7 @@ pub struct Maintained {
     pub files_removed: u64,
     /// Expired files that are still within it.
     pub files_waiting: u64,
-    /// Files that crashed runs left.
+    /// Files that crashed runs left, or that an accepted catalog lacks.
     pub orphans_removed: u64,
     pub bytes_freed: u64,
 }

@@ -179,6 +179,7 @@ impl Play<'_> {
                 return Err(check.has_no_select());
             }
             let rows = results.iter().map(|found| found.rows.len() as u64).sum();
+            let has_secrets = has_secrets || server.may_read_secrets(&check.text);
             let first = results.iter().find(|found| !found.rows.is_empty());
             findings.extend(first.map(|found| finding(check, rows, &preview(found, has_secrets))));
             report.checks.push(StepReport::of(check, rows, None, started));

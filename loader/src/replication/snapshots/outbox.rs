@@ -1,8 +1,9 @@
 //! One publication's folder of zips.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::ErrorKind;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use super::manifest::{Manifest, Owner, Unreadable};
@@ -119,7 +120,13 @@ fn read(path: &Path, publication: &str) -> Result<Manifest, Unreadable> {
 
 /// Gives nothing where a folder cannot be locked, as on NFS.
 fn lock(folder: &Path) -> Result<Option<File>> {
+    let is_new = !folder.exists();
     create_folder(folder)?;
+    if is_new {
+        // The zips hold rows. Some shares have no modes to set, and go by their own rules.
+        let _ =
+            fs::metadata(folder).and_then(|it| fs::set_permissions(folder, Permissions::from_mode(it.mode() & !0o007)));
+    }
     let handle = File::open(folder).map_err(|error| cannot("open", folder, error))?;
     match handle.try_lock() {
         Ok(()) => Ok(Some(handle)),

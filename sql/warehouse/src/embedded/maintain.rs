@@ -1,7 +1,5 @@
 //! Compacting small files, expiring snapshots, and removing the files that nothing needs.
 
-use std::collections::HashSet;
-use std::ffi::OsString;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
@@ -9,28 +7,28 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::catalog::columns::Column;
 use super::catalog::tables::{self, DataFile};
 use super::catalog::{commit, expiry};
-use super::files::read;
-use super::files::write::{FILE_BYTES, FILE_ROWS, FileWriter, PREFIX};
+use super::files::write::{FILE_BYTES, FILE_ROWS};
 use super::session::Session;
+use super::{files, widening};
 use crate::error::Doing;
 use crate::{Commit, Maintained, Result, Retention};
 
 pub(super) fn run(session: &mut Session, retention: Retention) -> Result<Maintained> {
     let mut report = Maintained::default();
-    let data = session.folder.data();
     // Freeing space comes first, as compacting needs some.
-    if session.edits.is_empty() && data.exists() {
-        // A crashed run's commit can lie unseen in the log, and come to light later. Any other commit rules that out.
-        let marks = [("maintained".to_owned(), Utc::now().to_rfc3339())].into();
-        session.commit(&Commit { marks, ..Commit::default() })?;
-        remove_orphans(&data, &expiry::known_files(&session.db)?, &mut report)?;
+    let is_idle = session.edits.is_empty();
+    if is_idle {
+        remove_orphans(session, retention, &mut report)?;
     }
     expire(session, retention, &mut report)?;
     compact(session, &mut report)?;
+    widening::rewrite_earlier(session)?;
     expire(session, retention, &mut report)?;
+    if is_idle {
+        session.log.restart(&session.db)?;
+    }
     commit::checkpoint(&session.db);
     Ok(report)
 }
@@ -62,17 +60,17 @@ fn remove(path: &Path) -> Result<u64> {
 }
 
 /// No reader can know these files, and no writer is at work on them while we hold the lock.
-fn remove_orphans(folder: &Path, known: &HashSet<OsString>, report: &mut Maintained) -> Result<()> {
-    for entry in fs::read_dir(folder).doing("list", folder)? {
-        let entry = entry.doing("list", folder)?;
-        let name = entry.file_name();
-        let is_ours = name.to_str().is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(".parquet"));
-        if entry.file_type().doing("list", folder)?.is_dir() {
-            remove_orphans(&entry.path(), known, report)?;
-        } else if is_ours && !known.contains(&name) {
-            report.bytes_freed += remove(&entry.path())?;
-            report.orphans_removed += 1;
-        }
+fn remove_orphans(session: &mut Session, retention: Retention, report: &mut Maintained) -> Result<()> {
+    let orphans = files::unknown(&session.folder.data(), &expiry::known_files(&session.db)?)?;
+    if !retention.accepts_catalog {
+        session.log.refuse_lost_files(&session.db, &orphans)?;
+    }
+    // A crashed run's commit can lie unseen in SQLite's log, and come to light later. Any other commit rules that out.
+    let marks = [("maintained".to_owned(), Utc::now().to_rfc3339())].into();
+    session.commit(Commit { marks, ..Commit::default() })?;
+    for path in &orphans {
+        report.bytes_freed += remove(path)?;
+        report.orphans_removed += 1;
     }
     Ok(())
 }
@@ -80,12 +78,11 @@ fn remove_orphans(folder: &Path, known: &HashSet<OsString>, report: &mut Maintai
 /// The files worth writing again: small ones, if there are several, and those with a fifth of their rows deleted.
 fn worth_compacting(files: &[DataFile]) -> Vec<&DataFile> {
     let is_sparse = |file: &DataFile| file.deleted * 5 >= file.rows;
-    let is_small = |file: &DataFile| file.rows < FILE_ROWS / 2 && file.bytes < FILE_BYTES / 2;
+    let is_small = |file: &DataFile| file.rows < FILE_ROWS / 2 && file.stored.bytes < FILE_BYTES / 2;
     let chosen: Vec<_> = files.iter().filter(|file| is_small(file) || is_sparse(file)).collect();
     if matches!(chosen[..], [only] if !is_sparse(only)) { Vec::new() } else { chosen }
 }
 
-/// Rows keep their order, so that files keep their narrow ranges of keys.
 fn compact(session: &mut Session, report: &mut Maintained) -> Result<()> {
     let snapshot = tables::latest_snapshot(&session.db)?;
     for listed in tables::list(&session.db, &session.folder, snapshot)? {
@@ -94,21 +91,12 @@ fn compact(session: &mut Session, report: &mut Maintained) -> Result<()> {
         if files.is_empty() {
             continue;
         }
-        let columns: Vec<Column> = table.columns.iter().cloned().chain([Column::origin()]).collect();
-        let mut writer = FileWriter::for_data(&table.listed.folder, &table.columns);
-        for file in &files {
-            for part in read::parts(&table, &[file])? {
-                session.stop.check()?;
-                for batch in part.read(&columns, &part.live())? {
-                    writer.write(batch?.columns().to_vec())?;
-                }
-            }
-        }
-        let (dropped, added): (Vec<i64>, _) = (files.iter().map(|file| file.id).collect(), writer.finish()?);
+        let added = files::copy_rows(&table, &files, &table.columns, &session.stop)?;
+        let dropped: Vec<i64> = files.iter().map(|file| file.id).collect();
         report.files_compacted += dropped.len() as u64;
         report.files_written += added.len() as u64;
         let edit = session.edit(&table.listed.table_name(), Some(table))?;
         session.edits.push(commit::Edit { dropped, added, ..edit });
     }
-    session.commit(&Commit::default())
+    session.commit(Commit::default())
 }

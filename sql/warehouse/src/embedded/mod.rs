@@ -5,13 +5,17 @@
 //! unnamed files, which `maintain` removes.
 
 mod catalog;
+mod commit_log;
 mod diff;
 mod files;
 mod maintain;
+mod permissions;
 mod provider;
 mod session;
 #[cfg(test)]
 mod tests;
+mod verify;
+mod widening;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -26,7 +30,7 @@ use self::session::Session;
 use crate::publish::input::Input;
 use crate::{
     Changes, Claim, Commit, Error, Ledger, Maintained, Owed, Publish, Result, Retention, Rows, Run, TableName,
-    Warehouse, Writer,
+    TableStates, Warehouse, Writer,
 };
 
 /// Runs file and catalog work off the runtime's own threads.
@@ -55,13 +59,13 @@ impl Embedded {
 fn snapshot(folder: Folder, as_of: Option<u64>, with_origin: bool) -> Result<Arc<dyn CatalogProvider>> {
     let found = folder.read(|db| {
         let id = as_of.map_or_else(|| tables::latest_snapshot(db), |run| ledger::snapshot_of(db, run))?;
-        Ok((id, tables::list(db, &folder, id)?))
+        Ok((id, tables::list(db, &folder, id)?, ledger::table_states(db)?))
     })?;
     if let (None, Some(run)) = (&found, as_of) {
         return Err(ledger::no_such_run(run));
     }
-    let (id, tables) = found.unwrap_or_default();
-    Ok(Arc::new(provider::Snapshot { folder, id, tables, with_origin }))
+    let (id, tables, states) = found.unwrap_or_default();
+    Ok(Arc::new(provider::Snapshot { folder, id, tables, states: Arc::new(states), with_origin }))
 }
 
 #[async_trait]
@@ -90,6 +94,10 @@ impl Warehouse for Embedded {
     async fn marks(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
         let prefix = prefix.to_owned();
         self.read(move |db| ledger::marks(db, &prefix)).await
+    }
+
+    async fn table_states(&self) -> Result<TableStates> {
+        self.read(ledger::table_states).await
     }
 
     async fn owed(&self) -> Result<Vec<Owed>> {
@@ -137,11 +145,19 @@ impl EmbeddedWriter {
 #[async_trait]
 impl Writer for EmbeddedWriter {
     async fn publish(&mut self, publish: Publish) -> Result<Changes> {
-        self.with(move |session| session.publish(&publish)).await
+        self.with(move |session| session.publish(publish)).await
+    }
+
+    fn table_states(&self) -> Result<TableStates> {
+        Ok(self.0.lock().map_err(Error::storage)?.states.clone())
+    }
+
+    async fn refuse_lost_loads(&mut self) -> Result<()> {
+        self.with(|session| session.log.refuse_lost_loads(&session.db, &Commit::default())).await
     }
 
     async fn commit(&mut self, commit: Commit) -> Result<()> {
-        self.with(move |session| session.commit(&commit)).await
+        self.with(move |session| session.commit(commit)).await
     }
 
     async fn stored_tables(&mut self) -> Result<Arc<dyn CatalogProvider>> {
@@ -150,6 +166,10 @@ impl Writer for EmbeddedWriter {
 
     async fn rewrite(&mut self, table: TableName, rows: Arc<dyn Rows>) -> Result<()> {
         self.with(move |session| session.rewrite(&table, rows.as_ref())).await
+    }
+
+    async fn verify(&mut self) -> Result<u64> {
+        self.with(|session| verify::run(session)).await
     }
 
     async fn maintain(&mut self, retention: Retention) -> Result<Maintained> {

@@ -23,13 +23,13 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 
 use super::blocking;
-use super::catalog::columns::{Column, fields};
+use super::catalog::columns::Column;
 use super::catalog::tables::{self, DataFile, Listed, Table};
 use super::catalog::{DEFAULT_SCHEMA, Folder};
 use super::files::bounds::{self, Bounds};
 use super::files::read::{self, Part};
-use crate::Error;
 use crate::name::same_name;
+use crate::{Error, TableStates};
 
 fn external(error: Error) -> DataFusionError {
     DataFusionError::External(Box::new(error))
@@ -41,6 +41,7 @@ pub(super) struct Snapshot {
     pub(super) folder: Folder,
     pub(super) id: i64,
     pub(super) tables: Vec<Listed>,
+    pub(super) states: Arc<TableStates>,
     /// Shows each row's origin as a last column.
     pub(super) with_origin: bool,
 }
@@ -80,7 +81,9 @@ impl SchemaProvider for Snapshot {
         };
         let mut table = blocking(load).await.map_err(external)?;
         table.columns.extend(self.with_origin.then(Column::origin));
-        Ok(Some(Arc::new(Provider { schema: Arc::new(Schema::new(fields(&table.columns))), table: Arc::new(table) })))
+        let name = table.listed.table_name();
+        let fields: Vec<_> = table.columns.iter().map(|column| self.states.annotate(&name, column.field())).collect();
+        Ok(Some(Arc::new(Provider { schema: Arc::new(Schema::new(fields)), table: Arc::new(table) })))
     }
 }
 
@@ -174,7 +177,7 @@ impl TableProvider for Provider {
             Some(places) => places.iter().map(|&at| self.table.columns[at].clone()).collect(),
             None => self.table.columns.clone(),
         };
-        let schema = Arc::new(Schema::new(fields(&columns)));
+        let schema = common::project_schema(&self.schema, projection)?;
         Ok(DataSourceExec::from_data_source(Scan { columns: columns.into(), schema, partitions }))
     }
 }
@@ -192,7 +195,9 @@ impl DataSource for Scan {
         let batches = self.partitions[partition].clone().into_iter().flat_map(move |part| {
             part.read(&columns, &part.live()).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
         });
-        let stream = futures::stream::iter(batches.map(|batch| batch.map_err(external)));
+        let schema = Arc::clone(&self.schema);
+        let annotated = batches.map(move |batch| Ok(batch.map_err(external)?.with_schema(Arc::clone(&schema))?));
+        let stream = futures::stream::iter(annotated);
         Ok(Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), stream)))
     }
 

@@ -11,14 +11,15 @@ use rusqlite::Connection;
 use super::catalog::columns::{self, Column};
 use super::catalog::commit::{self, Edit, folder_name};
 use super::catalog::tables::{self, Table};
-use super::catalog::{DEFAULT_SCHEMA, Folder};
-use super::diff;
+use super::catalog::{DEFAULT_SCHEMA, Folder, ledger};
+use super::commit_log::CommitLog;
 use super::files::sync_folder;
 use super::files::write::{FileWriter, Written};
+use super::{diff, permissions, verify, widening};
 use crate::error::Doing;
 use crate::publish::input::{Input, cast};
 use crate::publish::tombstones;
-use crate::{Changes, Claim, Commit, Error, ErrorKind, Mode, Publish, Result, Rows, TableName};
+use crate::{Changes, Claim, Commit, Error, ErrorKind, Mode, Publish, Result, Rows, TableName, TableStates};
 
 /// The caller's way to end long work early.
 #[derive(Clone)]
@@ -34,7 +35,9 @@ pub(super) struct Session {
     pub(super) folder: Folder,
     pub(super) stop: Stop,
     pub(super) db: Connection,
+    pub(super) log: CommitLog,
     pub(super) edits: Vec<Edit>,
+    pub(super) states: TableStates,
     /// The edits change rows, which those of maintenance never do.
     has_published: bool,
     /// Last, so that it is held until the rest has been cleared away. The system frees it if the process dies.
@@ -45,7 +48,15 @@ impl Session {
     pub(super) fn begin(folder: Folder, stop: Arc<AtomicBool>) -> Result<Self> {
         let lock = lock(&folder)?;
         let db = folder.open_for_writing()?;
-        Ok(Self { db, folder, stop: Stop(stop), edits: Vec::new(), has_published: false, _lock: lock })
+        let (mut log, states) = (CommitLog::open(&folder)?, ledger::table_states(&db)?);
+        log.follow(&db)?;
+        let (stop, edits) = (Stop(stop), Vec::new());
+        let mut session = Self { db, log, folder, stop, edits, states, has_published: false, _lock: lock };
+        verify::add_missing_checksums(&mut session)?;
+        // This needs room and sound files, and must not keep `maintain` from making the one or checking the other.
+        // The next writer tries again, and `maintain` reports why it fails.
+        let _ = widening::rewrite_earlier(&mut session);
+        Ok(session)
     }
 
     /// An edit that changes nothing yet.
@@ -75,7 +86,8 @@ impl Session {
         })
     }
 
-    pub(super) fn publish(&mut self, publish: &Publish) -> Result<Changes> {
+    pub(super) fn publish(&mut self, publish: Publish) -> Result<Changes> {
+        let publish = &self.states.protect(publish);
         let mut before = tables::find(&self.db, &self.folder, &publish.to)?;
         let replaces = before.take_if(|_| publish.recreate && publish.mode == Mode::Replace);
         let mut edit = Edit { replaces, ..self.edit(&publish.to, before)? };
@@ -92,9 +104,11 @@ impl Session {
             false => None,
         };
         let changes = diff::publish(&self.db, &input, tombstones.as_ref(), &mut edit, &self.stop)?;
+        widening::rewrite_with(&mut edit, &self.stop)?;
         if let Some(deletes) = tombstones::of(&input)? {
-            self.publish(&deletes)?;
+            self.publish(deletes)?;
         }
+        self.states.record_publish(publish);
         self.edits.push(edit);
         self.has_published = true;
         Ok(Changes { notes: input.shape.notes, ..changes })
@@ -122,12 +136,31 @@ impl Session {
         if written != expected {
             return Err(Error::refused(format!("rewriting {name} would leave {written} rows in place of {expected}")));
         }
+        self.states.record_rows(name, &rows.schema());
         self.edits.push(edit);
         Ok(())
     }
 
-    pub(super) fn commit(&mut self, additions: &Commit) -> Result<()> {
+    pub(super) fn commit(&mut self, mut additions: Commit) -> Result<()> {
+        self.states.add_to(&mut additions)?;
+        let outcome = self.commit_to_catalog(&additions);
+        self.states.settle(outcome.is_ok());
+        outcome?;
+        // Nothing may build on a commit that only the catalog knows of, as archiving its input would.
+        self.log.follow(&self.db).map_err(|error| {
+            Error::new(
+                ErrorKind::UnknownCommit,
+                format!("the commit is in the catalog, but not yet in its log: {error}"),
+            )
+            .with_help("see to the disk, then run again: the ledger says what is still to do")
+        })
+    }
+
+    fn commit_to_catalog(&mut self, additions: &Commit) -> Result<()> {
         let mut edits = std::mem::take(&mut self.edits);
+        if additions.run.is_some() {
+            self.log.refuse_lost_loads(&self.db, additions)?;
+        }
         edits.iter_mut().flat_map(Edit::written).try_for_each(Written::wait_until_durable)?;
         let with_files = edits.iter().filter(|edit| !(edit.added.is_empty() && edit.deletes.is_empty()));
         let folders =
@@ -153,7 +186,7 @@ impl Edit {
 }
 
 fn lock(folder: &Folder) -> Result<File> {
-    fs::create_dir_all(&folder.0).doing("create the warehouse", &folder.0)?;
+    permissions::create_root(folder)?;
     let path = folder.0.join("lock");
     let mut file = File::options().write(true).create(true).truncate(false).open(&path).doing("open", &path)?;
     match file.try_lock() {
@@ -172,6 +205,7 @@ fn lock(folder: &Folder) -> Result<File> {
 }
 
 pub(super) fn claim(folder: &Folder, name: &str) -> Result<Claim> {
+    permissions::create_root(folder)?;
     let claims = folder.0.join("claims");
     fs::create_dir_all(&claims).doing("create", &claims)?;
     let path = claims.join(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(name.as_bytes())));

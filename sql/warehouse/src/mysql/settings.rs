@@ -53,7 +53,7 @@ impl Settings {
         let url = Url::parse(location, &OPTIONS)?;
         let options: HashMap<_, _> = url.options.into_iter().collect();
         let [(host, port)] = &url.hosts[..] else { return Err(Error::request("a MySQL address takes one host")) };
-        let (host, port) = (if host.is_empty() { "localhost" } else { host }, url::port(port, 3306)?);
+        let (host, port) = (if host.is_empty() { "localhost" } else { url::host(host)? }, url::port(port, 3306)?);
         // As for MySQL's own client, the default is the system's user.
         let system_user = std::env::var("USER").unwrap_or_default();
         let user = options.get("user").or(url.user.as_ref()).unwrap_or(&system_user);

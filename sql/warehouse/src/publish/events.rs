@@ -101,6 +101,7 @@ impl Encoders {
 
 /// `describe` says where a row of the batch came from.
 pub(crate) fn refuse_null_keys(input: &Input, batch: &RecordBatch, describe: impl Fn(usize) -> String) -> Result<()> {
+    input.refuse_binary_keys(batch, &describe)?;
     let required = input.key.iter().map(|place| ("key", *place)).chain(input.version.map(|place| ("version", place)));
     for (role, place) in required {
         let nulls = input.column(batch, place)?.logical_nulls();

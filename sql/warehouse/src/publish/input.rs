@@ -144,6 +144,36 @@ impl<'a> Input<'a> {
             .with_help("load all the files into a new table, or move the resent file out of the inbox")
     }
 
+    /// The first row with a control character in a text column of its key, and that column.
+    ///
+    /// Such a field is binary, and reading it as text can make two keys one. Text that came from no file is as it is.
+    pub(crate) fn binary_key(&self, batch: &RecordBatch) -> Result<Option<(usize, usize)>> {
+        let is_text = |place: &&usize| *self.data_type(**place) == DataType::Utf8 && !self.publish.files.is_empty();
+        for &place in self.key.iter().filter(is_text) {
+            let values = self.column(batch, place)?;
+            let values = values.as_string::<i32>();
+            let offsets = values.value_offsets();
+            let bytes = &values.value_data()[offsets[0] as usize..offsets[offsets.len() - 1] as usize];
+            // Without an early exit this is vectorized. 0xC2 starts U+0080 to U+00BF.
+            let is_suspect = bytes.iter().fold(false, |any, byte| any | matches!(byte, ..0x20 | 0x7F | 0xC2));
+            let has_control = |value: Option<&str>| value.is_some_and(|text| text.contains(char::is_control));
+            if is_suspect && let Some(row) = values.iter().position(has_control) {
+                return Ok(Some((row, place)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// `describe` says where a row of the batch came from.
+    pub(crate) fn refuse_binary_keys(&self, batch: &RecordBatch, describe: impl Fn(usize) -> String) -> Result<()> {
+        let Some((row, place)) = self.binary_key(batch)? else { return Ok(()) };
+        let (row, name, to) = (describe(row), self.shape.fields[place].name(), &self.publish.to);
+        Err(Error::refused(format!("{row} has a control character in {name}, which is in the key of {to}")).with_help(
+            "if the field is binary, keep its bytes with --raw FIELD or raw = [\"FIELD\"], since as text two keys could \
+             become one; otherwise take the character out in a step",
+        ))
+    }
+
     /// The table has `copies` rows with the key of the offered `row`.
     pub(crate) fn key_is_not_unique(&self, row: u64, copies: usize) -> Result<Error> {
         Ok(Error::refused(format!("{} already holds {copies} rows with {}", self.publish.to, self.describe_key(row)?))

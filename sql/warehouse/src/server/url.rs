@@ -68,6 +68,15 @@ pub(crate) fn unknown_option(known: &[&str]) -> Error {
         .with_help(format!("the options are {}", known.join(", ")))
 }
 
+/// A host's name or a socket's folder. Messages show it, so it must not be the rest of a mistyped address.
+pub(crate) fn host(text: &str) -> Result<&str> {
+    let is_name = text.chars().all(|c| c.is_alphanumeric() || matches!(c, '.' | '-' | '_' | ':' | '%'));
+    if is_name || (text.starts_with('/') && !text.contains('=')) {
+        return Ok(text);
+    }
+    Err(Error::request("the host in the server's address is not a name, an IP address or a socket's folder"))
+}
+
 pub(crate) fn port(text: &str, default: u16) -> Result<u16> {
     let wrong = |_| Error::request("the port in the server's address is not a number up to 65535");
     if text.is_empty() { Ok(default) } else { text.parse().map_err(wrong) }
@@ -76,6 +85,16 @@ pub(crate) fn port(text: &str, default: u16) -> Result<u16> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_rest_of_a_mistyped_address_is_no_host() {
+        for text in ["db;password=x", "password=x", "etl:x@db", "/run/pg;password=x"] {
+            assert!(host(text).is_err(), "{text}");
+        }
+        for text in ["db-1.example", "fe80::1%eth0", "/var/run/postgresql"] {
+            assert_eq!(host(text).unwrap(), text);
+        }
+    }
 
     #[test]
     fn a_password_may_hold_any_character() {

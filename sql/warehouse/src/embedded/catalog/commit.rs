@@ -8,7 +8,7 @@ use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior, ffi, par
 
 use super::columns::Column;
 use super::tables::{self, Table};
-use super::{DEFAULT_SCHEMA, ledger, rows, timestamp};
+use super::{DEFAULT_SCHEMA, checksums, ledger, rows, timestamp};
 use crate::embedded::files::bounds::{self, Bounds};
 use crate::embedded::files::write::Written;
 use crate::{Commit, Error, ErrorKind, Result, TableName};
@@ -70,7 +70,7 @@ pub(crate) fn commit(db: &mut Connection, edits: &[Edit], additions: &Commit, me
 }
 
 /// Commits. A failure to write leaves no commit record, but one to sync may leave it all the same.
-pub(super) fn finish(transaction: Transaction) -> Result<()> {
+pub(crate) fn finish(transaction: Transaction) -> Result<()> {
     transaction.commit().map_err(|error| match error.sqlite_error() {
         Some(ffi::Error { code: ErrorCode::DiskFull | ErrorCode::DatabaseBusy, .. })
         | Some(ffi::Error { extended_code: ffi::SQLITE_IOERR_WRITE, .. }) => error.into(),
@@ -241,6 +241,7 @@ impl<'a> Snapshot<'a> {
                 "INSERT INTO ducklake_delete_file VALUES (?, ?, ?, NULL, ?, ?, 1, 'parquet', ?, ?, ?, NULL, NULL)",
                 params![id, table, self.id, data_file, file.name, file.rows, file.bytes, file.footer_bytes],
             )?;
+            checksums::add(self.db, &file.name, &file.checksums)?;
         }
         self.changes.extend(touched.first().map(|_| format!("deleted_from_table:{table}")));
         Ok(())
@@ -258,6 +259,7 @@ impl<'a> Snapshot<'a> {
                  NULL, NULL, NULL, NULL FROM ducklake_table_stats WHERE table_id = ?2",
             params![id, table, self.id, file.name, file.rows, file.bytes, file.footer_bytes],
         )?;
+        checksums::add(self.db, &file.name, &file.checksums)?;
         // As in DuckDB, these only ever grow.
         self.execute(
             "UPDATE ducklake_table_stats SET record_count = record_count + ?1, next_row_id = next_row_id + ?1,

@@ -9,7 +9,7 @@ use rusqlite::{Connection, params};
 
 use super::commit::finish;
 use super::tables::table_folder;
-use super::{parse_timestamp, rows, timestamp};
+use super::{checksums, parse_timestamp, rows, timestamp};
 use crate::Result;
 
 /// Drops the snapshots that had been replaced by `cutoff`, and schedules their files for deletion.
@@ -40,6 +40,7 @@ pub(crate) fn expire(db: &mut Connection, cutoff: DateTime<Utc>) -> Result<u64> 
         "DELETE FROM ducklake_file_column_stats WHERE data_file_id NOT IN (SELECT data_file_id FROM ducklake_data_file)",
         [],
     )?;
+    checksums::forget_expired(&db)?;
     // Maintenance changes no row, so the snapshot that it made stands for the runs just before it.
     db.execute(
         "UPDATE nybble_run SET snapshot_id = ?1

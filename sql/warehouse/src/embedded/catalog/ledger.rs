@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use rusqlite::{Connection, OptionalExtension, params};
 use serde_json::Value;
 
-use super::{parse_timestamp, rows, tables, timestamp, unsigned};
-use crate::{Commit, Error, Ledger, LedgerEntry, Owed, Result, Run};
+use super::{DEFAULT_SCHEMA, parse_timestamp, rows, tables, timestamp, unsigned};
+use crate::{Commit, Error, Ledger, LedgerEntry, Owed, Result, Run, TableStates, table_state};
 
 fn json<T: serde::de::DeserializeOwned>(row: &rusqlite::Row, column: usize) -> Result<T> {
     Ok(serde_json::from_str(row.get_ref(column)?.as_str().map_err(Error::storage)?)?)
@@ -42,6 +42,13 @@ pub(crate) fn read(db: &Connection) -> Result<Ledger> {
 pub(crate) fn marks(db: &Connection, prefix: &str) -> Result<BTreeMap<String, String>> {
     let sql = "SELECT name, value FROM nybble_mark WHERE substr(name, 1, length(?1)) = ?1";
     Ok(rows(db, sql, [prefix], |row| Ok((row.get(0)?, row.get(1)?)))?.into_iter().collect())
+}
+
+pub(crate) fn table_states(db: &Connection) -> Result<TableStates> {
+    let sql = "SELECT max(snapshot_id) FROM ducklake_snapshot_changes WHERE snapshot_id > 0 AND author IS NOT 'nybble'";
+    let by_another: Option<i64> = db.query_row(sql, [], |row| row.get(0))?;
+    let states = TableStates::new(DEFAULT_SCHEMA, marks(db, table_state::MARK)?)?;
+    Ok(states.seeing_other_writers(by_another.map(|snapshot| format!("+{snapshot}")).unwrap_or_default()))
 }
 
 pub(crate) fn owed(db: &Connection) -> Result<Vec<Owed>> {

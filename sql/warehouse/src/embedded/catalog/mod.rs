@@ -1,5 +1,6 @@
 //! The SQLite database that says which files make up each table, and that holds the ledger.
 
+pub(super) mod checksums;
 pub(super) mod columns;
 pub(super) mod commit;
 pub(super) mod expiry;
@@ -14,6 +15,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, params};
 
 use super::files::sync_folder;
+use super::permissions;
 use crate::error::Doing;
 use crate::{Error, Result};
 
@@ -73,8 +75,10 @@ impl Folder {
             ))
             .with_help("restore the catalog from a backup, or choose another folder for the warehouse"));
         }
-        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE;
-        let mut db = connect(&path, flags).doing("open", &path)?;
+        if !path.exists() {
+            permissions::create_contents(self)?;
+        }
+        let mut db = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE).doing("open", &path)?;
         let is_set_up = self.is_set_up(&db)?;
         // With a write-ahead log, no reader can hold up a commit.
         db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
@@ -84,6 +88,7 @@ impl Folder {
             // Only other readers use this path. It goes stale when the folder moves.
             let update = "UPDATE ducklake_metadata SET value = ?1 WHERE key = 'data_path' AND value <> ?1";
             db.execute(update, [data_path]).doing("write", &path)?;
+            db.execute_batch(checksums::CREATE).doing("write", &path)?;
         } else {
             set_up(&mut db, &data_path).map_err(explain).doing("create", &path)?;
             sync_folder(&self.0)?;
@@ -129,6 +134,7 @@ fn connect(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
 fn set_up(db: &mut Connection, data_path: &str) -> rusqlite::Result<()> {
     let db = db.transaction()?;
     db.execute_batch(include_str!("schema.sql"))?;
+    db.execute_batch(checksums::CREATE)?;
     for entry in [
         ("version", DUCKLAKE_VERSION),
         ("created_by", concat!("nybble ", env!("CARGO_PKG_VERSION"))),
@@ -157,14 +163,14 @@ fn timestamp(time: DateTime<Utc>) -> String {
     time.format("%Y-%m-%d %H:%M:%S%.6f+00").to_string()
 }
 
-fn parse_timestamp(text: &str) -> Result<DateTime<Utc>> {
+pub(super) fn parse_timestamp(text: &str) -> Result<DateTime<Utc>> {
     DateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S%.f%#z")
         .map(|time| time.to_utc())
         .map_err(|error| Error::storage(format!("the warehouse's catalog holds the time {text:?}: {error}")))
 }
 
 /// Every row of a query.
-fn rows<T>(
+pub(super) fn rows<T>(
     db: &Connection,
     sql: &str,
     parameters: impl rusqlite::Params,

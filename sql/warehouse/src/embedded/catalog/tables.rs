@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use datafusion::arrow::datatypes::DataType;
 use rusqlite::{Connection, OptionalExtension};
 
+use super::checksums::Lookup;
 use super::columns::{Column, parse_type};
 use super::{DEFAULT_SCHEMA, Folder, rows, unsigned};
 use crate::embedded::files::bounds::Bounds;
+use crate::embedded::files::checksum::StoredFile;
 use crate::name::same_name;
 use crate::{Error, Result, TableName};
 
@@ -42,11 +45,11 @@ pub(crate) struct Table {
 #[derive(Clone, Debug)]
 pub(crate) struct DataFile {
     pub(crate) id: i64,
-    pub(crate) path: PathBuf,
+    pub(crate) stored: StoredFile,
+    pub(crate) begin_snapshot: i64,
     /// Rows in the file, the deleted ones included.
     pub(crate) rows: u64,
-    pub(crate) bytes: u64,
-    pub(crate) delete_file: Option<PathBuf>,
+    pub(crate) delete_file: Option<StoredFile>,
     pub(crate) deleted: u64,
     /// By column id.
     pub(crate) bounds: HashMap<i64, Bounds>,
@@ -118,23 +121,25 @@ pub(crate) fn load(db: &Connection, listed: Listed, snapshot: i64) -> Result<Tab
     })?;
     let sql = format!(
         "SELECT f.data_file_id, f.path, record_count, f.file_size_bytes, d.path, coalesce(delete_count, 0),
-                mapping_id IS NOT NULL OR coalesce(f.partial_max, 0) > ?1
+                mapping_id IS NOT NULL OR coalesce(f.partial_max, 0) > ?1, d.file_size_bytes, f.begin_snapshot
          FROM ducklake_data_file f LEFT JOIN ducklake_delete_file d ON d.data_file_id = f.data_file_id AND {}
          WHERE f.table_id = ?2 AND {} ORDER BY f.data_file_id",
         visible("d"),
         visible("f")
     );
+    let lookup = Lookup::new(db)?;
     let files = rows(db, &sql, [snapshot, listed.id], |row| {
-        let (id, path) = (row.get(0)?, listed.folder.join(row.get::<_, String>(1)?));
+        let stored_file = |path: String, size| lookup.file(&listed.folder, &path, unsigned(row, size)?);
+        let (id, stored) = (row.get(0)?, stored_file(row.get(1)?, 3)?);
         if row.get(6)? {
-            return Err(foreign(&listed, &format!("imported or merged the file {}", path.display())));
+            return Err(foreign(&listed, &format!("imported or merged the file {}", stored.path.display())));
         }
         Ok(DataFile {
             id,
-            path,
+            stored,
+            begin_snapshot: row.get(8)?,
             rows: unsigned(row, 2)?,
-            bytes: unsigned(row, 3)?,
-            delete_file: row.get::<_, Option<String>>(4)?.map(|path| listed.folder.join(path)),
+            delete_file: row.get::<_, Option<String>>(4)?.map(|path| stored_file(path, 7)).transpose()?,
             deleted: unsigned(row, 5)?,
             bounds: bounds.remove(&id).unwrap_or_default(),
         })
@@ -178,6 +183,26 @@ fn refuse_inlined_changes(db: &Connection, listed: &Listed, snapshot: i64) -> Re
 
 fn foreign(listed: &Listed, what: &str) -> Error {
     Error::storage(format!("cannot read {}: another program has {what}", listed.table_name()))
+}
+
+/// A column that had another type before a snapshot than it has now.
+pub(crate) struct TypeChange {
+    pub(crate) snapshot: i64,
+    pub(crate) from: DataType,
+    pub(crate) to: DataType,
+}
+
+/// Those changes that some file of the table is older than.
+pub(crate) fn type_changes(db: &Connection, table: i64) -> Result<Vec<TypeChange>> {
+    let sql = "SELECT old.end_snapshot, old.column_type, new.column_type
+               FROM ducklake_column old JOIN ducklake_column new USING (table_id, column_id)
+               WHERE table_id = ?1 AND new.end_snapshot IS NULL AND old.end_snapshot IS NOT NULL AND old.end_snapshot >
+                   (SELECT min(begin_snapshot) FROM ducklake_data_file WHERE table_id = ?1 AND end_snapshot IS NULL)";
+    let changes = rows(db, sql, [table], |row| {
+        let (snapshot, from, to): (i64, String, String) = row.try_into()?;
+        Ok(parse_type(&from, &[]).zip(parse_type(&to, &[])).map(|(from, to)| TypeChange { snapshot, from, to }))
+    })?;
+    Ok(changes.into_iter().flatten().collect())
 }
 
 /// Ids are never used twice, not even those of dropped columns.

@@ -23,7 +23,12 @@ impl Diff<'_> {
                 let keys = input.columns(batch, &input.key)?;
                 let version = input.columns(batch, input.version.as_slice())?;
                 candidates.offer(&keys)?;
-                if candidates.includes_any() || keys.iter().chain(&version).any(|c| c.logical_null_count() > 0) {
+                // The general way reports a key that is at fault.
+                let is_binary = input.binary_key(batch)?.is_some();
+                if is_binary
+                    || candidates.includes_any()
+                    || keys.iter().chain(&version).any(|c| c.logical_null_count() > 0)
+                {
                     are_new.store(false, Relaxed);
                     return Ok(Vec::new());
                 }

@@ -15,6 +15,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
 use super::bounds::{self, Bounds};
+use super::checksum::{Checksums, StoredFile, Summing};
 use super::read::OpenFile;
 use crate::embedded::catalog::columns::Column;
 use crate::error::Doing;
@@ -45,6 +46,7 @@ pub(crate) struct Written {
     pub(crate) rows: i64,
     pub(crate) bytes: i64,
     pub(crate) footer_bytes: i64,
+    pub(crate) checksums: Checksums,
     pub(crate) columns: Vec<WrittenColumn>,
     path: Tentative,
     /// The disk is waited for while the next file is being encoded.
@@ -64,13 +66,18 @@ impl Written {
         self.syncing.take().map_or(Ok(()), |thread| thread.join().map_err(stopped)?)
     }
 
+    pub(crate) fn stored_in(&self, folder: &Path) -> StoredFile {
+        let checksums = Some(Arc::clone(&self.checksums));
+        StoredFile { path: folder.join(&self.name), bytes: self.bytes.cast_unsigned(), checksums }
+    }
+
     pub(crate) fn keep(&mut self) {
         self.path.0 = None;
     }
 }
 
 struct Unfinished {
-    writer: SerializedFileWriter<File>,
+    writer: SerializedFileWriter<Summing<File>>,
     schema: SchemaRef,
     name: String,
     path: Tentative,
@@ -134,7 +141,7 @@ impl FileWriter {
         let tentative = Tentative(Some(path.clone()));
         let options = ArrowWriterOptions::new().with_skip_arrow_metadata(true);
         let schema = Arc::new(Schema::new(self.columns.iter().map(Column::numbered_field).collect::<Vec<_>>()));
-        let (writer, _) = ArrowWriter::try_new_with_options(file, Arc::clone(&schema), options)
+        let (writer, _) = ArrowWriter::try_new_with_options(Summing::new(file), Arc::clone(&schema), options)
             .and_then(ArrowWriter::into_serialized_writer)
             .doing("write", &path)?;
         Ok(Unfinished { writer, schema, name, path: tentative, rows: 0 })
@@ -158,8 +165,8 @@ impl FileWriter {
         };
         let path = self.folder.join(&name);
         let footer = writer.finish().doing("write", &path)?;
-        let (bytes, footer_bytes) = measure(writer.inner()).doing("write", &path)?;
-        let syncing = Some(start_syncing(writer.inner(), path.clone()).doing("sync", &path)?);
+        let (bytes, footer_bytes) = measure(&writer.inner().out).doing("write", &path)?;
+        let syncing = Some(start_syncing(&writer.inner().out, path.clone()).doing("sync", &path)?);
         let leaves = self.columns.iter().flat_map(|column| column.leaves().map(|leaf| (leaf, leaf.id == column.id)));
         let describe = |(at, (leaf, is_top_level)): (usize, (&Column, bool))| WrittenColumn {
             id: leaf.id,
@@ -173,6 +180,7 @@ impl FileWriter {
             rows: rows.cast_signed(),
             bytes,
             footer_bytes,
+            checksums: writer.inner().checksums(),
             columns,
             path: tentative,
             syncing,
@@ -202,7 +210,7 @@ pub(crate) fn write_deletes(folder: &Path, data: &OpenFile, positions: &[u64]) -
         Column::new("pos", &DataType::Int64, &mut 2_147_483_645),
     ];
     let mut writer = FileWriter::new(folder, columns, "-delete");
-    let path = std::path::absolute(&data.path).doing("find", &data.path)?;
+    let path = std::path::absolute(&data.stored.path).doing("find", &data.stored.path)?;
     let paths: ArrayRef = Arc::new(StringArray::new_repeated(path.to_string_lossy(), positions.len().min(GROUP_ROWS)));
     for chunk in positions.chunks(GROUP_ROWS) {
         let chunk: ArrayRef = Arc::new(Int64Array::from_iter_values(chunk.iter().map(|at| at.cast_signed())));

@@ -143,7 +143,7 @@ impl Values {
             let ip = ip.map_err(|_| Error::request("hostaddr is not an IP address"))?;
             let socket = || SOCKET_FOLDERS.iter().find(|path| Path::new(&format!("{path}/.s.PGSQL.{port}")).exists());
             let host = hosts.get(at).filter(|host| !host.is_empty()).or(ips.get(at)).or_else(socket);
-            Ok(Address { host: host.unwrap_or(&"localhost").to_string(), ip, port })
+            Ok(Address { host: url::host(host.unwrap_or(&"localhost"))?.to_owned(), ip, port })
         };
         (0..hosts.len().max(ips.len()).max(1)).map(address).collect()
     }

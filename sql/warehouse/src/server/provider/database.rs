@@ -11,7 +11,7 @@ use crate::server::column::Column;
 use crate::server::connection::{Connection, Server};
 use crate::server::dialect::Dialect;
 use crate::server::write::{LEDGER_SCHEMA, ORIGIN_COLUMN, STAGE_SCHEMA};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, TableStates};
 
 /// In a warehouse, these hold nybble's own tables.
 const OWN_SCHEMAS: [&str; 2] = [LEDGER_SCHEMA, STAGE_SCHEMA];
@@ -19,7 +19,7 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ";
 
 pub(crate) enum Role {
     /// Columns keep their collations and T-SQL types.
-    Warehouse { default_schema: String },
+    Warehouse { default_schema: String, states: TableStates },
     /// Columns behave as their copies will in any warehouse, so text compares as BIN2.
     Source { does_joins: bool },
 }
@@ -114,7 +114,7 @@ impl Database {
         }
         let mut tables = connection.tables().await?;
         let default_schema = match &self.role {
-            Role::Warehouse { default_schema } => {
+            Role::Warehouse { default_schema, .. } => {
                 tables.retain(|(schema, _)| schema == default_schema || !OWN_SCHEMAS.contains(&schema.as_str()));
                 default_schema.clone()
             }

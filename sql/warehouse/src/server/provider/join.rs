@@ -185,6 +185,7 @@ impl Statement {
         let relation = Relation {
             database,
             shown: format!("the join of {}", self.tables.join(" and ")),
+            table: None,
             from: part.from,
             conditions: part.conditions,
             terms,

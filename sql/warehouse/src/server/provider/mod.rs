@@ -20,11 +20,12 @@ pub(crate) use self::database::{Database, Role};
 use self::relation::Relation;
 use super::connection::Server;
 use crate::name::same_name;
-use crate::{Error, Result};
+use crate::{Error, Result, TableStates};
 
 /// A warehouse's tables as they are now. Names match ignoring case.
-pub(crate) async fn catalog(server: Arc<dyn Server>, default_schema: &str) -> Result<Arc<dyn CatalogProvider>> {
-    let database = Database::new(server, Role::Warehouse { default_schema: default_schema.to_owned() });
+pub(crate) async fn catalog(server: Arc<dyn Server>, states: TableStates) -> Result<Arc<dyn CatalogProvider>> {
+    let default_schema = server.dialect().default_schema().to_owned();
+    let database = Database::new(server, Role::Warehouse { default_schema, states });
     database.listing().await?;
     Ok(Arc::new(Catalog(database)))
 }

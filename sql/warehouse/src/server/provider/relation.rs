@@ -21,18 +21,21 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::sync::mpsc::Sender;
 
 use super::condition::{Condition, Scope};
-use super::database::Database;
+use super::database::{Database, Role};
 use super::external;
 use super::term::Term;
 use crate::server::column::Column;
 use crate::server::dialect::Dialect;
-use crate::{Error, Result};
+use crate::server::write::ledger;
+use crate::{Error, ErrorKind, Result, TableName};
 
 #[derive(Debug)]
 pub(super) struct Relation {
     pub(super) database: Arc<Database>,
     /// What messages call it.
     pub(super) shown: String,
+    /// Unless it is a join.
+    pub(super) table: Option<TableName>,
     pub(super) from: String,
     /// What every scan's WHERE has.
     pub(super) conditions: Vec<String>,
@@ -55,10 +58,19 @@ impl Relation {
         rows: Option<usize>,
     ) -> Self {
         let terms: Vec<_> = columns.into_iter().map(|column| Term::new(database, column)).collect();
-        let fields: Vec<_> = terms.iter().map(|term| term.field(&term.column.name, &database.role)).collect();
+        let name = TableName::new(Some(schema), table);
+        let field = |term: &Term| {
+            let field = term.field(&term.column.name, &database.role);
+            match &database.role {
+                Role::Warehouse { states, .. } => states.annotate(&name, field),
+                Role::Source { .. } => field,
+            }
+        };
+        let fields: Vec<_> = terms.iter().map(field).collect();
         Self {
             database: Arc::clone(database),
             shown: format!("{schema}.{table}"),
+            table: Some(name),
             from: database.dialect().table(schema, table),
             conditions: Vec::new(),
             terms,
@@ -137,7 +149,15 @@ impl TableProvider for Relation {
         let places = projection.cloned().unwrap_or_else(|| (0..self.terms.len()).collect());
         let (sql, received) = self.select(&places, filters, limit).map_err(external)?;
         let (database, schema) = (Arc::clone(&self.database), Arc::new(self.schema.project(&places)?));
-        let scan = Scan { database, shown: self.shown.clone(), sql, received, schema, rows: self.rows };
+        let scan = Scan {
+            database,
+            shown: self.shown.clone(),
+            table: self.table.clone(),
+            sql,
+            received,
+            schema,
+            rows: self.rows,
+        };
         Ok(DataSourceExec::from_data_source(scan))
     }
 }
@@ -146,6 +166,7 @@ impl TableProvider for Relation {
 struct Scan {
     database: Arc<Database>,
     shown: String,
+    table: Option<TableName>,
     sql: String,
     received: SchemaRef,
     schema: SchemaRef,
@@ -161,8 +182,17 @@ impl Scan {
             let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
             let batch = RecordBatch::try_new_with_options(Arc::clone(&self.schema), arrays, &options)?;
             if sender.send(Ok(batch)).await.is_err() {
-                break;
+                return Ok(());
             }
+        }
+        drop(batches);
+        // SQL Server has no snapshot to share, so a commit could land inside this scan, or between it and another.
+        if let (Dialect::SqlServer, Role::Warehouse { states, .. }, Some(table)) =
+            (self.database.dialect(), &self.database.role, &self.table)
+            && !ledger::is_unchanged(connection.as_mut(), Dialect::SqlServer, states, table).await?
+        {
+            return Err(Error::new(ErrorKind::Transient, "a commit has changed it since the command began")
+                .with_help("run the command again"));
         }
         Ok(())
     }

@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::LEDGER_SCHEMA;
 use super::session::Session;
 use super::syntax::{BIN2, joined, list};
-use crate::server::connection::Row;
+use crate::server::connection::{Connection, Row};
 use crate::server::dialect::Dialect;
-use crate::{Commit, Error, Ledger, LedgerEntry, Owed, Result, Run, TableName};
+use crate::{Commit, Error, Ledger, LedgerEntry, Owed, Result, Run, TableName, TableStates, table_state};
 
 const FORMAT: u32 = 1;
 /// SQL Server takes no more rows in one VALUES.
@@ -105,6 +105,31 @@ pub(super) async fn set_up(session: &mut Session) -> Result<()> {
     session.remark("The ledger of loaded files, made once.");
     session.ensure_schema(LEDGER_SCHEMA).await?;
     session.run(&joined(statements.chain([version, dialect.commit().to_owned()]), ";\n")).await.map(drop)
+}
+
+pub(super) async fn table_states(session: &mut Session) -> Result<TableStates> {
+    let dialect = session.dialect;
+    let pattern = dialect.text(&format!("{}%", table_state::MARK));
+    let sql = format!("{} WHERE name LIKE {pattern}", select(dialect, "[name], [value]", "marks"));
+    let marks = if exists(session).await? { session.ask(&sql).await? } else { Vec::new() };
+    parse_states(dialect, &marks)
+}
+
+/// Whether a table's state is still as in `states`.
+pub(crate) async fn is_unchanged(
+    connection: &mut dyn Connection,
+    dialect: Dialect,
+    states: &TableStates,
+    table: &TableName,
+) -> Result<bool> {
+    let Some(mark) = states.mark(table) else { return Ok(true) };
+    let sql = format!("{} WHERE name = {}", select(dialect, "[name], [value]", "marks"), dialect.text(&mark));
+    Ok(parse_states(dialect, &connection.rows(&sql).await?)?.version(table) == states.version(table))
+}
+
+fn parse_states(dialect: Dialect, marks: &[Row]) -> Result<TableStates> {
+    let marks = marks.iter().map(|row| Ok((row.get(0)?, row.get(1)?)));
+    TableStates::new(dialect.default_schema(), marks.collect::<Result<_>>()?)
 }
 
 /// Reads a ledger. One that has not been set up is empty.

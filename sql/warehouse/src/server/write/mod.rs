@@ -7,7 +7,7 @@
 mod creation;
 mod diff;
 mod feed;
-mod ledger;
+pub(crate) mod ledger;
 mod lock;
 pub(crate) mod session;
 pub(crate) mod stage;
@@ -28,12 +28,14 @@ use self::target::Target;
 use self::writer::ServerWriter;
 use super::connection::Server;
 use super::dialect::Dialect;
-use crate::{Claim, Engine, Error, Ledger, Owed, Publish, Result, Run, Warehouse, Writer};
+use crate::{Claim, Engine, Error, Ledger, Owed, Publish, Result, Run, TableStates, Warehouse, Writer};
 
 pub(crate) const LEDGER_SCHEMA: &str = "nybble_ledger";
 pub(crate) const STAGE_SCHEMA: &str = "stage";
 /// The column in which an appended row keeps its file's ledger entry.
 pub(crate) const ORIGIN_COLUMN: &str = "_nybble_origin";
+/// PostgreSQL's SQLSTATE, and SQL Server's error number.
+const PERMISSION_DENIED: [&str; 2] = ["42501", "229"];
 
 pub(crate) struct ServerWarehouse {
     server: Arc<dyn Server>,
@@ -91,7 +93,12 @@ impl Warehouse for ServerWarehouse {
         if self.is_imagined {
             return Ok(Arc::new(MemoryCatalogProvider::new()));
         }
-        super::provider::catalog(Arc::clone(&self.server), self.default_schema()).await
+        let states = match self.table_states().await {
+            // A login that may read the tables and not the ledger can still query them.
+            Err(error) if error.code().is_some_and(|code| PERMISSION_DENIED.contains(&code)) => TableStates::default(),
+            states => states?,
+        };
+        super::provider::catalog(Arc::clone(&self.server), states).await
     }
 
     async fn ledger(&self) -> Result<Ledger> {
@@ -100,6 +107,10 @@ impl Warehouse for ServerWarehouse {
 
     async fn marks(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
         self.reader().await?.marks(prefix).await
+    }
+
+    async fn table_states(&self) -> Result<TableStates> {
+        ledger::table_states(&mut self.session(Arc::default()).await?).await
     }
 
     async fn owed(&self) -> Result<Vec<Owed>> {

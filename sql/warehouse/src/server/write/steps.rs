@@ -24,7 +24,12 @@ use crate::server::column::Column;
 use crate::server::connection::{ResultSet, Server};
 use crate::server::dialect::Dialect;
 use crate::server::values::conform;
-use crate::{Error, FILE_COLUMN, Found, RECORD_COLUMN, Result, Shared, Steps, sqlserver};
+use crate::{Error, FILE_COLUMN, Found, RECORD_COLUMN, Result, Shared, Steps, TableName, sqlserver};
+
+/// The tables that a PostgreSQL transaction may have written, also through functions and triggers.
+const LOCKED_FOR_WRITING: &str = "SELECT DISTINCT n.nspname, c.relname FROM pg_catalog.pg_locks l
+    JOIN pg_catalog.pg_class c ON c.oid = l.relation JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+    WHERE l.pid = pg_catalog.pg_backend_pid() AND l.mode NOT IN ('AccessShareLock', 'RowShareLock')";
 
 pub(super) struct SharedTable {
     design: Design,
@@ -241,14 +246,42 @@ impl ServerWriter {
         variables: &[(String, String)],
         wants_results: bool,
     ) -> Result<(Vec<ResultSet>, u64)> {
-        let has_secrets = self.shared.iter().any(|shared| shared.has_secrets);
-        let outcome = self.play(sql, variables, wants_results).await;
+        let has_secrets = self.shared.iter().any(|shared| shared.has_secrets) || self.may_read_secrets(sql);
+        let outcome = async {
+            let played = self.play(sql, variables, wants_results).await?;
+            self.note_written_tables(sql).await?;
+            Ok(played)
+        };
+        let outcome = outcome.await;
         self.settle(outcome).await.map_err(|error| discreet(error, has_secrets))
+    }
+
+    /// Gives new versions to the warehouse's tables that a script has written by itself.
+    async fn note_written_tables(&mut self, sql: &str) -> Result<()> {
+        let mut written = Vec::new();
+        if self.session.dialect == Dialect::Postgres {
+            for row in self.session.ask(LOCKED_FOR_WRITING).await? {
+                written.push(TableName::new(row.text(0), row.text(1).unwrap_or_default()));
+            }
+        } else {
+            let mentions = tsql::mentions(sql).map_err(misplaced)?;
+            if mentions.runs_code {
+                self.states.touch_all();
+            }
+            let tables = mentions.tables.iter().filter(|table| table.is_written);
+            written.extend(tables.map(|table| TableName::new(table.schema.as_deref(), &table.name)));
+        }
+        written.iter().for_each(|table| self.states.touch(table));
+        Ok(())
     }
 }
 
 #[async_trait]
 impl Steps for ServerWriter {
+    fn may_read_secrets(&self, sql: &str) -> bool {
+        self.states.may_read_secrets(sql)
+    }
+
     async fn share(&mut self, table: Shared) -> Result<()> {
         let outcome = self.copy_in(table).await;
         self.settle(outcome).await

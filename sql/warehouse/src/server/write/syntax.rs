@@ -39,7 +39,7 @@ impl Dialect {
     }
 
     /// Not the login's own, so that every login means the same table by `dbo.sales`.
-    pub(super) fn default_schema(self) -> &'static str {
+    pub(crate) fn default_schema(self) -> &'static str {
         self.pick("dbo", "public")
     }
 

@@ -14,7 +14,7 @@ use super::target::Target;
 use super::{diff, lock};
 use crate::name::same_name;
 use crate::server::dialect::Dialect;
-use crate::{Changes, Commit, Error, ErrorKind, Publish, Result, Steps, TableName, Writer, postgres};
+use crate::{Changes, Commit, Error, ErrorKind, Publish, Result, Steps, TableName, TableStates, Writer, postgres};
 
 /// After a cut COMMIT, how long the server has to answer again, and how long the old session has to end.
 const SERVER_RETURNS: Duration = Duration::from_secs(10);
@@ -35,6 +35,7 @@ pub(super) struct ServerWriter {
     pub(super) shared: Vec<SharedTable>,
     /// Set while the transaction is open.
     pub(super) receipt: Option<Receipt>,
+    pub(super) states: TableStates,
     ready: Vec<Ready>,
     published: Vec<TableName>,
     /// A failure undid work that the next commit was to include.
@@ -48,8 +49,9 @@ impl ServerWriter {
             postgres::preflight::tune(&mut session).await?;
         }
         ledger::set_up(&mut session).await?;
+        let states = ledger::table_states(&mut session).await?;
         let (stages, shared, ready, published) = Default::default();
-        Ok(Self { session, stages, shared, receipt: None, ready, published, is_spoiled: false })
+        Ok(Self { session, stages, shared, receipt: None, states, ready, published, is_spoiled: false })
     }
 
     pub(super) async fn open_transaction(&mut self) -> Result<()> {
@@ -79,6 +81,7 @@ impl ServerWriter {
 
     async fn end_transaction(&mut self) {
         (self.receipt, self.session.in_transaction) = (None, false);
+        self.states.settle(false);
         self.ready.clear();
         self.shared.clear();
         self.published.clear();
@@ -119,15 +122,17 @@ impl ServerWriter {
         let mut changes = diff::apply(&mut self.session, &mut self.stages, &ready).await?;
         changes.notes =
             ready.target.notes.into_iter().chain(changes.notes).chain(self.stages.notes.drain(..)).collect();
+        self.states.record_publish(&ready.publish);
         self.published.push(ready.publish.to);
         Ok(changes)
     }
 
-    async fn write_ledger(&mut self, commit: &Commit) -> Result<Receipt> {
+    async fn write_ledger(&mut self, mut commit: Commit) -> Result<Receipt> {
+        self.states.add_to(&mut commit)?;
         self.open_transaction().await?;
         let receipt = self.receipt.take().ok_or_else(|| Error::storage("the transaction has ended"))?;
         self.session.remark("The run, its files and the work still owed enter the ledger here.");
-        ledger::add(&mut self.session, &receipt, commit).await?;
+        ledger::add(&mut self.session, &receipt, &commit).await?;
         Ok(receipt)
     }
 
@@ -191,13 +196,19 @@ fn blamed(error: Error, publish: &Publish) -> Error {
 #[async_trait]
 impl Writer for ServerWriter {
     async fn prepare(&mut self, publish: &Publish) -> Result<()> {
+        let publish = &self.states.protect(publish.clone());
         let outcome = self.stage(publish.clone()).await.map(|ready| self.ready.push(ready));
         self.settle(outcome).await.map_err(|error| blamed(error, publish))
     }
 
     async fn publish(&mut self, publish: Publish) -> Result<Changes> {
+        let publish = self.states.protect(publish);
         let outcome = self.apply(publish.clone()).await;
         self.settle(outcome).await.map_err(|error| blamed(error, &publish))
+    }
+
+    fn table_states(&self) -> Result<TableStates> {
+        Ok(self.states.clone())
     }
 
     async fn commit(&mut self, commit: Commit) -> Result<()> {
@@ -212,7 +223,7 @@ impl Writer for ServerWriter {
         if self.receipt.is_none() {
             self.session.stop = Arc::default();
         }
-        let written = self.write_ledger(&commit).await;
+        let written = self.write_ledger(commit).await;
         let written = self.settle(written).await;
         self.is_spoiled = false;
         self.session.stop = Arc::default();
@@ -239,6 +250,7 @@ impl Writer for ServerWriter {
                 .with_help("run again: the ledger knows, so nothing is loaded twice")),
             },
         };
+        self.states.settle(outcome.is_ok());
         self.end_transaction().await;
         outcome
     }
