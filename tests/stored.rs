@@ -1,11 +1,13 @@
 //! What release 0.1.0 stored, opened by this build. Never make a fixture again: add one for each new format.
 //!
-//! Each holds the first day of the example night. The last two also hold 70 runs of [`JOB`], which is enough for the
-//! oldest to have moved to the history table.
+//! All but the widened warehouse hold the first day of the example night. Those for jobs and for a server also hold 70
+//! runs of [`JOB`], which is enough for the oldest to have moved to the history table.
 
 use std::process::Command;
 
+use crate::night::duckdb::duckdb;
 use crate::night::example::{example, holds_both_days};
+use crate::storage::restore::restore_catalog;
 use crate::support::servers::Postgres;
 use crate::support::{Scratch, repository};
 
@@ -53,6 +55,55 @@ fn a_warehouse_in_format_1_carries_on() {
     assert_eq!(the_night_carries_on(&scratch)["run"], 2);
     scratch.nybble("maintain --keep 0s --grace 0s").ok();
     holds_both_days(&scratch);
+}
+
+#[test]
+fn the_files_of_format_1_get_checksums_from_the_next_writer() {
+    let scratch = unpacked("warehouse-format-1.tar.gz");
+    let file = std::fs::read_dir(scratch.path("warehouse/data/main/sales")).unwrap().next().unwrap().unwrap().path();
+    scratch.nybble("run night.toml").ok();
+    scratch.nybble("maintain --verify").ok();
+    let mut bytes = std::fs::read(&file).unwrap();
+    bytes[100] ^= 1;
+    std::fs::write(&file, bytes).unwrap();
+    scratch.run(&["query", "SELECT * FROM sales"]).fails(1, &["is damaged"]);
+}
+
+/// Its table `rates` had 12.50, 1.00 and 50.00 in two decimal places, and then 2.0000 and 7.0000 in four.
+#[test]
+fn a_scale_that_widened_in_format_1_is_rewritten_for_duckdb_by_the_next_writer() {
+    for line in ["maintain", "run night.toml"] {
+        let scratch = unpacked("warehouse-format-1-widened.tar.gz");
+        scratch.nybble(line).ok();
+        assert_eq!(duckdb(&scratch, "SELECT rate FROM rates WHERE rate < 12.504 ORDER BY 1"), "2.0000 7.0000 12.5000");
+        scratch.nybble("maintain --verify").ok();
+    }
+}
+
+#[test]
+fn a_catalog_of_format_1_that_is_restored_costs_no_file() {
+    // With no log of commits, as if the earlier release had loaded the later night too.
+    for has_log in [true, false] {
+        let scratch = unpacked("warehouse-format-1.tar.gz");
+        scratch.nybble("run night.toml").ok();
+        restore_catalog(&scratch, &unpacked("warehouse-format-1.tar.gz"));
+        if !has_log {
+            std::fs::remove_file(scratch.path("warehouse/commits.jsonl")).unwrap();
+        }
+        scratch.nybble("maintain").fails(1, &["catalog.sqlite is older"]);
+    }
+}
+
+#[test]
+fn a_job_of_format_1_answers_until_its_table_is_written() {
+    let scratch = unpacked("jobs-format-1.tar.gz");
+    let night = scratch.read("night.toml");
+    scratch.write("jobs.toml", [&night, JOB.as_bytes()].concat());
+    let ask =
+        || scratch.run(&["query", "SELECT sale_id, region, amount FROM dbo.sales", "--pipeline", "jobs.toml"]).ok();
+    ask().says(&["answered from"]);
+    scratch.nybble("run night.toml").ok();
+    ask().says(&["the table of the job amounts is not used"]);
 }
 
 #[test]

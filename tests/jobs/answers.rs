@@ -35,7 +35,8 @@ fn copies_and_tables_answer_with_their_age_and_live_goes_to_the_sources() {
         assert_eq!((sorted(&direct)[1], direct.stderr.as_str()), ("150", ""));
 
         site.refresh("--only aw_one__purchaseorderdetail");
-        site.ask(BEST, &[]).ok().says(&["aw_one__purchaseorderdetail has been refreshed since"]);
+        site.ask(BEST, &[]).ok().says(&["not used, as aw_one__purchaseorderdetail has been refreshed since"]);
+        assert_eq!(site.ask(BEST, &[]).ok().stdout, site.ask(BEST, &["--live"]).ok().stdout);
     }
 }
 

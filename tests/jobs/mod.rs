@@ -9,4 +9,5 @@ mod night;
 mod plan;
 mod serve;
 mod site;
+mod stale;
 mod tables;

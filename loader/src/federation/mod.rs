@@ -12,7 +12,7 @@ use nybble_tsql::{SyntaxError, ast, quote_name};
 use nybble_warehouse::TableName;
 
 use self::outline::Outline;
-pub(crate) use self::split::{Split, redirect, split};
+pub(crate) use self::split::{Split, redirect, split, substitute};
 
 #[derive(Clone)]
 pub(crate) struct Connection {
@@ -85,20 +85,22 @@ fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     kept
 }
 
+/// The warehouse's table that a name stands for, unless it points elsewhere.
+fn in_warehouse(name: &ast::TableName, connections: &[Connection]) -> Option<TableName> {
+    let schema = name.schema.as_ref().map(ast::Name::folded);
+    let is_elsewhere = matches!(schema.as_deref(), Some("stage" | "sys" | "information_schema"))
+        || name.table.value.starts_with(['#', '@'])
+        || name.database.is_some()
+        || SourceTable::named(name, connections).is_some();
+    (!is_elsewhere).then(|| TableName::new(name.schema.as_ref().map(|it| it.value.as_str()), &name.table.value))
+}
+
 impl Reads {
     fn of(outline: &Outline, connections: &[Connection]) -> Self {
         let names = || outline.tables.iter().map(|table| table.name);
-        let in_warehouse = |name: &ast::TableName| {
-            let schema = name.schema.as_ref().map(ast::Name::folded);
-            let is_elsewhere = matches!(schema.as_deref(), Some("stage" | "sys" | "information_schema"))
-                || name.table.value.starts_with(['#', '@'])
-                || name.database.is_some()
-                || SourceTable::named(name, connections).is_some();
-            (!is_elsewhere).then(|| TableName::new(name.schema.as_ref().map(|it| it.value.as_str()), &name.table.value))
-        };
         Self {
             sources: distinct(names().filter_map(|name| SourceTable::named(name, connections))),
-            warehouse: distinct(names().filter_map(in_warehouse)),
+            warehouse: distinct(names().filter_map(|name| in_warehouse(name, connections))),
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Rewriting a query to read copies and stored joins in place of its sources.
 
 use nybble_tsql::{Span, SyntaxError, quote_name};
+use nybble_warehouse::TableName;
 
 use super::join::{Join, Local, holds};
 use super::outline::{Outline, TableUse};
-use super::{Connection, Reads, SourceTable, distinct};
+use super::{Connection, Reads, SourceTable, distinct, in_warehouse};
 
 /// What a job's query is made of.
 pub(crate) struct Split {
@@ -26,11 +27,14 @@ fn edited(script: &str, mut edits: Vec<Edit>) -> String {
     text
 }
 
-/// The edits that put a table's copy in its place, under the name that the script knows it by.
 fn to_copy(outline: &Outline, table: TableUse, source: &SourceTable) -> Vec<Edit> {
-    let copy = quote_name(&source.copy_name());
+    to_table(outline, table, "dbo.", &quote_name(&source.copy_name()))
+}
+
+/// The edits that put another table in a table's place, under the name that the script knows it by.
+fn to_table(outline: &Outline, table: TableUse, qualifier: &str, other: &str) -> Vec<Edit> {
     if table.alias.is_some() {
-        return vec![(table.name.span, format!("dbo.{copy}"))];
+        return vec![(table.name.span, format!("{qualifier}{other}"))];
     }
     let (name, written) = (table.name.table.folded(), table.name.to_string().to_lowercase());
     let is_namesake =
@@ -38,7 +42,7 @@ fn to_copy(outline: &Outline, table: TableUse, source: &SourceTable) -> Vec<Edit
     let is_used = outline.columns.iter().any(|column| matches!(column.qualifier, [only] if only.folded() == name));
     // Tables of one name may share a FROM only while their schemas tell them apart.
     let label = if !is_used && outline.tables.iter().any(is_namesake) {
-        copy.clone()
+        other.to_owned()
     } else {
         quote_name(&table.name.table.value)
     };
@@ -50,7 +54,7 @@ fn to_copy(outline: &Outline, table: TableUse, source: &SourceTable) -> Vec<Edit
         }
         _ => None,
     });
-    in_full.chain([(table.name.span, format!("dbo.{copy} AS {label}"))]).collect()
+    in_full.chain([(table.name.span, format!("{qualifier}{other} AS {label}"))]).collect()
 }
 
 fn source_uses<'a>(outline: &Outline<'a>, connections: &[Connection]) -> Vec<(TableUse<'a>, SourceTable)> {
@@ -67,6 +71,19 @@ pub(crate) fn redirect(
     let outline = Outline::of(&batches);
     let uses = source_uses(&outline, connections).into_iter().filter(|(_, source)| stored(source));
     Ok(edited(script, uses.flat_map(|(table, source)| to_copy(&outline, table, &source)).collect()))
+}
+
+/// The script with each of the warehouse's tables for which `temporary` names a temporary table replaced by that.
+pub(crate) fn substitute(
+    script: &str,
+    connections: &[Connection],
+    temporary: impl Fn(&TableName) -> Option<String>,
+) -> Result<String, SyntaxError> {
+    let batches = nybble_tsql::parse(script)?;
+    let outline = Outline::of(&batches);
+    let edits =
+        |table: &TableUse| Some(to_table(&outline, *table, "", &temporary(&in_warehouse(table.name, connections)?)?));
+    Ok(edited(script, outline.tables.iter().filter_map(edits).flatten().collect()))
 }
 
 pub(crate) fn split(query: &str, connections: &[Connection]) -> Result<Split, SyntaxError> {

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use nybble_warehouse::Owed;
 use serde::Serialize;
 use serde_json::json;
 
-use super::graph::Graph;
-use super::record::{Outcome, Record, Time};
+use super::freshness::Freshness;
+use super::record::{Record, Time};
 use super::store::{States, Store};
-use super::{Site, SiteFlags, archive, owed};
+use super::{Site, SiteFlags, archive};
 use crate::console::{self, count};
 use crate::failure::{Failure, Result};
 
@@ -52,23 +51,6 @@ struct TableLine<'a> {
     age_seconds: Option<u64>,
 }
 
-/// Why a job's table is known to be behind, if it is.
-pub(super) fn staleness(graph: &Graph, job: usize, states: &States, owed: &[Owed]) -> Option<String> {
-    let node = &graph.nodes[job];
-    let state = states.of(node).filter(|state| state.table.is_some())?;
-    let Some(built) = states.built(node) else { return Some("the job has changed since".into()) };
-    if let Some(last) = state.recent.last().filter(|last| last.outcome != Outcome::Succeeded) {
-        let how = if matches!(last.outcome, Outcome::Skipped | Outcome::Interrupted) { "was " } else { "" };
-        return Some(format!("its last run {how}{}", last.outcome));
-    }
-    if owed::is_owed(graph, job, owed) {
-        return Some("a night has been published since".into());
-    }
-    let mut inputs = node.inputs.iter().map(|&input| &graph.nodes[input]);
-    let newer = inputs.find(|input| states.built(input).is_some_and(|input| input.refreshed > built.read))?;
-    Some(format!("{} has been refreshed since", newer.job.name))
-}
-
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let site = Site::open(&arguments.site).await?;
     let (graph, warehouse) = (&site.graph, site.warehouse.as_ref());
@@ -79,12 +61,13 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     if arguments.site.warehouse.is_some() && !warehouse.exists().await? {
         return Err(Failure::failed(format!("there is no warehouse at {}", warehouse.location())));
     }
-    let (states, owed) = (States::read(warehouse).await?, warehouse.owed().await?);
-    let runs = runs(&site, &jobs, &states, arguments.limit).await?;
+    let freshness = Freshness::read(graph, warehouse).await?;
+    let states = &freshness.states;
+    let runs = runs(&site, &jobs, states, arguments.limit).await?;
     let table = |&job: &usize| {
         let node = &graph.nodes[job];
-        let (built, why) =
-            (states.of(node).and_then(|state| state.table.as_ref()), staleness(graph, job, &states, &owed));
+        let built = states.of(node).and_then(|state| state.table.as_ref());
+        let why = freshness.staleness(job).map(str::to_owned);
         Some(TableLine {
             job: &node.job.name,
             table: node.job.table()?.name.to_string(),

@@ -11,6 +11,7 @@ mod command;
 mod declared;
 mod derive;
 mod drive;
+mod freshness;
 mod graph;
 mod history;
 mod owed;

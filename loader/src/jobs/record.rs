@@ -124,6 +124,8 @@ pub(super) struct Built {
     pub(super) as_of: Time,
     /// The highest value read so far of an incremental job's column, as a whole number.
     pub(super) watermark: Option<String>,
+    /// The versions of the warehouse tables that it read, and its own.
+    pub(super) versions: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -12,6 +12,7 @@ use nybble_warehouse::{Error, ErrorKind, MaxDelete, Mode, Publish, wider};
 
 use super::agenda::Wake;
 use super::derive::Role;
+use super::freshness::has_changed;
 use super::graph::Node;
 use super::record::{Built, Column, Outcome, Record, Time};
 use super::runner::{Runner, mark_served};
@@ -67,6 +68,7 @@ impl Refresh<'_> {
         let (Runner { store, graph, options, .. }, node, read) = (self.runner, self.node(), Time::now());
         // These come before the catalog, so that they are never ahead of the rows.
         let states = States::read(store.warehouse).await?;
+        let tables = store.warehouse.table_states().await?;
         let settled = owed::settled_by(graph, self.at, &store.warehouse.owed().await?);
         if let Some(committed) = states.of(node).and_then(|state| state.ending_of(record)) {
             return Ok(committed.clone());
@@ -86,6 +88,8 @@ impl Refresh<'_> {
         let inputs: Vec<&Built> = node.inputs.iter().filter_map(|&input| states.built(&graph.nodes[input])).collect();
         let lineage = lineage_of(&inputs);
         let kept = old.filter(|old| !is_full && old.definition == node.definition && old.lineage == lineage);
+        // Only a full read takes out what another writer has put in.
+        let kept = kept.filter(|old| !has_changed(old, &self.table.name, &tables));
         // The watermark outlives a TRUNCATE, and would keep the older rows from coming back.
         let is_emptied = kept.is_some_and(|old| old.watermark.is_some()) && !self.has_rows(catalog.as_ref()).await?;
         let (rows, base) = self.read(catalog, kept.filter(|_| !is_emptied)).await?;
@@ -98,6 +102,7 @@ impl Refresh<'_> {
             refreshed: read,
             as_of: inputs.iter().map(|input| input.as_of).fold(read, Time::min),
             watermark: self.watermark(&rows, base, read)?.map(|watermark| watermark.to_string()),
+            versions: node.reads.iter().map(|it| (it.canonical(), tables.version(it).unwrap_or_default())).collect(),
         };
         let mode = if base.is_some() { Mode::Upsert } else { Mode::Replace };
         let mut publish =

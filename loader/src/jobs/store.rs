@@ -150,6 +150,13 @@ impl<'a> Store<'a> {
             None => Changes::default(),
         };
         let answer = edit(&mut state, changes)?;
+        // The job's own commit must not pass for another writer's.
+        if let (Some(publish), Some(table), Some(built)) = (&extras.publish, node.job.table(), &mut state.table)
+            && publish.to == table.name
+        {
+            let version = writer.table_states()?.version(&table.name);
+            built.versions.insert(table.name.canonical(), version.unwrap_or_default());
+        }
         state.version = VERSION;
         let mut commit = Commit::default();
         commit.marks.insert(format!("{MARK}{}", node.job.id()), serde_json::to_string(&state)?);

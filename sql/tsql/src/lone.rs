@@ -64,12 +64,21 @@ impl LoneSelect {
             Floor::Time(time) => cast(time, "datetime2"),
             Floor::RowVersion(version) => format!("0x{version:016X}"),
         };
-        let (query, options) = (
-            &self.text[self.statement.start..self.query.span.end],
-            &self.text[self.query.span.end..self.statement.end],
-        );
+        let (query, options) = self.query_and_options();
         let column = quote_name(column);
         format!("SELECT * FROM ({query}) AS q WHERE {column} >= {floor} OR {column} IS NULL{options}")
+    }
+
+    fn query_and_options(&self) -> (&str, &str) {
+        (&self.text[self.statement.start..self.query.span.end], &self.text[self.query.span.end..self.statement.end])
+    }
+
+    /// The statement that stores its result in `table`, which is already quoted, under the names `columns` if given.
+    pub fn select_into(&self, table: &str, columns: &[&str]) -> String {
+        let (query, options) = self.query_and_options();
+        let names = columns.iter().map(|name| quote_name(name)).collect::<Vec<_>>().join(", ");
+        let names = if columns.is_empty() { names } else { format!(" ({names})") };
+        format!("SELECT * INTO {table} FROM ({query}) AS q{names}{options}")
     }
 
     /// The query that reads its result back from `table`, which is already quoted and has `columns`.
