@@ -48,6 +48,7 @@ pub use claim::Claim;
 pub use error::{Error, ErrorKind, Result};
 pub use ledger::{Commit, Ledger, LedgerEntry, Owed, Run};
 pub use name::TableName;
+pub use publish::late::Late;
 pub use publish::shape::wider;
 pub use publish::{Changes, FILE_COLUMN, MaxDelete, Mode, Publish, RECORD_COLUMN, Rows, SEQUENCE_COLUMN, SourceFile};
 pub use source::Source;

@@ -5,6 +5,7 @@
 
 use super::Changes;
 use super::events::{Digest, Event, Moment};
+use super::late::Late;
 
 /// A row that the table holds, at some place `P`.
 #[derive(Debug)]
@@ -27,6 +28,14 @@ pub(crate) struct Write<'a, P> {
     pub(crate) to: Option<&'a Moment>,
 }
 
+/// Why the events of a history cannot be recorded.
+pub(crate) enum Conflict<'a> {
+    /// This file is dated before what the table already says.
+    Backdated(u32),
+    /// This late file would change a key, by an event or by lacking it.
+    Late(u32, Option<&'a Event>),
+}
+
 /// The edits that a publish comes to.
 #[derive(Debug)]
 pub(crate) struct Plan<'a, P> {
@@ -43,24 +52,38 @@ impl<'a, P: Copy> Plan<'a, P> {
     }
 
     /// Leaves the key with its last row or highest version, or deletes it. `deleted` is its tombstone's version.
-    pub(crate) fn upsert(&mut self, stored: Option<&Stored<P>>, deleted: Option<&Moment>, events: &[Event]) {
-        let (mut current, mut highest) = (stored.map(|row| row.values), stored.map(|row| &row.from).or(deleted));
-        let (mut winner, mut inherits, mut applied) = (None, stored.map(|row| row.place), false);
+    /// Fails with an event of a late file, if that would undo what a newer file may have done.
+    pub(crate) fn upsert<'e>(
+        &mut self,
+        stored: Option<&Stored<P>>,
+        deleted: Option<&Moment>,
+        events: &'e [Event],
+        lateness: &[Option<Late>],
+    ) -> Result<(), &'e Event> {
+        let stored_version = stored.map(|row| &row.from).or(deleted);
+        let (mut current, mut highest) = (stored.map(|row| row.values), stored_version);
+        let (mut winner, mut inherits, mut last_applied) = (None, stored.map(|row| row.place), None);
         for event in events {
             if highest.is_some_and(|version| event.version < *version) {
                 continue;
             }
-            (applied, highest) = (true, Some(&event.version));
+            (last_applied, highest) = (Some(event), Some(&event.version));
             if event.deletes {
                 (current, winner, inherits) = (None, None, None);
             } else if current != Some(event.values) {
                 (current, winner) = (Some(event.values), Some(event));
             }
         }
-        self.changes.superseded += events.len() as u64 - u64::from(applied);
+        self.changes.superseded += events.len() as u64 - u64::from(last_applied.is_some());
+        let Some(last) = last_applied else { return Ok(()) };
         let differs = stored.map(|row| row.values) != current;
+        // Without a version column all versions are equal, and only the order of files decides.
+        let order_decides =
+            |late: &Late| stored_version.map_or(late.follows_deletes, |version| last.version == *version);
+        if differs && lateness[last.file as usize].as_ref().is_some_and(order_decides) {
+            return Err(last);
+        }
         let counter = match (stored, current) {
-            _ if !applied => return,
             _ if !differs => &mut self.changes.unchanged,
             (None, _) => &mut self.changes.inserted,
             (_, None) => &mut self.changes.deleted,
@@ -71,19 +94,18 @@ impl<'a, P: Copy> Plan<'a, P> {
             self.remove.extend(stored.map(|row| row.place));
             self.write.extend(winner.map(|event| Write { row: event.row, inherits, from: None, to: None }));
         }
+        Ok(())
     }
 
     /// Adds the key's new versions to those in `stored`, which are in order of time.
-    /// Returns the file of an event that is older than what the table already says.
     pub(crate) fn history(
         &mut self,
         stored: &'a [Stored<P>],
         events: &'a [Event],
         calendar: &'a Calendar,
         tally: &mut [Tally],
-    ) -> Result<(), u32> {
+    ) -> Result<(), Conflict<'a>> {
         let mut timeline = Timeline::of(stored);
-        let late = |file| if calendar.by_version { Ok(()) } else { Err(file) };
         let mut rest = events;
         let every_file = calendar.touches_every_key();
         let mut next = if every_file { Some(0) } else { events.first().map(|event| event.file) };
@@ -92,11 +114,16 @@ impl<'a, P: Copy> Plan<'a, P> {
             let (time, is_file) = (&calendar.times[file as usize], (file as usize) < tally.len());
             // A key counts once: by what the file does to it, or else by what was withdrawn.
             let mut withdrawn = calendar.corrections[file as usize].then(|| timeline.withdraw(time)).flatten();
-            let was_open = timeline.is_open();
+            let (was_open, late) = (timeline.is_open(), calendar.lateness[file as usize].as_ref());
             for event in own {
                 let time = if calendar.by_version { &event.version } else { time };
+                if late.is_some_and(|late| !timeline.can_take_late(event, late, calendar)) {
+                    return Err(Conflict::Late(file, Some(event)));
+                }
                 let Some(effect) = timeline.apply(time, (!event.deletes).then_some(event)) else {
-                    late(file)?;
+                    if !calendar.by_version {
+                        return Err(Conflict::Backdated(file));
+                    }
                     self.changes.superseded += 1;
                     continue;
                 };
@@ -105,8 +132,11 @@ impl<'a, P: Copy> Plan<'a, P> {
             }
             if calendar.snapshots && is_file && was_open {
                 if own.is_empty() {
+                    if late.is_some() {
+                        return Err(Conflict::Late(file, None));
+                    }
                     withdrawn = None;
-                    *timeline.apply(time, None).ok_or(file)?.counter(&mut self.changes) += 1;
+                    *timeline.apply(time, None).ok_or(Conflict::Backdated(file))?.counter(&mut self.changes) += 1;
                 }
                 tally[file as usize].open += 1;
                 tally[file as usize].closed += u64::from(!timeline.is_open());
@@ -130,6 +160,7 @@ pub(crate) struct Calendar {
     pub(crate) times: Vec<Moment>,
     /// The file withdraws what was recorded at its time.
     pub(crate) corrections: Vec<bool>,
+    pub(crate) lateness: Vec<Option<Late>>,
     /// Each row's version is its time.
     pub(crate) by_version: bool,
     pub(crate) snapshots: bool,
@@ -194,6 +225,18 @@ impl<'a, P: Copy> Timeline<'a, P> {
 
     fn is_open(&self) -> bool {
         self.0.last().is_some_and(|last| last.to.is_none())
+    }
+
+    /// Whether an event of a late file leaves the versions as they would be had it come in time.
+    fn can_take_late(&self, event: &Event, late: &Late, calendar: &Calendar) -> bool {
+        let offered = (!event.deletes).then_some(event.values);
+        let Some(last) = self.0.last() else { return event.deletes || !(late.follows_deletes || calendar.snapshots) };
+        if !calendar.by_version {
+            return last.to.is_none().then_some(last.values) == offered;
+        }
+        let time = &event.version;
+        let valid = self.0.iter().find(|version| version.from <= time && version.to.is_none_or(|to| time < to));
+        last.to.unwrap_or(last.from) < time || valid.map(|version| version.values) == offered
     }
 
     /// Goes back to how things were just before `time`, and says what that changed.

@@ -3,10 +3,10 @@
 use datafusion::arrow::array::ArrayRef;
 use datafusion::scalar::ScalarValue;
 
-use super::Publish;
 use super::events::{Encoder, Event};
-use super::fold::{Calendar, Plan, Stored, Tally, by_key};
+use super::fold::{Calendar, Conflict, Plan, Stored, Tally, by_key};
 use super::input::Input;
+use super::late;
 use crate::{Error, Result};
 
 /// The time of each file, and last of the rows that name none. There are none if a version column dates each row.
@@ -26,6 +26,7 @@ pub(crate) fn calendar(input: &Input, times: Option<&ArrayRef>, encoder: &Encode
     Ok(Calendar {
         times: times.into_iter().map(Option::unwrap_or_default).collect(),
         corrections: publish.files.iter().map(|file| file.corrects && !by_version).chain([false]).collect(),
+        lateness: publish.lateness(),
         by_version,
         snapshots: publish.snapshots,
     })
@@ -33,18 +34,26 @@ pub(crate) fn calendar(input: &Input, times: Option<&ArrayRef>, encoder: &Encode
 
 /// Both lists are sorted by key.
 pub(crate) fn plan<'a, P: Copy>(
-    publish: &Publish,
+    input: &Input,
     stored: &'a [Stored<P>],
     events: &'a [Event],
     calendar: &'a Calendar,
 ) -> Result<Plan<'a, P>> {
+    let publish = input.publish;
     let (mut plan, mut tallies) = (Plan::new(), vec![Tally::default(); publish.files.len()]);
     for (stored, events) in by_key(stored, events) {
-        plan.history(stored, events, calendar, &mut tallies).map_err(|file| {
-            let file = publish.files.get(file as usize).map_or("this run", |file| &file.label);
-            Error::refused(format!("{} already holds versions that are later than {file}", publish.to))
-                .with_help("a history only grows at its end: move the file out of the inbox")
-        })?;
+        match plan.history(stored, events, calendar, &mut tallies) {
+            Ok(()) => {}
+            Err(Conflict::Late(file, event)) => return Err(late::refusal(input, file, event)?),
+            Err(Conflict::Backdated(file)) => {
+                let file = publish.files.get(file as usize).map_or("this run", |file| &file.label);
+                return Err(Error::refused(format!(
+                    "{} already holds versions that are later than {file}",
+                    publish.to
+                ))
+                .with_help("a history only grows at its end: move the file out of the inbox"));
+            }
+        }
     }
     for (file, tally) in publish.files.iter().zip(tallies) {
         publish.check_deletes(&format!("the snapshot {}", file.label), tally.closed, tally.open)?;

@@ -4,6 +4,7 @@ pub(crate) mod events;
 pub(crate) mod fold;
 pub(crate) mod history;
 pub(crate) mod input;
+pub(crate) mod late;
 pub(crate) mod shape;
 pub(crate) mod tombstones;
 
@@ -14,7 +15,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::scalar::ScalarValue;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, TableName};
+use crate::{Error, Late, Result, TableName};
 
 /// The column that names a row's file.
 pub const FILE_COLUMN: &str = "_file";
@@ -61,7 +62,6 @@ impl std::fmt::Display for Mode {
 
 /// How much of a table one whole-truth file may take away.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum MaxDelete {
     Percent(f64),
     Rows(u64),
@@ -79,11 +79,13 @@ pub struct SourceFile {
     pub effective: ScalarValue,
     /// It withdraws whatever a history table recorded at `effective`.
     pub corrects: bool,
+    /// Newer files are in the table already, so it may not change what they left.
+    pub late: Option<Late>,
 }
 
 impl SourceFile {
     pub fn new(label: impl Into<String>, origin: u64, effective: ScalarValue) -> Self {
-        Self { label: label.into(), origin, effective, corrects: false }
+        Self { label: label.into(), origin, effective, corrects: false, late: None }
     }
 }
 

@@ -8,7 +8,7 @@ use super::prune::Candidates;
 use crate::embedded::catalog::tables::Table;
 use crate::publish::events::{self, Digest, Encoders, Event, Moment};
 use crate::publish::fold::{Calendar, Plan, Stored, by_key};
-use crate::publish::history;
+use crate::publish::{history, late};
 use crate::{Changes, Mode, Result};
 
 impl Diff<'_> {
@@ -49,7 +49,7 @@ impl Diff<'_> {
         stored.par_sort_unstable_by(|a, b| (a.key, &a.from, a.place).cmp(&(b.key, &b.from, b.place)));
 
         let mut plan = match &calendar {
-            Some(calendar) => history::plan(publish, &stored, &events, calendar)?,
+            Some(calendar) => history::plan(input, &stored, &events, calendar)?,
             None => self.plan_upsert(&stored, &events, &self.deleted_versions(tombstones, &encoders)?)?,
         };
         if publish.mode == Mode::Replace {
@@ -66,6 +66,7 @@ impl Diff<'_> {
         deleted: &HashMap<Digest, Moment>,
     ) -> Result<Plan<'a, P>> {
         let (publish, mut plan) = (self.input.publish, Plan::new());
+        let lateness = publish.lateness();
         for (stored, events) in by_key(stored, events) {
             let (kept, surplus) = stored.split_at(stored.len().min(1).min(events.len()));
             if publish.mode == Mode::Upsert && !surplus.is_empty() {
@@ -73,7 +74,10 @@ impl Diff<'_> {
             }
             plan.remove.extend(surplus.iter().map(|row| row.place));
             plan.changes.deleted += surplus.len() as u64;
-            plan.upsert(kept.first(), events.first().and_then(|event| deleted.get(&event.key)), events);
+            let tombstone = events.first().and_then(|event| deleted.get(&event.key));
+            if let Err(event) = plan.upsert(kept.first(), tombstone, events, &lateness) {
+                return Err(late::refusal(self.input, event.file, Some(event))?);
+            }
         }
         Ok(plan)
     }

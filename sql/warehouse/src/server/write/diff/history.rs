@@ -66,7 +66,7 @@ impl Diff<'_> {
             ))
             .with_help("remove one of them, or add a column to the key"));
         }
-        let plan = history::plan(self.input.publish, &stored, &events, &calendar)?;
+        let plan = history::plan(self.input, &stored, &events, &calendar)?;
         let edits = self.send_edits(session, stages, &dates, &plan).await?;
         let inserted = self.apply_edits(session, &versions, &edits, &dates).await?;
         Ok(Changes { notes: discarded(self.input, (plan.write.len() as u64).saturating_sub(inserted)), ..plan.changes })

@@ -2,7 +2,7 @@
 
 use super::{Diff, discarded, numbered};
 use crate::publish::events::{self, Event};
-use crate::publish::tombstones;
+use crate::publish::{late, tombstones};
 use crate::server::column::Column;
 use crate::server::dialect::Dialect;
 use crate::server::write::creation::primary_key;
@@ -10,7 +10,7 @@ use crate::server::write::feed::{DELETES, FILE, RECORD, ROW};
 use crate::server::write::session::Session;
 use crate::server::write::syntax::{Aliased, list};
 use crate::server::write::target::tombstones_of;
-use crate::{Changes, Mode, Result};
+use crate::{Changes, Late, Mode, Result};
 
 impl Diff<'_> {
     pub(super) async fn merge_by_key(&self, session: &mut Session) -> Result<Changes> {
@@ -20,6 +20,7 @@ impl Diff<'_> {
         if publish.mode == Mode::Replace && !self.target.is_new() {
             changes.deleted = self.delete_missing(session, doubled).await?;
         }
+        self.refuse_late_changes(session).await?;
         changes.superseded += self.drop_stale(session).await?;
         let mut kept = String::new();
         if publish.delete_flag.is_some() {
@@ -131,6 +132,34 @@ impl Diff<'_> {
         session.execute(&self.dialect.delete(&self.target.table, "t", &missing)).await
     }
 
+    /// Refuses a row of a late file that would undo what a newer file may have done.
+    async fn refuse_late_changes(&self, session: &mut Session) -> Result<()> {
+        let (stored, compared) =
+            (format!("SELECT 1 FROM {} WHERE {}", self.t(), self.same_key("t")), &self.input.compared);
+        let tie =
+            self.version("t").zip(self.version("s")).map(|(stored, offered)| format!(" AND {stored} = {offered}"));
+        let differs = self.dialect.differ(&self.forms("t", compared), &self.forms("s", compared));
+        let changes = format!("EXISTS ({stored}{} AND (s.{DELETES} = 1 OR {differs}))", tie.unwrap_or_default());
+        self.refuse_late(session, |_| true, &changes).await?;
+        self.refuse_late(session, |late| late.follows_deletes, &format!("s.{DELETES} = 0 AND NOT EXISTS ({stored})"))
+            .await
+    }
+
+    /// Refuses the first staged row that meets `condition`, of the late files that are `wanted`.
+    async fn refuse_late(&self, session: &mut Session, wanted: fn(&Late) -> bool, condition: &str) -> Result<()> {
+        let ranks =
+            self.input.publish.lateness().into_iter().enumerate().filter(|(_, late)| late.as_ref().is_some_and(wanted));
+        let ranks = list(ranks.map(|(rank, _)| rank.to_string()));
+        if ranks.is_empty() {
+            return Ok(());
+        }
+        let rows =
+            format!("s.{ROW}, s.{FILE} FROM {} WHERE s.{FILE} IN ({ranks}) AND {condition} ORDER BY s.{ROW}", self.s());
+        let Some(row) = session.first_row(&self.dialect.select_one(&rows)).await? else { return Ok(()) };
+        let event = Event { row: row.get(0)?, file: row.get(1)?, ..Event::default() };
+        Err(late::refusal(self.input, event.file, Some(&event))?)
+    }
+
     /// Removes the staged rows that are older than what the target holds or has deleted, and counts them.
     async fn drop_stale(&self, session: &mut Session) -> Result<u64> {
         let (Some(offered), Some(version)) = (self.version("s"), self.input.version) else { return Ok(0) };
@@ -151,6 +180,8 @@ impl Diff<'_> {
             stale += session
                 .execute(&dialect.delete(self.stage, "s", &format!("{} AND {is_gone}", has(&graves, "g", ">"))))
                 .await?;
+            let revives = format!("s.{DELETES} = 0 AND {} AND {is_gone}", has(&graves, "g", "="));
+            self.refuse_late(session, |_| true, &revives).await?;
         }
         if publish.delete_flag.is_none() {
             return Ok(stale);
