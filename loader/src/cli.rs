@@ -24,6 +24,7 @@ Exit codes:
   3  published, but something after it failed
   4  the commit's outcome is unknown, and a rerun is safe
   5  a monitoring threshold was passed
+  6  with --strict: done, but with rejects, waiting files or warnings
 
 Environment:
   NYBBLE_SIMD  scalar, avx2 or avx512: the decoder's kernels";

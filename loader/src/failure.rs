@@ -23,6 +23,8 @@ pub(crate) enum Exit {
     UnknownCommit = 4,
     /// A monitoring threshold was passed.
     Threshold = 5,
+    /// With `--strict`: done, but with rejects, waiting files or warnings.
+    Strict = 6,
 }
 
 #[derive(Debug)]

@@ -20,6 +20,8 @@ fn snapshots_are_caught_up_one_at_a_time_through_the_steps(on: Warehouse) {
     site.night("").ok();
     assert_eq!(site.query("SELECT v, valid_to FROM t WHERE k = 2 ORDER BY v"), "20,2026-03-03 21,");
     site.send("S.20260304", &[]);
+    site.night("").fails(1, &["from 2 records to 0 with S.20260304"]);
+    site.send("S.20260304", &[(3, 30)]);
     site.night("").fails(1, &["the snapshot S.20260304 would delete 2 of the 2 rows"]);
 }
 

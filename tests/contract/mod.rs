@@ -29,6 +29,7 @@ mod corrections;
 mod example;
 mod failures;
 mod history_tables;
+mod late;
 mod model;
 mod modes;
 mod own_tables;

@@ -7,19 +7,23 @@ use crate::night::site::records;
 fn reload_takes_the_place_of_the_earlier_rows(on: Warehouse) {
     let site = on.site("", "");
     site.send("S1", &[(1, 10)]);
-    site.send("S2", &[(1, 10)]);
+    site.send("S1.copy", &[(1, 10)]);
     load(
         &site,
-        if on == Warehouse::Embedded { "inbox/S1 inbox/S2" } else { "inbox/S1 inbox/S2 --on-resend supersede" },
+        if on == Warehouse::Embedded {
+            "inbox/S1 inbox/S1.copy"
+        } else {
+            "inbox/S1 inbox/S1.copy --on-resend supersede"
+        },
     )
     .ok();
-    for flags in ["inbox/S1 --reload", "--reload inbox/S1", "inbox/S1 --reload ./inbox/S1", "inbox/S2 --reload"] {
+    for flags in ["inbox/S1 --reload", "--reload inbox/S1", "inbox/S1 --reload ./inbox/S1", "inbox/S1.copy --reload"] {
         load(&site, flags).ok().says(&["reloaded"]);
         assert_eq!(site.table(), "1,10");
     }
-    site.send("S3", &[(1, 10)]);
-    load(&site, "inbox/S3").ok().says(&["already loaded as"]);
-    load(&site, "inbox/S3 --reload --identity name").ok();
+    site.send("S1.again", &[(1, 10)]);
+    load(&site, "inbox/S1.again").ok().says(&["already loaded as"]);
+    load(&site, "inbox/S1.again --reload --identity name").ok();
     assert_eq!(site.table(), "1,10 1,10");
 }
 
@@ -58,7 +62,8 @@ fn a_replace_holds_exactly_its_files_and_guards_against_a_short_one(on: Warehous
     site.send("B", &[(3, 30)]);
     load(&site, "inbox/A inbox/B --mode replace").ok();
     load(&site, "inbox/A inbox/B --mode replace").ok().says(&["nothing new"]);
-    load(&site, "inbox/B --mode replace").fails(1, &["would delete 2 of the 3 rows", "--max-delete"]);
+    load(&site, "inbox/B --mode replace").fails(1, &["last time the whole set had 2", "--max-delete"]);
+    load(&site, "inbox/B --mode replace --max-delete 1").fails(1, &["would delete 2 of the 3 rows"]);
     load(&site, "inbox/B --mode replace --max-delete 100%").ok();
     assert_eq!(site.table(), "3,30");
     site.send("C", &[(4, 40)]);

@@ -188,6 +188,7 @@ fn the_whole_truth_is_never_missing_and_never_goes_back() {
     site.send("S2", &[(2, 20)]);
     site.night("").ok();
     site.remove("inbox/S1");
-    site.night("").ok();
+    site.night("").fails(1, &["last time the whole set had 2"]);
+    site.night("--max-shrink 50%").ok();
     assert_eq!(site.table(), "2,20");
 }

@@ -78,13 +78,13 @@ fn a_file_that_starts_with_any_loaded_namesake_is_never_new() {
 #[test]
 fn the_twin_of_a_file_that_is_then_superseded_is_asked_about_and_can_be_loaded() {
     let site = Site::new("on_resend = 'supersede'", "");
-    for name in ["S1", "S2"] {
+    for name in ["S1", "S1.too"] {
         site.send(name, &[(2, 20)]);
         site.night("").ok();
     }
     site.send("S1", &[(1, 10)]);
-    site.night("").fails(1, &["S2", "identity"]);
-    site.night("--reload inbox/S2").ok();
+    site.night("").fails(1, &["S1.too", "identity"]);
+    site.night("--reload inbox/S1.too").ok();
     assert_eq!(site.table(), "1,10 2,20");
 }
 

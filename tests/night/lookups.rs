@@ -2,10 +2,10 @@
 
 use super::site::{SOURCE, Site};
 
-const LOOK_UP: &str = "UPDATE s SET v = d.v FROM stage.s s JOIN stage.d d ON d.k = s.k";
+pub const LOOK_UP: &str = "UPDATE s SET v = d.v FROM stage.s s JOIN stage.d d ON d.k = s.k";
 
 /// The source `s`, the `latest` source `d`, one step, and a publish to `t`.
-fn site(source: &str, sql: &str, publish: &str) -> Site {
+pub fn site(source: &str, sql: &str, publish: &str) -> Site {
     let (site, lookup) = (Site::new("", ""), SOURCE.replace("'s'", "'d'").replace("S*", "D*"));
     let lookup = format!("{lookup}delivery = 'latest'\nsequence = 'number'");
     let rest = format!("[[step]]\nsql = '{sql}'\n[[publish]]\nto = 't'\n{publish}");
@@ -13,7 +13,7 @@ fn site(source: &str, sql: &str, publish: &str) -> Site {
     site
 }
 
-fn send_night(site: &Site, night: u32) {
+pub fn send_night(site: &Site, night: u32) {
     site.send(&format!("S{night}"), &[(1, night)]);
     site.send(&format!("D{night}"), &[(1, 10 * night)]);
 }
@@ -43,8 +43,8 @@ fn a_join_to_the_whole_truth_is_appended() {
     site.night("").ok();
     send_night(&site, 2);
     send_night(&site, 3);
-    site.night("").ok().says(&["looked up in the newest d"]);
-    assert_eq!(site.table(), "1,10 1,30 1,30");
+    site.night("").ok();
+    assert_eq!(site.table(), "1,10 1,20 1,30");
 }
 
 #[test]
@@ -52,14 +52,10 @@ fn snapshots_are_never_recorded_with_a_later_nights_lookups() {
     let site = site("delivery = 'latest'", LOOK_UP, "from = 's'\nmode = 'history'\nkey = 'k'");
     send_night(&site, 1);
     send_night(&site, 2);
-    site.night("--dry-run").fails(1, &["one by one"]);
-    site.night("").fails(1, &["several snapshots of s", "one by one"]);
-    site.remove("inbox/S2");
-    site.remove("inbox/D2");
     site.night("").ok();
     // The lookup changes with the first of these nights, so both may use it.
-    send_night(&site, 2);
-    site.send("S3", &[(1, 3)]);
+    send_night(&site, 3);
+    site.send("S4", &[(1, 4)]);
     site.night("").ok();
-    assert_eq!(site.query("SELECT v, valid_from, valid_to FROM t ORDER BY v"), "10,1,2 20,2,");
+    assert_eq!(site.query("SELECT v, valid_from, valid_to FROM t ORDER BY v"), "10,1,2 20,2,3 30,3,");
 }

@@ -2,6 +2,7 @@
 
 mod archive;
 mod arrivals;
+mod catching_up;
 mod crashes;
 pub mod duckdb;
 pub mod example;
@@ -10,7 +11,11 @@ mod identity;
 mod layouts;
 pub mod load;
 mod lookups;
+pub mod order;
 mod pipeline_file;
 mod records;
+mod reruns;
+mod shrinking;
 pub mod site;
 mod steps;
+mod transfers;

@@ -11,7 +11,7 @@ fn each_mistake_is_named() {
         ("on_eror = 'null'", "", &["`on_error`"]),
         ("format = 'vb'", "", &["night.toml:6", "rdw"]),
         ("dates = { nope = 'YYYYMMDD' }", "", &["nope", "night.toml:1"]),
-        ("on_gap = 'allow'", "", &["need a `sequence`"]),
+        ("on_gap = 'allow'", "", &["needs a `sequence`"]),
         ("sequence = { kind = 'date', field = 'day' }", "", &["has no column day"]),
         ("archive = '${NYBBLE_NO_SUCH_NAME}'", "", &["${NYBBLE_NO_SUCH_NAME} is not set"]),
         ("", "mode = 'replace'", &["incremental source s", "night.toml:7"]),

@@ -1,6 +1,7 @@
 //! A scratch folder with an inbox, a copybook and a pipeline file, and faults to inject into a run.
 
 use std::fs;
+use std::io::Read;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -20,6 +21,14 @@ impl Deref for Site {
 
     fn deref(&self) -> &Scratch {
         &self.0
+    }
+}
+
+pub struct Holder(Child);
+
+impl Drop for Holder {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
     }
 }
 
@@ -52,6 +61,16 @@ impl Site {
 
     pub fn send(&self, name: &str, rows: &[(u32, u32)]) {
         self.write(&format!("inbox/{name}"), records(rows));
+    }
+
+    /// Starts a process that holds a file open for writing until it is dropped. A handle of this process would not do:
+    /// the children of other tests have it too, from their fork to their exec.
+    pub fn hold_open(&self, name: &str) -> Holder {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "exec 3>>\"$0\"; echo; read -r line"]).arg(self.path(name));
+        let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        Holder(child)
     }
 
     pub fn remove(&self, name: &str) {

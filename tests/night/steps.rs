@@ -17,7 +17,7 @@ fn a_source_loads_into_a_declared_table_and_still_knows_its_files() {
 }
 
 #[test]
-fn a_lookup_is_staged_whenever_anything_runs_and_published_only_when_new() {
+fn a_lookup_is_staged_and_published_whenever_anything_runs() {
     let site = Site::new("", "");
     let rates = SOURCE.replace("'s'", "'rates'").replace("S*", "R*") + "delivery = 'latest'\n";
     let step = "[[step]]\nsql = 'UPDATE s SET v = s.v * r.v FROM stage.s s JOIN stage.rates r ON r.k = s.k'\n";
@@ -27,7 +27,7 @@ fn a_lookup_is_staged_whenever_anything_runs_and_published_only_when_new() {
     site.night("").ok();
     site.send("S1", &[(1, 10), (2, 20)]);
     let report = site.night("--json").ok().json();
-    assert_eq!((&report["tables"][1]["skipped"], &report["steps"][0]["unmatched"]), (&true.into(), &1.into()));
+    assert_eq!((&report["tables"][1]["unchanged"], &report["steps"][0]["unmatched"]), (&1.into(), &1.into()));
     site.send("R2", &[(1, 3)]);
     assert_eq!(site.night("--json").ok().json()["tables"][0]["skipped"], true);
     assert_eq!((site.table(), site.query("SELECT v FROM rates")), ("1,20 2,20".into(), "3".into()));

@@ -6,6 +6,7 @@ pub mod servers;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::time::{Duration, SystemTime};
 
 use tempfile::TempDir;
 
@@ -41,11 +42,16 @@ impl Scratch {
         self.folder.path().join(name)
     }
 
-    /// Writes a file, and the folders above it.
+    /// Writes a file and the folders above it. It is dated a little back, so that no run waits for it to be still.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
+        self.date(name, SystemTime::now() - Duration::from_secs(10));
+    }
+
+    pub fn date(&self, name: &str, written: SystemTime) {
+        fs::File::open(self.path(name)).unwrap().set_modified(written).unwrap();
     }
 
     pub fn read(&self, name: &str) -> Vec<u8> {

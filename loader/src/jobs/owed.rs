@@ -57,6 +57,11 @@ impl Graph {
         self.downstream_of(published).into_iter().map(owe).collect()
     }
 
+    /// Whether an earlier night has left one of these jobs to run.
+    pub(crate) fn is_pending(&self, owed: &[Owed]) -> bool {
+        (0..self.nodes.len()).any(|job| is_owed(self, job, owed))
+    }
+
     /// For a dry run.
     pub(crate) fn forecast(&self, published: &[TableName]) -> Option<String> {
         let names = self.names(&self.downstream_of(published));

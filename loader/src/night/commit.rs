@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use nybble_warehouse::{Commit, LedgerEntry};
+use nybble_warehouse::{Commit, Ledger, LedgerEntry, Mode};
 use serde::{Deserialize, Serialize};
 
 use super::choose::{Choice, Fate};
 use super::inbox::disk::stamp_is_lasting;
-use super::inbox::{Chosen, changed_layout};
+use super::inbox::{Chosen, changed_layout, extension};
 use super::plan::Plan;
 use super::reader::Staged;
 use super::rejects;
@@ -86,11 +86,17 @@ pub(super) fn of_unloaded(plan: &Plan, chosen: &Chosen) -> Result<Commit> {
 }
 
 /// Adds the files that run number `run` loads.
-pub(super) fn add_loaded(commit: &mut Commit, plan: &Plan, staged: &[Vec<Staged>], run: u64) -> Result<()> {
+pub(super) fn add_loaded(
+    commit: &mut Commit,
+    plan: &Plan,
+    staged: &[Vec<Staged>],
+    ledger: &Ledger,
+    run: u64,
+) -> Result<()> {
     for (at, source) in plan.pipeline.sources.iter().enumerate() {
         let tables = plan.tables_of(at);
         for file in &staged[at] {
-            let Fate::Load { id, supersedes } = &file.choice.fate else { continue };
+            let Fate::Load { id, supersedes, .. } = &file.choice.fate else { continue };
             let mut entry = entry(*id, source, &tables, file.choice);
             (entry.run, entry.layout) = (Some(run), file.layout.fingerprint.clone());
             (entry.records, entry.rejects) = (file.records, file.rejects);
@@ -99,6 +105,10 @@ pub(super) fn add_loaded(commit: &mut Commit, plan: &Plan, staged: &[Vec<Staged>
                 commit.marks.extend([rejects::mark(*id, path)?]);
             }
             commit.superseded.extend(supersedes.iter().map(|old| (*old, *id)));
+        }
+        if plan.driven_by(at).any(|publish| publish.mode == Mode::Append) {
+            let loaded = staged[at].iter().map(|file| file.choice).filter(|choice| choice.fate.is_new());
+            commit.marks.extend(extension::mark(source, loaded.map(|choice| &choice.file), &ledger.marks));
         }
         let is_used = |layout: &&_| staged[at].iter().any(|file| std::ptr::eq(file.layout, *layout));
         commit.marks.extend(source.layouts.iter().filter(is_used).map(changed_layout::mark));

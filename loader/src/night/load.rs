@@ -8,10 +8,10 @@ use nybble_warehouse::Mode;
 
 use super::{Flags, Options, run};
 use crate::failure::{Failure, Result};
-use crate::pipeline::sequence::{Kind, Sequence};
+use crate::pipeline::sequence::Order;
 use crate::pipeline::values::{Names, bracketed, parse_mode, parse_table};
 use crate::pipeline::{
-    DEFAULT_REJECTS, Delivery, Duplicates, Identity, Layout, OnResend, Pipeline, Publish, PublishKeys, Source,
+    DEFAULT_REJECTS, Delivery, Duplicates, Identity, Layout, OnResend, Pipeline, Publish, PublishKeys, Ready, Source,
 };
 use crate::reading::ReadingFlags;
 
@@ -63,15 +63,19 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
     include: Vec<String>,
 
-    /// What orders the files, read from their names
-    #[arg(long, value_name = "KIND", ignore_case = true)]
-    sequence: Option<Kind>,
+    /// What in their names orders the files: date, number, generation or none [default: their digits]
+    #[arg(long, value_name = "KIND", value_parser = Order::parse)]
+    sequence: Option<Order>,
+
+    /// The files are whole, so none is watched for further writes
+    #[arg(long, value_name = "HOW", value_parser = ["atomic"], ignore_case = true)]
+    ready: Option<String>,
 
     /// What an old name with new content means
     #[arg(long, value_name = "WHAT", ignore_case = true)]
     on_resend: Option<OnResend>,
 
-    /// What becomes of old content under a new name, after other files were loaded
+    /// What becomes of old content under a new name, where it could be new records
     #[arg(long, value_name = "WHAT", ignore_case = true)]
     identity: Option<Identity>,
 
@@ -127,8 +131,9 @@ impl Arguments {
                 delivery: if publish.mode == Mode::Replace { Delivery::All } else { Delivery::Incremental },
                 on_resend: self.on_resend,
                 identity: self.identity,
+                ready: Ready { is_atomic: self.ready.is_some(), ..Ready::default() },
                 rejects: self.rejects,
-                ..Source::of_inputs(&staged, inputs, layout, reading, self.sequence.map(Sequence::of_kind))?
+                ..Source::of_inputs(&staged, inputs, layout, reading, &self.sequence.unwrap_or_default())?
             };
             Ok(Pipeline::of_one(source, publish))
         };

@@ -11,6 +11,7 @@ mod errors;
 mod feed;
 mod history;
 mod inbox;
+mod late;
 mod load;
 mod maintain;
 mod page;
@@ -23,6 +24,7 @@ mod report;
 mod request;
 mod run;
 mod script;
+mod shrink;
 mod stage;
 mod tonight;
 
@@ -161,6 +163,18 @@ struct Flags {
     /// The most that a replace or a snapshot may delete: a share or a number of rows [default: 50%]
     #[arg(long, value_name = "LIMIT", value_parser = parse_max_delete)]
     max_delete: Option<MaxDelete>,
+
+    /// The most that a `latest` or `all` source may shrink, this once: a share or a number of records
+    #[arg(long, value_name = "LIMIT", value_parser = parse_max_delete)]
+    max_shrink: Option<MaxDelete>,
+
+    /// Of several nights that wait to be played in turn, load only the earliest
+    #[arg(long)]
+    one_night: bool,
+
+    /// Exit with 6 if there are rejects that are not mended, waiting files or warnings
+    #[arg(long)]
+    strict: bool,
 
     /// The memory for staging, as in 8GB; past it, tables spill to disk [default: half of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]

@@ -4,7 +4,7 @@ use nybble_warehouse::replication::span;
 
 use super::report::{FileReport, Lap, Outcome, Report, StepReport, TableReport};
 use crate::console::{count, counted};
-use crate::failure::Failure;
+use crate::failure::{Exit, Failure};
 use crate::page::replication::Measured;
 use crate::page::{self, Html, Page, Tone, badge, html, list, section, table};
 use crate::replication::snapshots::{Action, Refreshed};
@@ -18,6 +18,10 @@ pub(super) fn page(report: &Report, command: String, failure: Option<&Failure>) 
         (Outcome::Unknown, ..) => ("The commit's outcome is unknown".to_owned(), Tone::Bad),
         (Outcome::Failed, ..) => ("Failed: nothing was published".to_owned(), Tone::Bad),
         (Outcome::DryRun, ..) => ("Dry run: nothing was changed".to_owned(), Tone::Plain),
+        (_, run, Some(failure)) if failure.exit == Exit::Strict => {
+            let done = run.map_or("Nothing new".to_owned(), |run| format!("Run {run} is published"));
+            (format!("{done}, with things to see to"), Tone::Warning)
+        }
         (_, Some(run), None) => (format!("Run {run} is published"), Tone::Good),
         (_, Some(run), Some(_)) => (format!("Run {run} is published, but not finished"), Tone::Warning),
         (_, None, None) => ("Nothing new".to_owned(), Tone::Good),
@@ -29,6 +33,9 @@ pub(super) fn page(report: &Report, command: String, failure: Option<&Failure>) 
         diagnoses: replication.waits.iter().flat_map(|wait| &wait.diagnosis).collect(),
     };
     let notes = report.notes.iter().chain(report.tables.iter().flat_map(|table| &table.changes.notes));
+    let unmended = report.unmended.iter().rev().take(MOST_LINES);
+    let unmended: Vec<_> =
+        unmended.map(|file| format!("{} has {} not mended yet", file.name, counted(file.rejects, "reject"))).collect();
     let body = [
         failure.map(page::error).into(),
         section("timeline", "Timeline", [timeline(report)]),
@@ -38,7 +45,7 @@ pub(super) fn page(report: &Report, command: String, failure: Option<&Failure>) 
         section("snapshots", "Snapshots", replication.snapshots.iter().map(snapshots)),
         section("files", "Files", files(&report.files)),
         section("steps", "Steps and checks", [steps(report)]),
-        section("notes", "Notes", [list(notes)]),
+        section("notes", "Notes", [list(notes.chain(&unmended))]),
     ];
     let location = report.warehouse.clone();
     Page { command, headline, tone, location, figures: figures(report), body: body.into_iter().collect() }

@@ -15,6 +15,8 @@ pub(super) struct Plan<'a> {
     pub(super) pipeline: &'a Pipeline,
     /// One for each publish.
     pub(super) feeds: Vec<Feed>,
+    /// For each publish, whether one of its rows may owe its values to several files of a source.
+    pub(super) blends: Vec<bool>,
 }
 
 impl<'a> Plan<'a> {
@@ -22,7 +24,11 @@ impl<'a> Plan<'a> {
     pub(super) fn new(pipeline: &'a Pipeline, rehearsed: &[StagedTable]) -> Result<Self> {
         let feeds =
             pipeline.publishes.iter().zip(rehearsed).map(|(publish, table)| Feed::new(pipeline, publish, table));
-        Ok(Self { pipeline, feeds: feeds.collect::<Result<_>>()? })
+        let feeds: Vec<Feed> = feeds.collect::<Result<_>>()?;
+        let blends = |(feed, table): (&Feed, &StagedTable)| {
+            feed.drivers.iter().any(|&at| table.blends_files_of(&pipeline.sources[at].name))
+        };
+        Ok(Self { pipeline, blends: feeds.iter().zip(rehearsed).map(blends).collect(), feeds })
     }
 
     pub(super) fn publishes(&self) -> impl Iterator<Item = (&'a Publish, &Feed)> {
@@ -41,6 +47,25 @@ impl<'a> Plan<'a> {
     pub(super) fn takes_snapshots(&self, at: usize) -> bool {
         let (publish, drivers) = (&self.pipeline.publishes[at], &self.feeds[at].drivers);
         publish.mode == Mode::History && (publish.snapshot || (!drivers.is_empty() && self.are_whole_truth(drivers)))
+    }
+
+    /// Whether a publish is made from snapshots alone, so that publishing it again doubles nothing.
+    pub(super) fn is_made_anew(&self, at: usize) -> bool {
+        matches!(self.pipeline.publishes[at].mode, Mode::Replace | Mode::Upsert)
+            && self.are_whole_truth(&self.feeds[at].sources)
+    }
+
+    /// Whether each night adds to a publish's table, so that several nights' rows cannot be left to the last one's.
+    pub(super) fn accumulates(&self, at: usize) -> bool {
+        let has_nights = match &self.feeds[at].drivers[..] {
+            [one] => self.pipeline.sources[*one].delivery != Delivery::All,
+            drivers => !self.are_whole_truth(drivers),
+        };
+        has_nights && self.pipeline.publishes[at].mode != Mode::Replace
+    }
+
+    pub(super) fn needs_every_snapshot(&self, source: usize) -> bool {
+        (0..self.feeds.len()).any(|at| self.feeds[at].drivers == [source] && self.accumulates(at))
     }
 
     /// The tables that a source's files go to, as the ledger spells them.
@@ -65,6 +90,7 @@ impl<'a> Plan<'a> {
             source: &source.name,
             delivery: source.delivery,
             sequence: source.sequence.as_ref(),
+            is_unordered: source.is_unordered,
             on_resend: source.on_resend,
             identity: source.identity,
             allow_gap: source.allow_gap || flags.allow_gap,
@@ -73,6 +99,10 @@ impl<'a> Plan<'a> {
             append: table(Mode::Append),
             upsert: table(Mode::Upsert),
             history: table(Mode::History),
+            replaces_without_key: self
+                .driven_by(at)
+                .any(|publish| publish.mode == Mode::Replace && publish.key.is_empty()),
+            needs_every_snapshot: self.needs_every_snapshot(at),
         }
     }
 
@@ -131,8 +161,10 @@ impl<'a> Plan<'a> {
             }
         };
         let due: Vec<bool> = self.publishes().enumerate().map(is_due).collect();
-        let anything_runs = due.contains(&true) || sources.is_empty() || any_new(&sources.collect::<Vec<_>>());
-        due.iter().zip(&self.feeds).map(|(due, feed)| *due || (anything_runs && feed.sources.is_empty())).collect()
+        let anything_runs = due.contains(&true) || sources.is_empty() || chosen.has_any_new();
+        // These follow a change in their SQL on the same night as the tables that are joined to them.
+        let follows = |at: usize| self.feeds[at].sources.is_empty() || self.is_made_anew(at);
+        (0..due.len()).map(|at| due[at] || (anything_runs && follows(at))).collect()
     }
 
     /// What an operator might not expect of tonight's incremental files.

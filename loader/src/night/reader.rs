@@ -26,6 +26,8 @@ const BATCH_ROWS: usize = 8192;
 /// A file to stage, and what reading it gave.
 pub(super) struct Staged<'a> {
     pub(super) choice: &'a Choice,
+    /// Its place among its source's files.
+    pub(super) place: usize,
     pub(super) layout: &'a Layout,
     /// Its value in `_file`, which no other file of the same publish has.
     pub(super) label: String,
@@ -66,6 +68,18 @@ pub(super) fn header_field(layout: &Layout, file: &Found, column: &str) -> Resul
     Err(Failure::failed(format!("cannot find the sequence of {}: {why}", file.path.display())))
 }
 
+/// The number of a file's first record that goes to a table. A fault is for the load itself to report.
+pub(super) fn first_row(source: &Source, file: &Found) -> Option<u64> {
+    let layout = source.layout_for(file.position.map(|position| position.value)).unwrap_or(&source.layouts[0]);
+    let Ok(input) = file.input() else { return Some(1) };
+    layout.rejects_decoder.read([input]).with_stop_flag(interrupt::watch()).find_map(|event| match event {
+        Ok(Event::Batch(batch)) => Some(batch.records.value(0).cast_unsigned()),
+        Ok(Event::Rejected(reject)) => Some(reject.record),
+        Ok(_) => None,
+        Err(_) => Some(1),
+    })
+}
+
 /// How many records a file of mended rejects holds.
 pub(super) fn count_mended(layout: &Layout, file: &Found) -> Result<u64> {
     let mut records = 0;
@@ -98,7 +112,7 @@ impl<'a> Reader<'a> {
     /// Gives `receive` every batch in file order, with the index of its table.
     pub(super) fn read(
         mut self,
-        files: &mut [&mut Staged],
+        files: &mut [Staged],
         mut receive: impl FnMut(usize, RecordBatch) -> Result<()>,
     ) -> Result<()> {
         for files in files.chunk_by_mut(|a, b| std::ptr::eq(a.decoder(), b.decoder())) {
@@ -111,7 +125,7 @@ impl<'a> Reader<'a> {
             while let Some(event) = events.next() {
                 match event? {
                     Event::Batch(batch) => {
-                        let (staged, table) = (&mut *files[batch.file], &self.source.tables[batch.table]);
+                        let (staged, table) = (&mut files[batch.file], &self.source.tables[batch.table]);
                         *staged.detail.rows.entry(table.name.clone()).or_default() += batch.rows.num_rows() as u64;
                         let rows = self.conform(&batch, staged, &table.schema)?;
                         let waiting = &mut self.waiting[batch.table];
@@ -119,8 +133,8 @@ impl<'a> Reader<'a> {
                         std::iter::from_fn(|| waiting.next_completed_batch())
                             .try_for_each(|rows| receive(batch.table, rows))?;
                     }
-                    Event::Rejected(reject) => self.set_aside(files[reject.file], &reject)?,
-                    Event::FileDone(summary) => self.finish_file(files[summary.file], summary)?,
+                    Event::Rejected(reject) => self.set_aside(&mut files[reject.file], &reject)?,
+                    Event::FileDone(summary) => self.finish_file(&mut files[summary.file], summary)?,
                     _ => {}
                 }
                 self.bar.set_position(start + events.bytes_read());

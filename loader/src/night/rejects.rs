@@ -1,14 +1,17 @@
 //! Files of rejected records: their names, which lead back to the ledger, and where mended records came from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use nybble_warehouse::LedgerEntry;
+use serde::Serialize;
 
-use super::choose::Found;
-use super::inbox::disk::cannot;
+use super::choose::{Fate, Found};
+use super::inbox::Chosen;
+use super::inbox::disk::{absolute, cannot};
 use crate::failure::Result;
+use crate::pipeline::Pipeline;
 
 const SUFFIX: &str = ".rejects";
 /// The end of the name of the file that explains them.
@@ -42,6 +45,44 @@ fn mark_name(id: u64) -> String {
 /// Whether this is a file of rejects that is still as it was written.
 pub(super) fn is_unmended(file: &Found, marks: &BTreeMap<String, String>) -> bool {
     file.mends.is_some_and(|id| marks.get(&mark_name(id)) == Some(&file.hash))
+}
+
+/// A file of an earlier run whose rejected records are still missing from its tables.
+#[derive(Debug, Serialize)]
+pub(super) struct Unmended {
+    pub(super) source: String,
+    pub(super) name: String,
+    pub(super) rejects: u64,
+    /// The rejects of a whole truth cannot load alone.
+    pub(super) rejects_file: Option<String>,
+}
+
+/// Oldest first within each source, and without those that tonight's files mend or supersede.
+pub(super) fn unmended(pipeline: &Pipeline, chosen: &Chosen) -> Vec<Unmended> {
+    let mut all = Vec::new();
+    for (at, source) in pipeline.sources.iter().enumerate() {
+        let past = &chosen.past[at];
+        let mut settled: HashSet<u64> = past.iter().filter(|it| it.run.is_some()).filter_map(|it| it.mends).collect();
+        for choice in &chosen.files[at] {
+            if let Fate::Load { supersedes, .. } = &choice.fate {
+                settled.extend(supersedes.iter().chain(&choice.file.mends));
+            }
+        }
+        let mut current: HashSet<_> =
+            chosen.staged(at).filter(|choice| choice.fate == Fate::Restage).map(|choice| &choice.file.hash).collect();
+        for entry in past.iter().filter(|it| it.rejects > 0 && it.superseded_by.is_none() && !settled.contains(&it.id))
+        {
+            if source.is_whole_truth() && !current.remove(&entry.hash) {
+                continue;
+            }
+            let lineage = std::iter::successors(Some(*entry), |entry| chosen.entry(at, entry.mends?));
+            let name = lineage.last().unwrap_or(entry).name.clone();
+            let path = absolute(&source.rejects.join(file_name(&name, entry.id, &entry.hash)));
+            let rejects_file = (!source.is_whole_truth()).then(|| path.display().to_string());
+            all.push(Unmended { source: source.name.clone(), name, rejects: entry.rejects, rejects_file });
+        }
+    }
+    all
 }
 
 /// Files of rejects that are removed again unless their night commits.

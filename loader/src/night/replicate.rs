@@ -1,7 +1,6 @@
 //! The last stage of a night: waiting for the subscribers, and refreshing the partitions' snapshots.
 //!
-//! The wait is committed with the night as work owed, and holds no lock. Snapshots need no such record, as every run
-//! compares them with the warehouse.
+//! Both are committed with the night as work owed, so that a later run knows itself for a rerun. Neither holds the lock.
 
 use std::time::Duration;
 
@@ -20,7 +19,8 @@ use crate::pipeline::replication::Wait;
 use crate::replication::snapshots::{self, Refreshed, Request};
 use crate::replication::{latency, trace};
 
-const KIND: &str = "replication";
+const WAIT: &str = "replication";
+const SNAPSHOTS: &str = "snapshots";
 /// How long the questions that only add to the report may take.
 const EXTRAS: Duration = Duration::from_secs(60);
 /// The closing table lists this many partitions, and any that failed.
@@ -95,18 +95,32 @@ pub(super) fn check(pipeline: &Pipeline, flags: &Flags, report: &mut Report) -> 
     Ok(())
 }
 
-/// What tonight's commit will owe.
-pub(super) fn to_owe(pipeline: &Pipeline, flags: &Flags) -> Result<Option<Owed>> {
-    let mut owed = Owed::default();
-    (owed.kind, owed.detail) = (KIND.into(), commit::stored(&Unconfirmed { version: 1, tables: published(pipeline) })?);
-    Ok((!waits(pipeline, flags)?.is_empty()).then_some(owed))
+/// The kinds of work that this pipeline has after each commit.
+fn kinds(pipeline: &Pipeline, flags: &Flags) -> Result<Vec<&'static str>> {
+    let kinds = [(WAIT, !waits(pipeline, flags)?.is_empty()), (SNAPSHOTS, !pipeline.replication.snapshots.is_empty())];
+    Ok(kinds.into_iter().filter(|(_, has)| *has).map(|(kind, _)| kind).collect())
 }
 
-fn owed_by(pipeline: &Pipeline, owed: &[Owed]) -> Vec<u64> {
+/// What tonight's commit will owe.
+pub(super) fn to_owe(pipeline: &Pipeline, flags: &Flags) -> Result<Vec<Owed>> {
+    let detail = commit::stored(&Unconfirmed { version: 1, tables: published(pipeline) })?;
+    let owe = |kind: &str| {
+        let mut owed = Owed::default();
+        (owed.kind, owed.detail) = (kind.into(), detail.clone());
+        owed
+    };
+    Ok(kinds(pipeline, flags)?.into_iter().map(owe).collect())
+}
+
+pub(super) fn is_pending(pipeline: &Pipeline, flags: &Flags, owed: &[Owed]) -> Result<bool> {
+    Ok(kinds(pipeline, flags)?.into_iter().any(|kind| !owed_by(pipeline, kind, owed).is_empty()))
+}
+
+fn owed_by(pipeline: &Pipeline, kind: &str, owed: &[Owed]) -> Vec<u64> {
     let own = published(pipeline);
     let is_ours = |night: Unconfirmed| night.tables == own || night.tables.iter().any(|table| own.contains(table));
     let ours =
-        owed.iter().filter(|owed| owed.kind == KIND && Unconfirmed::deserialize(&owed.detail).is_ok_and(is_ours));
+        owed.iter().filter(|owed| owed.kind == kind && Unconfirmed::deserialize(&owed.detail).is_ok_and(is_ours));
     ours.map(|owed| owed.id).collect()
 }
 
@@ -147,7 +161,7 @@ async fn wait(
 ) -> Result<()> {
     let waits = waits(pipeline, flags)?;
     // These were committed before the markers are posted, so the markers vouch for them.
-    let nights = if waits.is_empty() { Vec::new() } else { owed_by(pipeline, &warehouse.owed().await?) };
+    let nights = if waits.is_empty() { Vec::new() } else { owed_by(pipeline, WAIT, &warehouse.owed().await?) };
     if waits.is_empty() || (nights.is_empty() && report.jobs.is_empty()) {
         return Ok(());
     }
@@ -162,7 +176,7 @@ async fn wait(
         }
     }
     let topology = tokio::time::timeout(EXTRAS, replication.topology()).await.ok().and_then(Result::ok);
-    report.notes.extend(topology.iter().flat_map(|topology| unpublished(pipeline, warehouse, topology)));
+    report.warn(topology.iter().flat_map(|topology| unpublished(pipeline, warehouse, topology)));
     report.replication.topology = topology;
     drop(waiting);
     report.lap("replication");
@@ -174,9 +188,13 @@ async fn wait(
             .help("see to the subscribers and run again: nothing loads twice, and the wait is taken up"));
     }
     failures.into_iter().next().map_or(Ok(()), Err)?;
-    if is_last && !nights.is_empty() {
+    if is_last { settle(warehouse, flags, nights).await } else { Ok(()) }
+}
+
+async fn settle(warehouse: &dyn Warehouse, flags: &Flags, owed: Vec<u64>) -> Result<()> {
+    if !owed.is_empty() {
         let mut commit = Commit::default();
-        commit.settled = nights;
+        commit.settled = owed;
         lock(warehouse, &flags.lock).await?.commit(commit).await?;
     }
     Ok(())
@@ -213,8 +231,10 @@ async fn refresh(pipeline: &Pipeline, warehouse: &dyn Warehouse, flags: &Flags, 
     let (location, distributor) = (pipeline.warehouse(flags.warehouse.as_deref())?, keys.distributor.as_deref());
     let request = Request { warehouse: &location, distributor, dry_run: false, force: false, only: &[] };
     let _spinner = spinner("refreshing snapshots");
+    let nights = owed_by(pipeline, SNAPSHOTS, &warehouse.owed().await?);
     let outcome;
     (report.replication.snapshots, outcome) = snapshots::refresh_all(&keys.snapshots, request).await;
     report.lap("snapshots");
-    outcome
+    outcome?;
+    settle(warehouse, flags, nights).await
 }

@@ -11,6 +11,7 @@ use super::choose::{Choice, Fate};
 use super::inbox::Chosen;
 use super::plan::Plan;
 use super::reader::Staged;
+use super::rejects::Unmended;
 use super::replicate::Replicated;
 use super::{Options, page};
 use crate::console::{self, count, counted};
@@ -48,6 +49,10 @@ pub(super) struct Report {
     pub(super) stages: Vec<StageTime>,
     pub(super) seconds: f64,
     pub(super) notes: Vec<String>,
+    /// Those of the notes that `--strict` does not let pass.
+    pub(super) warnings: Vec<String>,
+    /// Of earlier runs.
+    pub(super) unmended: Vec<Unmended>,
     /// In a dry run, the SQL that the server would be sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) script: Option<String>,
@@ -138,6 +143,7 @@ pub(super) fn status(choice: &Choice) -> (&'static str, Cow<'static, str>) {
         Fate::Load { supersedes, .. } if !supersedes.is_empty() => ("new", "supersedes an earlier file".into()),
         Fate::Load { .. } => ("new", "not loaded before".into()),
         Fate::Restage => ("current", "already loaded, and still the truth".into()),
+        Fate::LookedUp => ("current", "looked up for an earlier night".into()),
         Fate::Loaded => ("skipped", "already loaded".into()),
         Fate::Twin { of } => ("skipped", format!("already loaded as {of}").into()),
         Fate::PassedOver { by } => ("skipped", format!("passed over for {by}").into()),
@@ -177,6 +183,15 @@ impl Report {
         let by_source = pipeline.sources.iter().zip(&chosen.files);
         self.files =
             by_source.flat_map(|(source, files)| files.iter().map(|choice| FileReport::new(source, choice))).collect();
+        let note = |name| format!("{name} is left alone, as it has the name of a transfer that has not finished");
+        self.notes.extend(chosen.temporary.iter().take(FILES_SHOWN).map(note));
+    }
+
+    pub(super) fn warn(&mut self, warnings: impl IntoIterator<Item = String>) {
+        for warning in warnings {
+            self.notes.push(warning.clone());
+            self.warnings.push(warning);
+        }
     }
 
     pub(super) fn note_feeds(&mut self, plan: &Plan) {
@@ -187,18 +202,24 @@ impl Report {
     }
 
     /// Adds what reading gave to the files that are listed.
-    pub(super) fn count_records(&mut self, chosen: &Chosen, staged: &[Vec<Staged>]) {
-        let listed =
-            self.files.iter_mut().zip(chosen.files.iter().flatten()).filter(|(_, choice)| choice.fate.is_staged());
-        for ((file, _), Staged { records, rejects, detail, .. }) in listed.zip(staged.iter().flatten()) {
-            let rejects_file = detail.rejects_file.clone();
-            file.read = Some(Counts { records: *records, rejects: *rejects, nulled: detail.nulled, rejects_file });
+    pub(super) fn count_records(&mut self, chosen: &Chosen, staged: &[&mut [Staged]]) {
+        let mut first = 0;
+        for (own, listed) in staged.iter().zip(&chosen.files) {
+            for Staged { place, records, rejects, detail, .. } in own.iter() {
+                let rejects_file = detail.rejects_file.clone();
+                let counts = Counts { records: *records, rejects: *rejects, nulled: detail.nulled, rejects_file };
+                self.files[first + place].read = Some(counts);
+            }
+            first += listed.len();
         }
     }
 
     /// Prints the report of a night that came to `outcome`, and passes that on.
     pub(super) fn close(mut self, mut outcome: Result<()>, options: &Options) -> Result<()> {
         self.seconds = self.clock.started.elapsed().as_secs_f64();
+        if options.flags.strict && self.outcome != Outcome::DryRun {
+            outcome = outcome.and_then(|()| self.judge_strictly());
+        }
         self.record(&outcome);
         if self.outcome == Outcome::Failed {
             // Nothing of this came to be.
@@ -219,11 +240,30 @@ impl Report {
         }
         match self.outcome {
             Outcome::Failed | Outcome::Unknown => {
-                self.files_table().into_iter().for_each(|table| console::say(table + "\n"))
+                let sections = [self.files_table(), self.unmended_table()];
+                sections.into_iter().flatten().for_each(|table| console::say(table + "\n"));
             }
             _ => console::say(self.closing_table()),
         }
         outcome
+    }
+
+    fn judge_strictly(&self) -> Result<()> {
+        let read = || self.files.iter().filter_map(|file| file.read.as_ref());
+        let unmended = self.unmended.iter().map(|file| file.rejects);
+        let of_tonight = self.files.iter().filter(|file| file.status == "new").filter_map(|file| file.read.as_ref());
+        let findings = [
+            (of_tonight.map(|file| file.rejects).chain(unmended).sum(), "rejected record"),
+            (read().map(|file| file.nulled).sum(), "nulled field"),
+            (self.with_status(&["unready", "held"]), "waiting file"),
+            (self.warnings.len() as u64, "warning"),
+        ];
+        let findings: Vec<_> = findings.into_iter().filter(|(n, _)| *n > 0).map(|(n, what)| counted(n, what)).collect();
+        if findings.is_empty() {
+            return Ok(());
+        }
+        let done = if self.run.is_some() { "the tables are published" } else { "nothing is new" };
+        Err(Failure::new(Exit::Strict, format!("{done}, but --strict does not let this pass: {}", findings.join(", "))))
     }
 
     fn record(&mut self, outcome: &Result<()>) {
@@ -261,11 +301,17 @@ impl Report {
     }
 
     fn closing_table(&self) -> String {
-        let sections = [self.files_table(), self.steps_table(), self.tables_table(), JobReport::table(&self.jobs)];
+        let sections = [
+            self.files_table(),
+            self.unmended_table(),
+            self.steps_table(),
+            self.tables_table(),
+            JobReport::table(&self.jobs),
+        ];
         let mut text: String =
             sections.into_iter().flatten().chain(self.replication.sections()).map(|section| section + "\n\n").collect();
         for note in self.notes.iter().chain(self.tables.iter().flat_map(|table| &table.changes.notes)) {
-            let _ = writeln!(text, "note: {note}");
+            let _ = writeln!(text, "{}: {note}", if self.warnings.contains(note) { "warning" } else { "note" });
         }
         if self.outcome != Outcome::DryRun {
             let stages = self.stages.iter().map(|time| format!("{} {}", time.stage, seconds(time.seconds)));
@@ -296,6 +342,8 @@ impl Report {
         }
         let (rejects, nulled) = (read().map(|file| file.rejects).sum(), read().map(|file| file.nulled).sum());
         text.extend((rejects > 0).then(|| format!(", {} rejected", counted(rejects, "record"))));
+        let unmended = self.unmended.iter().map(|file| file.rejects).sum();
+        text.extend((unmended > 0).then(|| format!(", {} not mended yet", counted(unmended, "earlier reject"))));
         text.extend((nulled > 0).then(|| format!(", {} nulled", counted(nulled, "field"))));
         text
     }
@@ -322,6 +370,17 @@ impl Report {
             rows.push(vec![String::new(), format!("{} more", count((total - FILES_SHOWN) as u64)), status.to_owned()]);
         }
         (!rows.is_empty()).then(|| console::table(&["source", "file", "status", ">records", ">rejects", "why"], rows))
+    }
+
+    fn unmended_table(&self) -> Option<String> {
+        let row = |file: &Unmended| {
+            let place = file.rejects_file.clone().unwrap_or_else(|| "mend the whole file".to_owned());
+            vec![file.source.clone(), file.name.clone(), count(file.rejects), place]
+        };
+        let mut rows: Vec<_> = self.unmended.iter().rev().take(FILES_SHOWN).map(row).collect();
+        let more = (self.unmended.len() - rows.len()) as u64;
+        rows.extend((more > 0).then(|| vec![String::new(), format!("{} more", count(more))]));
+        (!rows.is_empty()).then(|| console::table(&["source", "earlier file", ">not mended", "rejects are in"], rows))
     }
 
     fn steps_table(&self) -> Option<String> {

@@ -1,12 +1,13 @@
 //! What a `[[publish]]` asks of the warehouse tonight.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use datafusion::scalar::ScalarValue;
 use nybble_staging::StagedTable;
-use nybble_warehouse::{FILE_COLUMN, LedgerEntry, MaxDelete, Mode, RECORD_COLUMN, SEQUENCE_COLUMN, SourceFile};
+use nybble_warehouse::{FILE_COLUMN, Ledger, LedgerEntry, MaxDelete, Mode, RECORD_COLUMN, SEQUENCE_COLUMN, SourceFile};
 
 use super::choose::{Fate, order};
 use super::feed::Feed;
@@ -14,12 +15,21 @@ use super::inbox::Chosen;
 use super::plan::Plan;
 use super::reader::Staged;
 use super::stage::{DELETE_FLAG, StagedRows};
+use super::{Flags, late};
 use crate::failure::{Failure, Result};
 use crate::pipeline::sequence::Sequence;
 use crate::pipeline::{Delivery, Duplicates, OnResend, Publish, Source};
 
+/// The rows that one round gave a publish.
+pub(super) struct Part {
+    pub(super) table: StagedTable,
+    /// For each source, the staged files of that round.
+    pub(super) files: Vec<Range<usize>>,
+}
+
 pub(super) struct Request<'a> {
     plan: &'a Plan<'a>,
+    flags: &'a Flags,
     publish: &'a Publish,
     feed: &'a Feed,
     pub(super) wanted: nybble_warehouse::Publish,
@@ -27,7 +37,7 @@ pub(super) struct Request<'a> {
 
 impl<'a> Request<'a> {
     /// The request for publish number `at`, so far without files.
-    pub(super) fn new(plan: &'a Plan, at: usize, table: &StagedTable, max_delete: Option<MaxDelete>) -> Result<Self> {
+    pub(super) fn new(plan: &'a Plan, at: usize, table: &StagedTable, flags: &'a Flags) -> Result<Self> {
         let (publish, feed) = (&plan.pipeline.publishes[at], &plan.feeds[at]);
         let schema = table.schema();
         let has = |name: &str| schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case(name));
@@ -45,12 +55,19 @@ impl<'a> Request<'a> {
         wanted.delete_flag = publish.delete_when.as_ref().map(|_| DELETE_FLAG.to_owned());
         wanted.keep_last_duplicate = publish.duplicates == Duplicates::Last;
         wanted.snapshots = plan.takes_snapshots(at);
-        wanted.max_delete = max_delete.or(publish.max_delete).unwrap_or(wanted.max_delete);
-        wanted.blends_files = feed.drivers.iter().any(|&at| table.blends_files_of(&plan.pipeline.sources[at].name));
+        // A source that may shrink by so much may take as much from its table.
+        let may_shrink =
+            feed.drivers.iter().filter_map(|&at| flags.max_shrink.or(plan.pipeline.sources[at].max_shrink));
+        let raised = may_shrink.fold(wanted.max_delete, |limit, other| match (limit, other) {
+            (MaxDelete::Percent(share), MaxDelete::Percent(other)) => MaxDelete::Percent(share.max(other)),
+            _ => limit,
+        });
+        wanted.max_delete = flags.max_delete.or(publish.max_delete).unwrap_or(raised);
+        wanted.blends_files = plan.blends[at];
         wanted.traces_origin =
             feed.drivers.iter().any(|&at| plan.pipeline.sources[at].on_resend == Some(OnResend::Supersede));
         wanted.sensitive = table.sensitive();
-        let mut request = Self { plan, publish, feed, wanted };
+        let mut request = Self { plan, flags, publish, feed, wanted };
         if let Some(sequence) = request.sequence() {
             request.wanted.effective = sequence.scalar(Some(0));
         }
@@ -68,37 +85,58 @@ impl<'a> Request<'a> {
         all.all(|other| other.is_some_and(|other| other.kind == first.kind)).then_some(first)
     }
 
-    /// Says which files the rows came from. `earlier` holds the rows of the snapshots before the newest.
+    /// Takes the rows of `parts`, and says which files they came from.
     pub(super) fn add_files(
         &mut self,
-        (table, earlier): (&StagedTable, Vec<(StagedTable, String)>),
+        parts: &[Part],
         (chosen, staged): (&Chosen, &[Vec<Staged>]),
-        marks: (&BTreeMap<String, String>, &mut BTreeMap<String, String>),
+        ledger: &Ledger,
+        new_marks: &mut BTreeMap<String, String>,
     ) -> Result<()> {
         self.refuse_rejects(staged)?;
-        let mut files: Vec<(usize, &Staged)> = Vec::new();
-        for &at in &self.feed.drivers {
-            let wants_all = self.source(at).delivery != Delivery::Latest || !earlier.is_empty();
-            let skipped = if wants_all { 0 } else { staged[at].len().saturating_sub(1) };
-            files.extend(staged[at][skipped..].iter().map(|file| (at, file)));
+        let by_part: Vec<_> = parts.iter().map(|part| self.files_of(part, staged)).collect();
+        if parts.len() > 1 {
+            self.join(parts, &by_part);
         }
-        let has_no_sequence = self.feed.drivers.iter().all(|&at| self.source(at).sequence.is_none());
-        if self.sequence().is_some() || has_no_sequence {
-            files.sort_by_cached_key(|(_, staged)| order(&staged.choice.file));
-        }
-        if let Some((_, newest)) = files.last().filter(|_| !earlier.is_empty()) {
-            let parts = earlier.into_iter().chain([(table.clone(), newest.label.clone())]);
-            self.wanted.rows = Arc::new(StagedRows::of_snapshots(parts.collect()));
-        }
-        let source_file =
-            |&(at, file): &(usize, &Staged)| SourceFile::new(&file.label, origin(chosen, at, file), ScalarValue::Null);
+        let files = by_part.concat();
+        let source_file = |&(at, file): &(usize, &Staged)| {
+            let mut source_file = SourceFile::new(&file.label, origin(chosen, at, file), ScalarValue::Null);
+            source_file.late = late::of(file.choice, self.source(at), self.publish, ledger, self.flags);
+            source_file
+        };
         self.wanted.files = files.iter().map(source_file).collect();
         match self.publish.mode {
             Mode::Append => self.supersede(&files, chosen),
-            Mode::History if self.publish.version.is_none() => self.date(&files, chosen, marks)?,
+            Mode::History if self.publish.version.is_none() => self.date(&files, chosen, (&ledger.marks, new_marks))?,
             _ => {}
         }
+        new_marks.extend(late::mark(self.publish, self.wanted.rows.as_ref(), ledger, chosen.next_id - 1)?);
         Ok(())
+    }
+
+    /// The files whose records a part holds, in order, each with its source.
+    fn files_of<'s>(&self, part: &Part, staged: &'s [Vec<Staged<'s>>]) -> Vec<(usize, &'s Staged<'s>)> {
+        let drivers = &self.feed.drivers;
+        let of_source = |&at: &usize| staged[at][part.files[at].clone()].iter().map(move |file| (at, file));
+        let mut files: Vec<_> = drivers.iter().flat_map(of_source).collect();
+        let has_no_sequence = drivers.iter().all(|&at| self.source(at).sequence.is_none());
+        if self.sequence().is_some() || has_no_sequence {
+            files.sort_by_cached_key(|(_, staged)| order(&staged.choice.file));
+        }
+        files
+    }
+
+    /// Offers the rows of several nights one after another. Those that name no file get their night's last.
+    fn join(&mut self, parts: &[Part], by_part: &[Vec<(usize, &Staged)>]) {
+        let schema = self.wanted.rows.schema();
+        let has_labels = schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case(FILE_COLUMN));
+        let relabels = !has_labels || self.feed.drivers.iter().all(|&at| self.source(at).is_whole_truth());
+        let label =
+            |files: &Vec<(usize, &Staged)>| files.last().filter(|_| relabels).map(|(_, file)| file.label.clone());
+        let tables = parts.iter().map(|part| part.table.clone()).zip(by_part.iter().map(label));
+        self.wanted.rows = Arc::new(StagedRows::of_nights(tables.collect()));
+        self.wanted.blends_files =
+            (self.wanted.blends_files || relabels) && by_part.iter().any(|files| files.len() > 1);
     }
 
     /// A record that is missing from the whole truth would delete its row.

@@ -2,12 +2,12 @@
 
 use nybble_warehouse::{Commit, Engine, Warehouse, Writer};
 
-use super::Options;
 use super::inbox::{Chosen, Memory};
 use super::plan::Plan;
 use super::report::{Outcome, Report};
 use super::request::Request;
 use super::stage::Setting;
+use super::{Flags, Options};
 use crate::failure::Result;
 use crate::pipeline::Pipeline;
 
@@ -48,7 +48,7 @@ pub(super) async fn of(
     let unreported = &mut Report::default();
     let (mut play, mut publishes) = (setting.rehearsal(unreported).await?, Vec::new());
     for (at, table) in play.tables().await?.iter().enumerate().filter(|(at, _)| due[*at]) {
-        let mut wanted = Request::new(plan, at, table, None)?.wanted;
+        let mut wanted = Request::new(plan, at, table, &Flags::default())?.wanted;
         wanted.expected_rows = plan.feeds[at].drivers.iter().map(|&source| records(plan, chosen, source)).sum();
         publishes.push(wanted);
     }

@@ -1,11 +1,14 @@
 //! From the chosen files to the commit.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
 use nybble_staging::StagedTable;
 use nybble_warehouse::{Changes, Commit, ErrorKind, Ledger, Mode, Run, TableName, Warehouse, Writer};
 
+use super::catch_up::Schedule;
+use super::choose::Choice;
 use super::commit::{self, Summary};
 use super::inbox::{Chosen, Memory, archive};
 use super::plan::Plan;
@@ -13,12 +16,13 @@ use super::progress::spinner;
 use super::reader::Staged;
 use super::rejects::Tentative;
 use super::report::{Outcome, Report, TableReport};
-use super::request::Request;
+use super::request::{Part, Request};
+use super::shrink::Sizes;
 use super::stage::{Play, Setting, files_table, to_stage};
-use super::{Options, catch_up, replicate};
+use super::{Options, replicate};
 use crate::failure::{Exit, Failure, Result};
 use crate::jobs::Graph;
-use crate::pipeline::{Delivery, Phase, Publish};
+use crate::pipeline::{Phase, Publish};
 use crate::{console, interrupt};
 
 /// A night whose files have been chosen.
@@ -30,13 +34,21 @@ pub(super) struct Night<'a> {
     pub(super) options: &'a Options,
     pub(super) ledger: &'a Ledger,
     pub(super) chosen: &'a Chosen<'a>,
+    pub(super) schedule: Schedule,
     /// For each publish, whether it runs.
     pub(super) due: Vec<bool>,
     pub(super) started: DateTime<Utc>,
 }
 
-/// For each publish, the rows that the snapshots before the newest gave, each with its file's label.
-type EarlierRows = Vec<Vec<(StagedTable, String)>>;
+/// What the rounds of a night gather.
+struct Gathered<'a> {
+    /// For each source, the files to read.
+    staged: Vec<Vec<Staged<'a>>>,
+    /// For each publish, its rows so far.
+    parts: Vec<Vec<Part>>,
+    sizes: Sizes<'a>,
+    rejects: Tentative,
+}
 
 /// The mark that keeps the mode in which a table was last published.
 fn mode_mark(publish: &Publish) -> String {
@@ -52,7 +64,7 @@ impl Night<'_> {
     /// Finds a mistyped key or a column that does not fit before any file is decoded.
     pub(super) async fn check_targets(&self, rehearsed: &[StagedTable], report: &mut Report) -> Result<()> {
         for (at, publish) in self.plan.pipeline.publishes.iter().enumerate() {
-            let (request, skipped) = (Request::new(self.plan, at, &rehearsed[at], None)?, !self.due[at]);
+            let (request, skipped) = (Request::new(self.plan, at, &rehearsed[at], &self.options.flags)?, !self.due[at]);
             if !skipped {
                 self.refuse_forgotten_key(publish)?;
             }
@@ -70,8 +82,8 @@ impl Night<'_> {
                 seconds: 0.0,
             });
         }
-        report.notes.extend(self.plan.warnings(self.chosen));
-        report.notes.extend(catch_up::check(self.plan, self.chosen)?);
+        report.warn(self.plan.warnings(self.chosen));
+        report.warn(self.schedule.warnings.iter().cloned());
         Ok(())
     }
 
@@ -96,7 +108,7 @@ impl Night<'_> {
         commit.owed = archive::to_owe(self.plan, self.chosen, &memory.leaving)?;
         commit.owed.extend(self.jobs.to_owe(&self.published()));
         commit.settled = self.jobs.forgiven(self.plan.pipeline, &self.warehouse.owed().await?);
-        if !self.due.contains(&true) && !(0..self.chosen.files.len()).any(|source| self.chosen.has_new(source)) {
+        if !self.due.contains(&true) && !self.chosen.has_any_new() {
             if !(commit.files.is_empty()
                 && commit.restamped.is_empty()
                 && commit.owed.is_empty()
@@ -109,24 +121,35 @@ impl Night<'_> {
             return Ok(());
         }
 
-        let mut rejects = Tentative::default();
-        let mut staged = to_stage(self.plan, self.chosen, self.warehouse).await?;
-        let earlier = self.play_earlier_snapshots(&mut staged, &mut rejects, report).await?;
-        let mut play = self.play(play, &mut staged, None, &mut rejects, report).await?;
+        let mut gathered = Gathered {
+            staged: to_stage(self.plan, self.chosen, self.warehouse).await?,
+            parts: self.due.iter().map(|_| Vec::new()).collect(),
+            sizes: Sizes::read(self.plan, self.chosen, (self.warehouse, self.ledger), &self.options.flags).await?,
+            rejects: Tentative::default(),
+        };
+        let last_round = self.schedule.rounds() - 1;
+        for round in 0..last_round {
+            let mut earlier = self.play(self.setting.play()?, round, &mut gathered, report).await?;
+            self.gather(&mut earlier, round, &mut gathered, report).await?;
+        }
+        let mut play = self.play(play, last_round, &mut gathered, report).await?;
         play.in_server(writer, self.setting.variables, 0, report).await?;
-        self.publish((&mut play, earlier), &staged, writer, &mut commit, report).await?;
+        self.gather(&mut play, last_round, &mut gathered, report).await?;
+        self.publish(&gathered, writer, &mut commit, report).await?;
+        let Gathered { staged, sizes, mut rejects, .. } = gathered;
+        commit.marks.extend(sizes.marks());
 
         let invalid: u64 = staged.iter().flatten().map(|file| file.detail.invalid_in_alternatives).sum();
         if invalid > 0 {
             let values = console::counted(invalid, "value");
-            report.notes.push(format!("{values} null as invalid in an alternative; `when` chooses one"));
+            report.warn([format!("{values} null as invalid in an alternative; `when` chooses one")]);
         }
 
         let mut run = Run::default();
         (run.id, run.started, run.finished) = (self.ledger.last_run + 1, self.started, Utc::now());
         run.command = self.plan.pipeline.command.clone();
         run.summary = commit::stored(&Summary { tables: report.tables.clone() })?;
-        commit::add_loaded(&mut commit, self.plan, &staged, run.id)?;
+        commit::add_loaded(&mut commit, self.plan, &staged, self.ledger, run.id)?;
         commit.owed.extend(replicate::to_owe(self.plan.pipeline, &self.options.flags)?);
         let id = commit.run.insert(run).id;
         interrupt::check()?;
@@ -140,58 +163,40 @@ impl Night<'_> {
         Ok(())
     }
 
-    /// A history needs the snapshots that newer ones have overtaken. Each goes through the steps on a stage of its
-    /// own, so that no join ever sees two at once.
-    async fn play_earlier_snapshots(
-        &self,
-        staged: &mut [Vec<Staged<'_>>],
-        rejects: &mut Tentative,
-        report: &mut Report,
-    ) -> Result<EarlierRows> {
-        let pipeline = self.plan.pipeline;
-        let mut rows = vec![Vec::new(); pipeline.publishes.len()];
-        for source in (0..staged.len()).filter(|&at| pipeline.sources[at].delivery == Delivery::Latest) {
-            for file in 0..staged[source].len().saturating_sub(1) {
-                let (play, _) = self.setting.rehearse().await?;
-                if play.ends_in_server() {
-                    let name = &pipeline.sources[source].name;
-                    let message = format!("{name} has several new snapshots, and steps in the server run once a night");
-                    return Err(Failure::failed(message).help("load the nights one by one, from the earliest"));
-                }
-                let mut play = self.play(play, staged, Some((source, file)), rejects, report).await?;
-                for (at, (publish, feed)) in self.plan.publishes().enumerate() {
-                    if self.plan.takes_snapshots(at) && feed.drivers == [source] {
-                        rows[at].push((play.table_for(publish).await?, staged[source][file].label.clone()));
-                    }
-                }
-            }
-        }
-        Ok(rows)
+    /// For each source, which of its `staged` files a round reads.
+    fn files_of(&self, round: usize, staged: &[Vec<Staged>]) -> Vec<Range<usize>> {
+        let among_staged = |(at, own): (usize, &Vec<Staged>)| {
+            let places = self.schedule.files(self.plan, self.chosen, round, at);
+            own.partition_point(|file| file.place < places.start)..own.partition_point(|file| file.place < places.end)
+        };
+        staged.iter().enumerate().map(among_staged).collect()
     }
 
-    /// Stages the files, and runs the steps and checks. `snapshot` stands in for its source's newest file.
+    /// Stages a round's files, and runs the steps and checks.
     async fn play<'p>(
         &self,
         mut play: Play<'p>,
-        staged: &mut [Vec<Staged<'_>>],
-        snapshot: Option<(usize, usize)>,
-        rejects: &mut Tentative,
+        round: usize,
+        Gathered { staged, sizes, rejects, .. }: &mut Gathered<'_>,
         report: &mut Report,
     ) -> Result<Play<'p>> {
         play.steps(|phase| phase == Phase::Before, report).await?;
         report.lap("steps");
-        let mut files = Vec::new();
-        for (at, own) in staged.iter_mut().enumerate() {
-            let range = match (self.plan.pipeline.sources[at].delivery, snapshot) {
-                (_, Some((source, file))) if source == at => file..file + 1,
-                (Delivery::Latest, _) => own.len().saturating_sub(1)..own.len(),
-                _ => 0..own.len(),
-            };
-            files.push(own[range].iter_mut().collect());
-        }
+        let ranges = self.files_of(round, staged);
+        let mut files: Vec<_> = staged.iter_mut().zip(&ranges).map(|(own, range)| &mut own[range.clone()]).collect();
         play.read(&mut files, rejects)?;
-        report.count_records(self.chosen, staged);
-        play.put_files(&files_table(report.files.iter())?)?;
+        report.count_records(self.chosen, &files);
+        files.iter().enumerate().try_for_each(|(at, files)| sizes.judge(at, files))?;
+
+        let is_of_this_round = |(at, choices): (usize, &'_ Vec<Choice>)| {
+            let places = self.schedule.files(self.plan, self.chosen, round, at);
+            let is_in = |(place, choice): (usize, &Choice)| !choice.fate.is_staged() || places.contains(&place);
+            choices.iter().enumerate().map(is_in).collect::<Vec<_>>()
+        };
+        let shown: Vec<bool> = self.chosen.files.iter().enumerate().flat_map(is_of_this_round).collect();
+        play.put_files(&files_table(
+            report.files.iter().zip(&shown).filter(|(_, shown)| **shown).map(|(file, _)| file),
+        )?)?;
         report.lap("read");
         play.steps(|phase| phase == Phase::Local, report).await?;
         if !play.ends_in_server() {
@@ -203,21 +208,43 @@ impl Night<'_> {
         Ok(play)
     }
 
+    /// Keeps the tables of the publishes that a round feeds.
+    async fn gather(
+        &self,
+        play: &mut Play<'_>,
+        round: usize,
+        gathered: &mut Gathered<'_>,
+        report: &mut Report,
+    ) -> Result<()> {
+        let (is_last, files) = (round + 1 == self.schedule.rounds(), self.files_of(round, &gathered.staged));
+        for (at, parts) in gathered.parts.iter_mut().enumerate().filter(|(at, _)| self.due[*at]) {
+            let ends_with_last = is_last && (parts.is_empty() || self.plan.is_made_anew(at));
+            if !ends_with_last && !self.schedule.feeds(self.plan, round, at) {
+                continue;
+            }
+            let (publish, started) = (&self.plan.pipeline.publishes[at], Instant::now());
+            let _spinner = spinner(&format!("preparing {}", publish.to));
+            // The same snapshot with newer lookups takes the place of its earlier rows.
+            parts.pop_if(|part| self.plan.feeds[at].drivers.iter().all(|&driver| part.files[driver] == files[driver]));
+            parts.push(Part { table: play.table_for(publish).await?, files: files.clone() });
+            report.tables[at].seconds += started.elapsed().as_secs_f64();
+        }
+        Ok(())
+    }
+
     async fn publish(
         &self,
-        (play, earlier): (&mut Play<'_>, EarlierRows),
-        staged: &[Vec<Staged<'_>>],
+        Gathered { staged, parts, .. }: &Gathered<'_>,
         writer: &mut dyn Writer,
         commit: &mut Commit,
         report: &mut Report,
     ) -> Result<()> {
         let mut requests = Vec::new();
-        for (at, earlier) in earlier.into_iter().enumerate().filter(|(at, _)| self.due[*at]) {
+        for (at, parts) in parts.iter().enumerate().filter(|(at, _)| self.due[*at]) {
             let (publish, started) = (&self.plan.pipeline.publishes[at], Instant::now());
             let _spinner = spinner(&format!("preparing {}", publish.to));
-            let table = play.table_for(publish).await?;
-            let mut request = Request::new(self.plan, at, &table, self.options.flags.max_delete)?;
-            request.add_files((&table, earlier), (self.chosen, staged), (&self.ledger.marks, &mut commit.marks))?;
+            let mut request = Request::new(self.plan, at, &parts[0].table, &self.options.flags)?;
+            request.add_files(parts, (self.chosen, staged), self.ledger, &mut commit.marks)?;
             writer.prepare(&request.wanted).await?;
             requests.push((at, request, started.elapsed()));
         }
@@ -226,8 +253,8 @@ impl Night<'_> {
             let _spinner = spinner(&format!("publishing {}", publish.to));
             let caution = request.caution(self.chosen, staged);
             report.tables[at].changes = writer.publish(request.wanted).await?;
-            report.notes.extend(caution.filter(|_| report.tables[at].changes.superseded > 0));
-            report.tables[at].seconds = (preparing + started.elapsed()).as_secs_f64();
+            report.warn(caution.filter(|_| report.tables[at].changes.superseded > 0));
+            report.tables[at].seconds += (preparing + started.elapsed()).as_secs_f64();
             commit
                 .marks
                 .extend([self.plan.truth_mark(at, self.chosen), (mode_mark(publish), publish.mode.to_string())]);

@@ -1,11 +1,11 @@
 //! A file's place in its series: a date, a number or a generation, from its name or its header.
 
-use std::fmt;
-
 use chrono::{Datelike, Days, Months, NaiveDate, Weekday};
 use datafusion::scalar::ScalarValue;
 use regex::Regex;
-use serde::de::{self, Deserialize, Deserializer, IntoDeserializer};
+use serde::de::{Deserialize, Deserializer};
+
+use super::values::word_or_table;
 
 /// A generation data group counts from G0001 to G9999, and then starts again.
 const GENERATIONS: i64 = 9999;
@@ -61,26 +61,39 @@ struct Keys {
     every: Option<Every>,
 }
 
-impl<'de> Deserialize<'de> for Sequence {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Visitor;
-        impl<'de> de::Visitor<'de> for Visitor {
-            type Value = Sequence;
+/// What `sequence` says of a source's files.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Order {
+    /// It is not set, so the digits in their names order them.
+    #[default]
+    Implied,
+    /// Their names say nothing of it.
+    None,
+    Stated(Box<Sequence>),
+}
 
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("\"date\", \"number\", \"generation\", or a table with `kind`")
-            }
-
-            fn visit_str<E: de::Error>(self, kind: &str) -> Result<Sequence, E> {
-                Kind::deserialize(kind.into_deserializer()).map(Sequence::of_kind)
-            }
-
-            fn visit_map<A: de::MapAccess<'de>>(self, keys: A) -> Result<Sequence, A::Error> {
-                Sequence::new(Keys::deserialize(de::value::MapAccessDeserializer::new(keys))?)
-                    .map_err(de::Error::custom)
-            }
+impl Order {
+    pub(crate) fn parse(word: &str) -> Result<Self, String> {
+        if word.eq_ignore_ascii_case("none") {
+            return Ok(Self::None);
         }
-        deserializer.deserialize_any(Visitor)
+        let kind = <Kind as clap::ValueEnum>::from_str(word, true)
+            .map_err(|_| format!("`{word}` is none of `date`, `number`, `generation` and `none`"))?;
+        Ok(Self::Stated(Box::new(Sequence::of_kind(kind))))
+    }
+
+    pub(crate) fn sequence(&self) -> Option<&Sequence> {
+        match self {
+            Self::Stated(sequence) => Some(sequence),
+            Self::Implied | Self::None => None,
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Order {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let expecting = "\"date\", \"number\", \"generation\", \"none\", or a table with `kind`";
+        word_or_table(deserializer, expecting, Self::parse, |keys| Ok(Self::Stated(Box::new(Sequence::new(keys)?))))
     }
 }
 
@@ -251,7 +264,7 @@ mod tests {
     use super::*;
 
     fn sequence(keys: &str) -> Sequence {
-        toml::from_str(keys).unwrap()
+        Sequence::new(toml::from_str(keys).unwrap()).unwrap()
     }
 
     #[test]
@@ -265,7 +278,7 @@ mod tests {
         assert_eq!(shown("kind = 'number'\npattern = 'N(.*)'", "S2.N007").unwrap(), "7");
         assert_eq!(shown("kind = 'number'", "S2.N007").unwrap_err(), "`S2.N007` holds more than one number");
         assert_eq!(shown("kind = 'date'", "S.20260231").unwrap_err(), "`S.20260231` holds no date as YYYYMMDD");
-        assert!(toml::from_str::<Sequence>("kind = 'date'\nformat = 'MMDD'").is_err());
+        assert!(toml::from_str::<Order>("kind = 'date'\nformat = 'MMDD'").is_err());
     }
 
     #[test]

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nybble_codecs::{Input, ReadOptions};
-use serde::Deserialize;
+use nybble_warehouse::MaxDelete;
+use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 use toml::de::DeTable;
 
 use super::files::{Files, Pattern};
 use super::layout::{self, Layout, SourceTable};
-use super::sequence::Sequence;
+use super::sequence::{Order, Sequence};
 use super::values::{self, Names};
 use super::{Context, Section, resolve};
 use crate::failure::{Exit, Failure, Result};
@@ -58,22 +59,42 @@ pub(crate) struct Ready {
     pub(crate) marker: Option<String>,
     pub(crate) manifest: Option<Pattern>,
     pub(crate) min_age: Option<Duration>,
+    /// Files get their names only once they are whole.
+    pub(crate) is_atomic: bool,
+}
+
+impl Ready {
+    /// Whether the sender says when a file is whole, so that nothing need be guessed.
+    pub(crate) fn is_signalled(&self) -> bool {
+        self.is_atomic || self.marker.is_some() || self.manifest.is_some()
+    }
 }
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table with `marker`, `manifest` or `min_age`")]
+#[serde(deny_unknown_fields)]
 struct ReadyKeys {
     marker: Option<String>,
     manifest: Option<String>,
     #[serde(default, deserialize_with = "values::duration")]
     min_age: Option<Duration>,
+    #[serde(skip)]
+    is_atomic: bool,
+}
+
+fn ready_keys<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ReadyKeys, D::Error> {
+    const EXPECTED: &str = "\"atomic\", or a table with `marker`, `manifest` or `min_age`";
+    let of_word = |word: &str| match word.eq_ignore_ascii_case("atomic") {
+        true => Ok(ReadyKeys { is_atomic: true, ..ReadyKeys::default() }),
+        false => Err(format!("expected {EXPECTED}")),
+    };
+    values::word_or_table(deserializer, EXPECTED, of_word, Ok)
 }
 
 /// Bounds on the number of new files.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table with `min` or `max`")]
 pub(crate) struct Expect {
-    pub(crate) min: u64,
+    pub(crate) min: Option<u64>,
     pub(crate) max: Option<u64>,
 }
 
@@ -95,15 +116,18 @@ struct SourceKeys {
     layouts: Vec<LayoutKeys>,
     #[serde(default)]
     delivery: Delivery,
-    sequence: Option<Sequence>,
+    #[serde(default)]
+    sequence: Order,
     on_resend: Option<OnResend>,
     identity: Option<Identity>,
     on_gap: Option<Tolerance>,
     on_late: Option<Tolerance>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "ready_keys")]
     ready: ReadyKeys,
     #[serde(default)]
     expect: Expect,
+    #[serde(default, deserialize_with = "values::max_delete")]
+    max_shrink: Option<MaxDelete>,
     archive: Option<PathBuf>,
     rejects: Option<PathBuf>,
 }
@@ -118,12 +142,15 @@ pub(crate) struct Source {
     pub(crate) layouts: Vec<Layout>,
     pub(crate) delivery: Delivery,
     pub(crate) sequence: Option<Sequence>,
+    /// `sequence = "none"`.
+    pub(crate) is_unordered: bool,
     pub(crate) on_resend: Option<OnResend>,
     pub(crate) identity: Option<Identity>,
     pub(crate) allow_gap: bool,
     pub(crate) allow_late: bool,
     pub(crate) ready: Ready,
     pub(crate) expect: Expect,
+    pub(crate) max_shrink: Option<MaxDelete>,
     pub(crate) archive: Option<PathBuf>,
     /// The folder for rejected records.
     pub(crate) rejects: PathBuf,
@@ -144,19 +171,22 @@ impl Source {
     }
 
     fn resolve(keys: SourceKeys, mut options: ReadOptions, directory: &Path) -> Result<Self> {
-        let sequence = keys.sequence;
-        if sequence.is_none() && (keys.on_gap.is_some() || keys.on_late.is_some()) {
-            return Err(Failure::usage("`on_gap` and `on_late` need a `sequence`"));
+        let sequence = keys.sequence.sequence();
+        if sequence.is_none() && keys.on_gap.is_some() {
+            return Err(Failure::usage("`on_gap` needs a `sequence`"));
         }
-        if keys.expect.max.is_some_and(|max| max < keys.expect.min) {
+        if keys.max_shrink.is_some() && keys.delivery == Delivery::Incremental {
+            return Err(Failure::usage("`max_shrink` is for delivery = \"latest\" or \"all\""));
+        }
+        if keys.expect.max.is_some() && keys.expect.max < keys.expect.min {
             return Err(Failure::usage("`expect` has a `max` below its `min`"));
         }
         options.copy_path.iter_mut().for_each(|folder| *folder = resolve(directory, &folder));
         let always = keys.copybook.map(|copybook| LayoutKeys { from: None, copybook });
-        let layouts = compile(always.into_iter().chain(keys.layouts), sequence.as_ref(), &options, directory)?;
+        let layouts = compile(always.into_iter().chain(keys.layouts), sequence, &options, directory)?;
         let files = Files::Matching(Pattern::parse_all(directory, &keys.files.0)?);
-        let source = Self::new(keys.table.as_deref(), files, layouts, options, sequence)?;
-        let ReadyKeys { marker, manifest, min_age } = keys.ready;
+        let source = Self::new(keys.table.as_deref(), files, layouts, options, &keys.sequence)?;
+        let ReadyKeys { marker, manifest, min_age, is_atomic } = keys.ready;
         let is_suffix = |marker: &str| marker.starts_with('.') && !marker.contains(['{', '/']);
         Ok(Self {
             name: keys.name.map_or(source.name, |name| name.to_lowercase()),
@@ -169,8 +199,10 @@ impl Source {
                 marker: marker.map(|marker| if is_suffix(&marker) { format!("{{name}}{marker}") } else { marker }),
                 manifest: manifest.map(|text| Pattern::parse(directory, &text)).transpose()?,
                 min_age,
+                is_atomic,
             },
             expect: keys.expect,
+            max_shrink: keys.max_shrink,
             archive: keys.archive.map(|folder| resolve(directory, folder)),
             rejects: resolve(directory, keys.rejects.unwrap_or(DEFAULT_REJECTS.into())),
             ..source
@@ -183,9 +215,9 @@ impl Source {
         inputs: Vec<(PathBuf, Input)>,
         layout: Layout,
         options: ReadOptions,
-        sequence: Option<Sequence>,
+        order: &Order,
     ) -> Result<Self> {
-        Self::new(Some(table), Files::Named(inputs), vec![layout], options, sequence)
+        Self::new(Some(table), Files::Named(inputs), vec![layout], options, order)
     }
 
     fn new(
@@ -193,8 +225,9 @@ impl Source {
         files: Files,
         layouts: Vec<Layout>,
         options: ReadOptions,
-        sequence: Option<Sequence>,
+        order: &Order,
     ) -> Result<Self> {
+        let sequence = order.sequence().cloned();
         let tables = layout::tables(&layouts, table, sequence.as_ref())?;
         let first = tables.first().ok_or_else(|| Failure::usage("none of the record types has a `table`"))?;
         if let Some(field) = sequence.as_ref().and_then(|sequence| sequence.field.as_ref()) {
@@ -211,12 +244,14 @@ impl Source {
             layouts,
             delivery: Delivery::default(),
             sequence,
+            is_unordered: matches!(order, Order::None),
             on_resend: None,
             identity: None,
             allow_gap: false,
             allow_late: false,
             ready: Ready::default(),
             expect: Expect::default(),
+            max_shrink: None,
             archive: None,
             rejects: DEFAULT_REJECTS.into(),
         })

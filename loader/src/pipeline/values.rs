@@ -32,6 +32,36 @@ impl<'de> Deserialize<'de> for Names {
     }
 }
 
+/// Reads a key that is one word, or a table with the keys `K`.
+pub(super) fn word_or_table<'de, D: Deserializer<'de>, K: Deserialize<'de>, T>(
+    deserializer: D,
+    expecting: &'static str,
+    of_word: fn(&str) -> Result<T, String>,
+    of_table: fn(K) -> Result<T, String>,
+) -> Result<T, D::Error> {
+    struct Visitor<K, T> {
+        expecting: &'static str,
+        of_word: fn(&str) -> Result<T, String>,
+        of_table: fn(K) -> Result<T, String>,
+    }
+    impl<'de, K: Deserialize<'de>, T> de::Visitor<'de> for Visitor<K, T> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str(self.expecting)
+        }
+
+        fn visit_str<E: de::Error>(self, word: &str) -> Result<T, E> {
+            (self.of_word)(word).map_err(E::custom)
+        }
+
+        fn visit_map<A: de::MapAccess<'de>>(self, keys: A) -> Result<T, A::Error> {
+            (self.of_table)(K::deserialize(de::value::MapAccessDeserializer::new(keys))?).map_err(de::Error::custom)
+        }
+    }
+    deserializer.deserialize_any(Visitor { expecting, of_word, of_table })
+}
+
 /// Reads an optional key with the parser of the flag of the same name.
 pub(super) fn parsed<'de, D: Deserializer<'de>, T>(
     deserializer: D,

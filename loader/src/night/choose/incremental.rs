@@ -1,7 +1,9 @@
 //! The fate of files that each add to what came before.
 
+use super::name::has_other_digits;
 use super::seen::Past;
-use super::{Elsewhere, Fate, Found, Rules, Seen, gap, later_version, plain_name};
+use super::{Elsewhere, Fate, Found, Later, Rules, Seen, gap, later_version, open_order, plain_name};
+use crate::pipeline::sequence::Kind;
 use crate::pipeline::{Identity, OnResend};
 
 /// Each file's fate, and the ledger entry that already stands for it.
@@ -54,11 +56,11 @@ pub(super) fn skipped(file: &Found, past: &Past, seen: &Seen) -> Fate {
 /// Lets the files after this one see what became of it.
 pub(super) fn enter<'a>(file: &'a Found, fate: &Fate, seen: &mut Seen<'a>, next_id: &mut u64) {
     match fate {
-        Fate::Load { id, supersedes } => {
+        Fate::Load { id, supersedes, .. } => {
             seen.add(file, Some(*id), supersedes);
             *next_id = id + 1;
         }
-        Fate::Twin { .. } | Fate::PassedOver { .. } | Fate::Restage => seen.add(file, None, &[]),
+        Fate::Twin { .. } | Fate::PassedOver { .. } | Fate::Restage | Fate::LookedUp => seen.add(file, None, &[]),
         Fate::Loaded | Fate::Unready | Fate::HeldBack { .. } | Fate::Refused(_) => {}
     }
 }
@@ -67,37 +69,72 @@ pub(super) fn enter<'a>(file: &'a Found, fate: &Fate, seen: &mut Seen<'a>, next_
 pub(super) fn judge(rules: &Rules, file: &Found, seen: &Seen, id: u64) -> Fate {
     let decide = || {
         if let Some(mended) = file.mends {
-            return mend(rules, file, mended, seen).map(|()| None);
+            return mend(rules, file, mended, seen).map(|later| (None, later));
         }
-        if file.reload {
-            let itself = seen.itself(file).filter(|past| past.loaded && !past.superseded);
-            let twin =
-                seen.same_content(file).filter(|past| !past.superseded && rules.identity != Some(Identity::Name));
-            let earlier = itself.or(seen.predecessor(file)).or(twin);
-            if let Some(earlier) = earlier {
-                return in_order(rules, seen.loaded_after(&earlier)).map(|()| earlier.id);
-            }
+        if let Some(earlier) = reloaded(rules, file, seen) {
+            not_an_extension(rules, file, Some(&earlier), seen)?;
+            return corrects_in_order(rules, file, &earlier, seen).map(|later| (earlier.id, later));
         }
         not_loaded_elsewhere(rules, file, seen)?;
-        if let Some(refusal) = gap(rules, seen.highest(), file) {
+        let order_matters = rules.upsert.is_some() || rules.history.is_some();
+        if let Some(refusal) = gap(rules, seen.highest(), file).or(open_order(file).filter(|_| order_matters)) {
             return Err(refusal);
         }
         let predecessor = seen.predecessor(file);
         not_a_twin(rules, file, predecessor.as_ref(), seen)?;
-        let mut supersedes = predecessor.map(|earlier| resend(rules, file, &earlier)).transpose()?.flatten();
+        let mut supersedes = predecessor.map(|earlier| resend(rules, file, &earlier, seen)).transpose()?.flatten();
+        not_an_extension(rules, file, predecessor.as_ref(), seen)?;
+        let mut later = file.implied.later.clone().map(|later| Later { is_corrected: predecessor.is_some(), ..later });
         // With no sequence to say so, a correction is late if any file was loaded after the one that it corrects.
         if let Some(earlier) = predecessor.filter(|_| supersedes.is_some() && file.position.is_none()) {
             match seen.loaded_after(&earlier) {
                 Some(_) if earlier.bytes == 0 => supersedes = None,
-                later => in_order(rules, later)?,
+                _ => later = corrects_in_order(rules, file, &earlier, seen)?,
             }
         }
-        on_time(rules, file, predecessor.is_some(), seen).map(|()| supersedes)
+        on_time(rules, file, predecessor.is_some(), seen).map(|()| (supersedes, later))
     };
     match decide() {
-        Ok(supersedes) => Fate::Load { id, supersedes: seen.with_mends(supersedes) },
+        Ok((supersedes, later)) => Fate::Load { id, supersedes: seen.with_mends(supersedes), later },
         Err(fate) => fate,
     }
+}
+
+/// The loaded file whose place a file of `--reload` takes.
+fn reloaded<'a>(rules: &Rules, file: &Found, seen: &Seen<'a>) -> Option<Past<'a>> {
+    if !file.reload {
+        return None;
+    }
+    let itself = seen.itself(file).filter(|past| past.loaded && !past.superseded);
+    let shorter = seen.extended_by(file);
+    let shorter_namesake = shorter.filter(|past| plain_name(past.name) == plain_name(&file.name));
+    let twin = seen.same_content(file).filter(|past| !past.superseded);
+    let by_content = twin.or(shorter).filter(|_| rules.identity != Some(Identity::Name));
+    // The archive may hold several files of one name.
+    let archived = twin.filter(|past| file.outside && plain_name(past.name) == plain_name(&file.name));
+    itself.or(archived).or(shorter_namesake).or(seen.predecessor(file)).or(by_content)
+}
+
+/// Refuses to append a file beside a part of itself, as a transfer that was cut short and sent again would be.
+/// `replaced` is the file that it is a resend of, which is judged by itself.
+fn not_an_extension(rules: &Rules, file: &Found, replaced: Option<&Past>, seen: &Seen) -> Result<(), Fate> {
+    let Some(table) = rules.append.as_ref().filter(|_| rules.identity != Some(Identity::Name)) else { return Ok(()) };
+    let is_same_content = replaced.is_some_and(|past| past.hash == file.hash);
+    let is_other = |past: &Past| !is_same_content && replaced.is_none_or(|replaced| replaced.id != past.id);
+    if let Some(shorter) = seen.extended_by(file).filter(is_other) {
+        let name = shorter.name;
+        return Err(Fate::refused(
+            format!("it starts with the whole of {name}, whose rows {table} would get twice"),
+            format!(
+                "if {name} was cut short, run once with --reload {}, which loads it in that file's place; \
+                 if the same records really came again, set identity = \"name\"",
+                file.path.display()
+            ),
+        ));
+    }
+    seen.extending(file).filter(is_other).map_or(Ok(()), |longer| {
+        by_identity(rules, longer.name, format!("it holds the start of {}, whose rows {table} gets", longer.name))
+    })
 }
 
 fn not_loaded_elsewhere(rules: &Rules, file: &Found, seen: &Seen) -> Result<(), Fate> {
@@ -116,7 +153,7 @@ fn not_loaded_elsewhere(rules: &Rules, file: &Found, seen: &Seen) -> Result<(), 
 }
 
 /// Lets `identity` say whether a file with the content of `twin` is new.
-fn by_identity(rules: &Rules, twin: &str, why: String) -> Result<(), Fate> {
+pub(super) fn by_identity(rules: &Rules, twin: &str, why: String) -> Result<(), Fate> {
     match rules.identity {
         Some(Identity::Name) => Ok(()),
         Some(Identity::Content) => Err(Fate::Twin { of: twin.to_owned() }),
@@ -136,9 +173,16 @@ fn not_a_twin(rules: &Rules, file: &Found, predecessor: Option<&Past>, seen: &Se
         // A correction that is itself taken back is one more resend.
         return Ok(());
     }
+    if file.has_no_rows && predecessor.is_none() {
+        return Ok(());
+    }
+    // A header's sequence is a part of the content, and a generation's digits hold its version.
+    let names_tell = rules.sequence.is_none_or(|it| it.field.is_none() && (it.kind != Kind::Generation || !same_place));
+    let may_be_new = names_tell && !file.has_no_rows && file.piped.is_none() && has_other_digits(&file.name, twin.name);
     let order_matters = rules.upsert.is_some() || rules.history.is_some();
     let replaced = predecessor.filter(|earlier| earlier.id != twin.id && earlier.bytes > 0);
     let doubt = match (replaced, seen.loaded_after(&twin)) {
+        _ if may_be_new && rules.append.is_some() => "other digits in its name".to_owned(),
         _ if same_place => return skip,
         (Some(earlier), _) => format!("would take the place of {}", earlier.name),
         (None, Some(later)) if !twin.in_this_run || order_matters => format!("{} came in between", later.name),
@@ -149,7 +193,7 @@ fn not_a_twin(rules: &Rules, file: &Found, predecessor: Option<&Past>, seen: &Se
 }
 
 /// Whether a file with new content takes the place of the earlier one.
-fn resend(rules: &Rules, file: &Found, earlier: &Past) -> Result<Option<u64>, Fate> {
+fn resend(rules: &Rules, file: &Found, earlier: &Past, seen: &Seen) -> Result<Option<u64>, Fate> {
     let revision = file.position.map_or(0, |position| position.revision);
     if revision < earlier.revision && rules.on_resend != Some(OnResend::New) {
         return Err(Fate::PassedOver { by: earlier.name.to_owned() });
@@ -158,11 +202,13 @@ fn resend(rules: &Rules, file: &Found, earlier: &Past) -> Result<Option<u64>, Fa
         true => "its name is already taken by a file with other content".to_owned(),
         false => format!("it has the sequence of {}, and other content", earlier.name),
     };
-    let extends = file.extends.is_some() && plain_name(earlier.name) == plain_name(&file.name);
+    let is_resent = |past: &Past| past.id == earlier.id || plain_name(past.name) == plain_name(&file.name);
+    let shorter = seen.extended_by(file).filter(is_resent);
+    let extends = shorter.is_some();
     match (rules.on_resend, &rules.append) {
-        (_, Some(table)) if extends && file.extends != earlier.id => Err(Fate::refused(
+        (_, Some(table)) if shorter.is_some_and(|past| past.id != earlier.id) => Err(Fate::refused(
             format!("it starts with the whole of an older {}, whose rows {table} would get twice", file.name),
-            "send only the records that are not loaded yet",
+            "if that one was cut short, run once with --reload; otherwise send only the records that are not loaded yet",
         )),
         // An empty file has no rows to keep or take out, so both readings agree.
         _ if earlier.bytes == 0 => Ok(earlier.id),
@@ -175,7 +221,10 @@ fn resend(rules: &Rules, file: &Found, earlier: &Past) -> Result<Option<u64>, Fa
             _ => Ok(earlier.id),
         },
         (_, Some(table)) if extends => Err(Fate::refused(
-            format!("it starts with the whole of the {} that is loaded, whose rows {table} would get twice", file.name),
+            format!(
+                "it starts with the whole of the {} that is loaded, whose rows {table} would get twice",
+                earlier.name
+            ),
             "set on_resend = \"supersede\", or run once with --reload, to load it in place of the shorter file",
         )),
         (None, Some(table)) => Err(Fate::refused(
@@ -206,8 +255,19 @@ fn on_time(rules: &Rules, file: &Found, is_resend: bool, seen: &Seen) -> Result<
     ))
 }
 
-fn in_order(rules: &Rules, later: Option<Past>) -> Result<(), Fate> {
-    later.map_or(Ok(()), |later| harmless_out_of_order(rules, later.name))
+/// The files that came after `earlier`, which `file` corrects or completes. Without a `sequence` the publish decides
+/// whether that does harm, row by row. A history can take back only its last file.
+fn corrects_in_order(rules: &Rules, file: &Found, earlier: &Past, seen: &Seen) -> Result<Option<Later>, Fate> {
+    let after = |past: Past| (past.name.to_owned(), earlier.id.map_or(0, |id| id + 1));
+    let implied = file.implied.later.clone().map(|later| (later.name, later.first_id));
+    let Some((name, first_id)) = implied.into_iter().chain(seen.loaded_after(earlier).map(after)).min_by_key(|it| it.1)
+    else {
+        return Ok(None);
+    };
+    if rules.sequence.is_some() || (rules.history.is_some() && file.mends.is_none()) {
+        return harmless_out_of_order(rules, &name).map(|()| None);
+    }
+    Ok(Some(Later { name, first_id, is_corrected: true }))
 }
 
 /// Refuses to apply older rows after `later` where that would change the outcome.
@@ -225,7 +285,7 @@ fn harmless_out_of_order(rules: &Rules, later: &str) -> Result<(), Fate> {
     }
 }
 
-fn mend(rules: &Rules, file: &Found, mended: u64, seen: &Seen) -> Result<(), Fate> {
+fn mend(rules: &Rules, file: &Found, mended: u64, seen: &Seen) -> Result<Option<Later>, Fate> {
     if seen.mend_of(mended).is_some() {
         let help = "mended rejects load once: to change them again, send the whole file again and --reload it";
         return Err(Fate::refused(format!("a mended {} is already loaded", file.name), help));
@@ -236,7 +296,9 @@ fn mend(rules: &Rules, file: &Found, mended: u64, seen: &Seen) -> Result<(), Fat
         by_identity(rules, twin.name, format!("it has the same content as {}, which is loaded", twin.name))?;
     }
     match seen.origin(mended) {
-        Some(origin) if !origin.superseded => in_order(rules, seen.loaded_after(&origin)),
+        // Emptying a file of rejects gives them up, which is never too late.
+        Some(_) if file.bytes == 0 => Ok(None),
+        Some(origin) if !origin.superseded => corrects_in_order(rules, file, &origin, seen),
         _ => Err(Fate::refused("the file that it was rejected from has been superseded".into(), "delete it")),
     }
 }

@@ -4,7 +4,10 @@
 //! same fate whether it arrives alone or with five others.
 
 mod incremental;
+mod name;
 mod seen;
+mod series;
+mod spelling;
 #[cfg(test)]
 mod tests;
 mod whole;
@@ -17,9 +20,13 @@ use nybble_codecs::Input;
 use nybble_warehouse::LedgerEntry;
 use rayon::slice::ParallelSliceMut;
 
+use self::name::natural_key;
+pub(super) use self::name::plain_name;
 use self::seen::Seen;
+use self::series::Implied;
+use super::inbox::Transfer;
 use crate::pipeline::sequence::{Kind, Position, Sequence, unwrap_generations};
-use crate::pipeline::{Delivery, Identity, OnResend};
+use crate::pipeline::{Delivery, Identity, OnResend, Source};
 
 /// One file of the listing, with all that was learnt by looking at it.
 #[derive(Clone)]
@@ -33,12 +40,20 @@ pub(super) struct Found {
     pub(super) known: Option<u64>,
     /// Why it may not be read yet. Such a file has no hash.
     pub(super) unready: Option<String>,
+    /// What shows that it is still being written, if that is why it is unready.
+    pub(super) transfer: Option<Transfer>,
     /// Of the decompressed content.
     pub(super) hash: String,
+    /// The hashes of its first bytes, at rising lengths.
+    pub(super) heads: Vec<String>,
     pub(super) bytes: u64,
     pub(super) position: Option<Position>,
-    /// The loaded file of its name whose whole content it starts with.
-    pub(super) extends: Option<u64>,
+    /// Without a `sequence`, what its name says of its place.
+    pub(super) implied: Implied,
+    /// The hashes of the files that gave rows and whose whole content it starts with, shortest first.
+    pub(super) starts_with: Vec<String>,
+    /// It is known to hold no record that goes to a table, as a header and a trailer alone do.
+    pub(super) has_no_rows: bool,
     pub(super) elsewhere: Option<Elsewhere>,
     /// The ledger entry whose rejects file it is.
     pub(super) mends: Option<u64>,
@@ -60,11 +75,6 @@ pub(super) enum Elsewhere {
     Tonight { source: String },
 }
 
-/// A name as the ledger compares it. Compressing a file does not make it another.
-pub(super) fn plain_name(name: &str) -> &str {
-    name.strip_suffix(".gz").or(name.strip_suffix(".GZ")).unwrap_or(name)
-}
-
 impl Found {
     /// A file of which only the name is known so far.
     pub(super) fn named(path: PathBuf, name: String) -> Self {
@@ -76,16 +86,26 @@ impl Found {
             stamp: String::new(),
             known: None,
             unready: None,
+            transfer: None,
             hash: String::new(),
+            heads: Vec::new(),
             bytes: 0,
             position: None,
-            extends: None,
+            implied: Implied::default(),
+            starts_with: Vec::new(),
+            has_no_rows: false,
             elsewhere: None,
             mends: None,
             reload: false,
             outside: false,
             piped: None,
         }
+    }
+
+    /// The date that it stands for, in days since 1970.
+    pub(super) fn day(&self, source: &Source) -> Option<i64> {
+        let is_dated = source.sequence.as_ref().is_some_and(|sequence| sequence.kind == Kind::Date);
+        self.position.filter(|_| is_dated).map(|position| position.value).or(self.implied.day)
     }
 
     pub(super) fn input(&self) -> crate::failure::Result<Input> {
@@ -99,6 +119,8 @@ pub(super) struct Rules<'a> {
     pub(super) source: &'a str,
     pub(super) delivery: Delivery,
     pub(super) sequence: Option<&'a Sequence>,
+    /// `sequence = "none"`: the digits in names say nothing of the order.
+    pub(super) is_unordered: bool,
     pub(super) on_resend: Option<OnResend>,
     pub(super) identity: Option<Identity>,
     pub(super) allow_gap: bool,
@@ -111,6 +133,21 @@ pub(super) struct Rules<'a> {
     pub(super) upsert: Option<String>,
     /// A history table that is dated by its files.
     pub(super) history: Option<String>,
+    /// It replaces a table that has no key, and so would hold the rows of two equal files twice.
+    pub(super) replaces_without_key: bool,
+    /// A `latest` source's tables need each of its snapshots, and not only the newest.
+    pub(super) needs_every_snapshot: bool,
+}
+
+/// Loaded files that should have come after a new one.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Later {
+    /// One of them, for messages.
+    pub(super) name: String,
+    /// None of them has a lower id in the ledger.
+    pub(super) first_id: u64,
+    /// The new file corrects or completes one that did come in time.
+    pub(super) is_corrected: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -119,9 +156,13 @@ pub(super) enum Fate {
     Load {
         id: u64,
         supersedes: Vec<u64>,
+        /// It is late, so it may not change what these left.
+        later: Option<Later>,
     },
     /// Loaded before and staged again, because it is still the whole truth or part of it.
     Restage,
+    /// A snapshot that is not the newest, staged for the files of an earlier night to look up.
+    LookedUp,
     /// Loaded before.
     Loaded,
     /// The same content as another file.
@@ -169,7 +210,7 @@ impl Fate {
     }
 
     pub(super) fn is_staged(&self) -> bool {
-        matches!(self, Self::Load { .. } | Self::Restage)
+        matches!(self, Self::Load { .. } | Self::Restage | Self::LookedUp)
     }
 }
 
@@ -181,10 +222,20 @@ pub(super) fn choose(rules: &Rules, mut files: Vec<Found>, ledger: &[&LedgerEntr
         let written = as_written.filter_map(|file| Some(&mut file.position.as_mut()?.value));
         unwrap_generations(written.collect(), seen.highest());
     }
+    if rules.sequence.is_none() && !rules.is_unordered {
+        let is_wanted = |file: &Found| {
+            (file.known.is_none() || rules.delivery != Delivery::Incremental)
+                && file.mends.is_none()
+                && file.piped.is_none()
+        };
+        let only_newest = rules.delivery == Delivery::Latest && !rules.needs_every_snapshot;
+        for (at, implied) in series::imply(&files, is_wanted, ledger, only_newest) {
+            files[at].implied = implied;
+        }
+    }
     files.par_sort_by_cached_key(order);
-    if rules.delivery == Delivery::Latest && rules.sequence.is_some() {
-        // Of two snapshots of one day, the one that came last is the truth, whatever its name.
-        files.sort_by_key(|file| (file.position, file.modified));
+    if rules.delivery == Delivery::Latest {
+        whole::sort_by_arrival_where_names_tie(rules, &mut files);
     }
     let fates = match rules.delivery {
         Delivery::Incremental => incremental::judge_all(rules, &files, &mut seen, next_id),
@@ -203,7 +254,7 @@ fn pass_over_superseded(choices: &mut [Choice]) {
     let mut loading = HashMap::<u64, usize>::new();
     for at in 0..choices.len() {
         let (earlier, [choice, ..]) = choices.split_at_mut(at) else { continue };
-        let Fate::Load { id, supersedes } = &mut choice.fate else { continue };
+        let Fate::Load { id, supersedes, .. } = &mut choice.fate else { continue };
         for old in std::mem::take(supersedes) {
             let passed = Fate::PassedOver { by: choice.file.name.clone() };
             match loading.remove(&old).map(|place| std::mem::replace(&mut earlier[place].fate, passed)) {
@@ -216,27 +267,9 @@ fn pass_over_superseded(choices: &mut [Choice]) {
 }
 
 /// What files are sorted by. Mended rejects belong to the past, so they come first. So does a file whose place is
-/// not known.
+/// not known, and one from the archive before its namesake in the inbox.
 pub(super) fn order(file: &Found) -> impl Ord + Send + use<> {
-    (file.mends.is_none(), file.position, natural_key(&file.name))
-}
-
-/// Bytes that sort as names do with their numbers as numbers, so that `9` and `09` both come before `10`.
-fn natural_key(name: &str) -> Vec<u8> {
-    let mut key = Vec::with_capacity(2 * name.len() + 8);
-    for piece in name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
-        if piece[0].is_ascii_digit() {
-            let digits = &piece[piece.iter().take_while(|byte| **byte == b'0').count()..];
-            key.extend([b'0', u8::try_from(digits.len()).unwrap_or(u8::MAX)]);
-            key.extend(digits);
-        } else {
-            key.extend(piece);
-        }
-    }
-    // Names that differ only in leading zeros still need an order.
-    key.push(0);
-    key.extend(name.as_bytes());
-    key
+    (file.mends.is_none(), file.position, file.implied.time, natural_key(&file.name), !file.outside)
 }
 
 /// A later version of the same generation that is here too, and so stands in for `files[at]`.
@@ -244,6 +277,15 @@ fn later_version(files: &[Found], at: usize) -> Option<&Found> {
     let position = files[at].position?;
     let same_place = files[at + 1..].iter().take_while(|file| file.position.is_some_and(|p| p.value == position.value));
     same_place.filter(|file| file.mends.is_none() && file.position > Some(position)).last()
+}
+
+/// Refuses a file whose name leaves open whether it comes before or after another of tonight's.
+fn open_order(file: &Found) -> Option<Fate> {
+    let [one, other] = file.implied.rivals?;
+    Some(Fate::refused(
+        format!("the dates in the names read as {one} and as {other}, which put the files in different orders"),
+        "say how they are spelled, as in sequence = { kind = \"date\", format = \"DDMMYYYY\" }",
+    ))
 }
 
 fn gap(rules: &Rules, before: Option<i64>, file: &Found) -> Option<Fate> {

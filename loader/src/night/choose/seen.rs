@@ -35,6 +35,8 @@ pub(super) struct Seen<'a> {
     loaded_by_name: HashMap<&'a str, usize>,
     by_hash: HashMap<&'a str, usize>,
     by_sequence: HashMap<i64, usize>,
+    /// The files of this run, by the hash of each other file that they start with.
+    by_start: HashMap<&'a str, usize>,
     /// By the entry that was mended.
     mended: HashMap<u64, usize>,
     last: Option<usize>,
@@ -71,6 +73,8 @@ impl<'a> Seen<'a> {
         for old in supersedes {
             self.files[self.by_id[old]].superseded = true;
         }
+        let at = self.files.len();
+        self.by_start.extend(file.starts_with.iter().filter(|_| id.is_some()).map(|hash| (hash.as_str(), at)));
         self.push(Past {
             id,
             source: None,
@@ -131,6 +135,17 @@ impl<'a> Seen<'a> {
 
     pub(super) fn same_content(&self, file: &Found) -> Option<Past<'a>> {
         self.get(self.by_hash.get(file.hash.as_str()))
+    }
+
+    /// The longest file whose rows stand, and whose whole content this one starts with.
+    pub(super) fn extended_by(&self, file: &Found) -> Option<Past<'a>> {
+        let mut shorter = file.starts_with.iter().rev().filter_map(|hash| self.get(self.by_hash.get(hash.as_str())));
+        shorter.find(|past| !past.superseded)
+    }
+
+    /// A file of this run that starts with the whole of this one.
+    pub(super) fn extending(&self, file: &Found) -> Option<Past<'a>> {
+        self.get(self.by_start.get(file.hash.as_str()))
     }
 
     pub(super) fn namesake(&self, file: &Found) -> Option<Past<'a>> {

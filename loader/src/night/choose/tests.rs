@@ -96,7 +96,10 @@ fn the_whole_truth_is_staged_again_and_a_history_catches_up() {
     assert_eq!(fates(&latest, "A=a", "A=a"), "A:restage");
     assert_eq!(fates(&latest, "A=a", "A=a B=b C=c D=?"), "A:loaded B:passedover C:load D:unready");
     assert_eq!(fates(&latest, "A=a B=b", "C=a"), "C:load");
-    assert_eq!(fates(&Rules { history: Some("t".into()), ..latest }, "A=a", "A=a B=b C=c"), "A:loaded B:load C:load");
+    assert_eq!(
+        fates(&Rules { history: Some("t".into()), needs_every_snapshot: true, ..latest }, "A=a", "A=a B=b C=c"),
+        "A:loaded B:load C:load"
+    );
     let all = Rules { delivery: Delivery::All, ..Rules::default() };
     assert_eq!(fates(&all, "A=a", "A=a B=b C=b"), "A:restage B:load C:twin");
     assert_eq!(fates(&all, "A=a", "A=a B=?"), "A:heldback B:unready");

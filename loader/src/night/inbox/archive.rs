@@ -158,8 +158,7 @@ fn copy_out(file: &Move, source: &Source) -> Result<Option<(PathBuf, String)>> {
     if file.from.parent().and_then(|inbox| inbox.canonicalize().ok()) == folder.canonicalize().ok() {
         return Err(cannot("archive", &file.from, "the archive is the folder that it is in"));
     }
-    // A name that is used every night gets the start of the content's hash behind it.
-    for copy in [wanted.clone(), archive.join(format!("{}.{}", file.name, &file.hash[..file.hash.len().min(12)]))] {
+    for copy in [wanted.clone(), archive.join(second_name(&file.name, &file.hash))] {
         match link_or_copy(&file.from, &copy, folder) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists && !is_copy(&copy, has_content) => continue,
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(cannot("write", &copy, error)),
@@ -172,6 +171,11 @@ fn copy_out(file: &Move, source: &Source) -> Result<Option<(PathBuf, String)>> {
         }
     }
     Err(cannot("archive", &file.from, format!("{} exists, with other content", wanted.display())))
+}
+
+/// A name that is used every night gets the start of the content's hash behind it.
+pub(super) fn second_name(name: &str, hash: &str) -> String {
+    format!("{name}.{}", &hash[..hash.len().min(12)])
 }
 
 /// A link to the original is no copy of it.

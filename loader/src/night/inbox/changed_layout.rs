@@ -75,7 +75,7 @@ pub(crate) fn check(
         }
         if choice.fate == Fate::Restage {
             let supersedes = (source.delivery == Delivery::Latest).then_some(last.id).into_iter().collect();
-            choice.fate = Fate::Load { id: *next_id, supersedes };
+            choice.fate = Fate::Load { id: *next_id, supersedes, later: None };
             choice.file.reload = true;
             *next_id += 1;
         }

@@ -13,6 +13,7 @@ pub(super) fn refuse_unfaithful(plan: &Plan, at: usize, past: &[Vec<&LedgerEntry
         let mut replaced = (supersedes.iter().filter_map(|id| with_id(&past[at], *id)))
             .filter(|earlier| earlier.bytes > 0 && earlier.mends.is_none() && earlier.hash != choice.file.hash);
         let objection = match choice.file.mends {
+            Some(_) if choice.file.bytes == 0 => None,
             Some(_) => among_duplicates(plan, at),
             None => replaced
                 .find_map(|earlier| of_unknown_source(plan, at, past, earlier).or(in_versions(plan, at, earlier))),

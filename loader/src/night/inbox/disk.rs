@@ -3,7 +3,7 @@
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::failure::{Failure, Result};
 
@@ -17,6 +17,22 @@ pub(crate) fn stamp(metadata: &Metadata) -> String {
     let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
     let (size, inode) = (metadata.len(), metadata.ino());
     format!("{size:x}.{:x}.{:x}.{:x}.{inode:x}", modified.as_nanos(), metadata.ctime(), metadata.ctime_nsec())
+}
+
+fn part(stamp: &str, at: usize) -> Option<u64> {
+    u64::from_str_radix(stamp.split('.').nth(at)?, 16).ok()
+}
+
+pub(crate) fn size_in(stamp: &str) -> Option<u64> {
+    part(stamp, 0)
+}
+
+pub(crate) fn modified_in(stamp: &str) -> Option<SystemTime> {
+    UNIX_EPOCH.checked_add(Duration::from_nanos(part(stamp, 1)?))
+}
+
+pub(crate) fn changed_in(stamp: &str) -> Option<SystemTime> {
+    UNIX_EPOCH.checked_add(Duration::from_secs(part(stamp, 2)?))
 }
 
 /// The part of a stamp that a write in place leaves as it was.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use nybble_warehouse::LedgerEntry;
 
+use super::archive::second_name;
 use super::disk::absolute;
 use super::listing;
 use crate::failure::{Failure, Result};
@@ -15,23 +16,28 @@ use crate::pipeline::{Files, Source};
 /// The files that the command line gives to one source.
 #[derive(Clone, Default)]
 pub(crate) struct Given {
-    pub(crate) reload: Vec<PathBuf>,
+    /// Each with its name in the ledger, if it is in the archive.
+    pub(crate) reload: Vec<(PathBuf, Option<String>)>,
     pub(crate) mended: Vec<PathBuf>,
 }
 
 /// For each source, its files. `past` holds each source's part of the ledger.
 pub(super) fn share_out(sources: &[Source], past: &[Vec<&LedgerEntry>], options: &Options) -> Result<Vec<Given>> {
     if matches!(sources, [Source { files: Files::Named(_), .. }]) {
-        return Ok(vec![Given { reload: options.reload.clone(), mended: options.mended.clone() }]);
+        let reload = options.reload.iter().map(|path| (path.clone(), None)).collect();
+        return Ok(vec![Given { reload, mended: options.mended.clone() }]);
     }
     let mut given = vec![Given::default(); sources.len()];
     if options.reload.is_empty() && options.mended.is_empty() {
         return Ok(given);
     }
-    let listed = sources.iter().map(|source| listing::list(source, |_| false)).collect::<Result<Vec<_>>>()?;
+    let listed =
+        sources.iter().map(|source| Ok(listing::list(source, |_| false)?.files)).collect::<Result<Vec<_>>>()?;
     let owners = Owners { sources, past, listed };
     for path in &options.reload {
-        owners.of_reload(path)?.into_iter().for_each(|at| given[at].reload.push(unmistakable(path)));
+        for at in owners.of_reload(path)? {
+            given[at].reload.push((unmistakable(path), owners.name_of_archived(at, path)));
+        }
     }
     for path in &options.mended {
         given[owners.of_mended(path)?].mended.push(unmistakable(path));
@@ -82,6 +88,15 @@ impl Owners<'_> {
         Some(path.canonicalize().ok()?.strip_prefix(archive).ok()?.to_owned())
     }
 
+    /// The name under which a source saw a file that is now in its archive.
+    fn name_of_archived(&self, at: usize, path: &Path) -> Option<String> {
+        let archived = self.archived_as(at, path)?;
+        let is_it = |entry: &&&LedgerEntry| {
+            archived == Path::new(&entry.name) || archived == Path::new(&second_name(&entry.name, &entry.hash))
+        };
+        self.past[at].iter().rfind(is_it).map(|entry| entry.name.clone())
+    }
+
     /// One source, unless the patterns of several match this very file, so that each loads it on any night.
     fn of_reload(&self, path: &Path) -> Result<Vec<usize>> {
         let matching = self.those(|at| self.has_in_inbox(at, path));
@@ -90,15 +105,12 @@ impl Owners<'_> {
         }
         let name = Path::new(path.file_name().unwrap_or_default());
         let archiving = self.those(|at| self.archived_as(at, path).is_some());
-        let is_in_subfolder =
-            |at: usize| self.archived_as(at, path).is_some_and(|own| own != name && self.has_loaded(at, &own));
         let help = "put it in the inbox of the source that it is for, and give --reload its path there";
-        if archiving.iter().any(|&at| is_in_subfolder(at)) {
-            let message = format!("--reload: {} is known by its folder in the inbox", path.display());
-            return Err(Failure::usage(message).help(help));
-        }
         let owners = match path.is_file() {
-            true => self.those(|at| (archiving.is_empty() || archiving.contains(&at)) && self.has_loaded(at, name)),
+            true if archiving.is_empty() => self.those(|at| self.has_loaded(at, name)),
+            true => self.those(|at| {
+                archiving.contains(&at) && (self.name_of_archived(at, path).is_some() || self.has_loaded(at, name))
+            }),
             false => self.those(|at| self.listed[at].iter().any(|file| Path::new(&file.name) == path)),
         };
         match owners[..] {

@@ -1,6 +1,6 @@
 //! Which files a source's patterns match, and the names by which the ledger knows them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -11,6 +11,7 @@ use nybble_codecs::Input;
 use rayon::prelude::*;
 
 use super::disk::{absolute, cannot, stamp};
+use super::transfer::temporary_mark;
 use crate::failure::{Failure, Result};
 use crate::night::choose::Found;
 use crate::pipeline::{Files, Pattern, Source};
@@ -32,6 +33,11 @@ pub(crate) fn matches(Pattern { folder, wildcards, prefix }: &Pattern) -> Result
     walk(entries, folder, "", depth, wildcards, &mut found)?;
     found.iter_mut().for_each(|(_, name)| name.insert_str(0, prefix));
     Ok(found)
+}
+
+/// Whether a match has a name under which a transfer tool writes, where the pattern does not ask for one.
+pub(crate) fn is_temporary(pattern: &Pattern, name: &str) -> bool {
+    temporary_mark(&name[pattern.prefix.len()..], pattern.wildcards.as_str()).is_some()
 }
 
 /// How far `**` descends, so that a loop of links ends.
@@ -68,15 +74,26 @@ fn may_lead_to_match(wildcards: &glob::Pattern, folder: &str) -> bool {
     fixed_depth.zip(folder.split('/')).all(matches)
 }
 
-/// A source's files in no order, not yet opened.
-pub(crate) fn list(source: &Source, is_signal: impl Fn(&Path) -> bool) -> Result<Vec<Found>> {
+pub(crate) struct Listing {
+    /// In no order, and not yet opened.
+    pub(crate) files: Vec<Found>,
+    /// The temporary names that were left out.
+    pub(crate) temporary: BTreeSet<String>,
+}
+
+pub(crate) fn list(source: &Source, is_signal: impl Fn(&Path) -> bool) -> Result<Listing> {
     let patterns = match &source.files {
         Files::Matching(patterns) => patterns,
-        Files::Named(inputs) => return given(inputs),
+        Files::Named(inputs) => {
+            refuse_temporary(inputs, source.ready.is_atomic)?;
+            return Ok(Listing { files: given(inputs)?, temporary: BTreeSet::new() });
+        }
     };
-    let mut paths = Vec::new();
+    let (mut paths, mut temporary) = (Vec::new(), Vec::new());
     for pattern in patterns {
-        paths.extend(matches(pattern)?);
+        for (path, name) in matches(pattern)? {
+            if is_temporary(pattern, &name) { temporary.push((path, name)) } else { paths.push((path, name)) }
+        }
     }
     let is_set_aside = |path: &Path, name: &str| {
         let holds_it = |folder: &PathBuf| name.contains('/') && absolute(path).starts_with(absolute(folder));
@@ -92,7 +109,22 @@ pub(crate) fn list(source: &Source, is_signal: impl Fn(&Path) -> bool) -> Result
         Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => None,
         metadata => Some(found(path, name, metadata)),
     };
-    paths.into_par_iter().filter_map(look).collect()
+    temporary.retain(|(path, name)| !is_signal(path) && !is_set_aside(path, name) && !unique.contains(path));
+    let files = paths.into_par_iter().filter_map(look).collect::<Result<_>>()?;
+    Ok(Listing { files, temporary: temporary.into_iter().map(|(_, name)| name).collect() })
+}
+
+/// A shell's wildcards match temporary names too. Where all the files have one, they may be meant.
+fn refuse_temporary(inputs: &[(PathBuf, Input)], are_whole: bool) -> Result<()> {
+    let mark = |path: &Path| temporary_mark(&path.file_name()?.to_string_lossy(), "");
+    let is_meant = |(path, _): &(PathBuf, Input)| mark(path).is_some_and(|mark| are_whole || mark == ".tmp");
+    match inputs.iter().find(|(path, _)| mark(path).is_some()) {
+        Some((path, _)) if !inputs.iter().all(is_meant) => {
+            Err(cannot("load", path, "it has the name of a transfer that has not finished")
+                .help("leave it out; if it is whole, rename it, or load it alone with --ready atomic"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The files of `load`. Those that share a name are known by their paths.

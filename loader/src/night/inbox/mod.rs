@@ -5,23 +5,32 @@ pub(super) mod changed_layout;
 mod corrections;
 pub(crate) mod disk;
 mod elsewhere;
+pub(super) mod extension;
 mod given;
+mod grown;
 mod listing;
+mod objection;
 mod ready;
 mod survey;
+mod transfer;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use nybble_warehouse::{Ledger, LedgerEntry};
 
-pub(super) use self::survey::{Hashes, check_unchanged};
-use super::choose::{Choice, Fate, Found, choose};
+use self::listing::Listing;
+use self::objection::Objection;
+use self::survey::Hashes;
+pub(super) use self::survey::check_unchanged;
+use self::transfer::Sightings;
+pub(super) use self::transfer::Transfer;
+use super::choose::{Choice, Found, choose};
 use super::plan::Plan;
-use super::{Options, rejects};
-use crate::console::counted;
-use crate::failure::{Failure, Result};
-use crate::pipeline::{Delivery, Files, Source};
+use super::{Options, rejects, shrink};
+use crate::failure::Result;
+use crate::pipeline::{Delivery, Files};
 
 /// Tonight's files.
 pub(super) struct Chosen<'l> {
@@ -31,24 +40,23 @@ pub(super) struct Chosen<'l> {
     pub(super) past: Vec<Vec<&'l LedgerEntry>>,
     /// The first ledger id that no file of tonight loads as.
     pub(super) next_id: u64,
+    /// The names that were left out as those of unfinished transfers.
+    pub(super) temporary: Vec<String>,
     /// Why the night cannot go ahead. One that waiting cannot lift comes first.
     pub(super) objection: Option<Objection>,
-}
-
-pub(super) struct Objection {
-    pub(super) failure: Failure,
-    /// Another file's arrival could lift it.
-    pub(super) may_pass: bool,
 }
 
 /// What a run knows about the inbox besides its listing.
 #[derive(Default)]
 pub(super) struct Memory {
-    pub(super) hashes: Hashes,
+    hashes: Hashes,
+    sightings: Sightings,
     /// The paths and hashes of loaded files whose move to the archive has failed.
     pub(super) leaving: HashSet<(PathBuf, String)>,
-    /// The run began by finishing an earlier one's moves, so an empty inbox is no surprise.
-    pub(super) was_owed: bool,
+    /// An earlier run left work to finish, so an inbox with nothing new is no surprise.
+    pub(super) has_pending_work: bool,
+    /// The files that `--one-night` leaves for later.
+    pub(super) later_nights: HashSet<PathBuf>,
 }
 
 impl<'l> Chosen<'l> {
@@ -58,8 +66,12 @@ impl<'l> Chosen<'l> {
         let given = given::share_out(sources, &past, options)?;
         let mut next_id = ledger.files.last().map_or(1, |entry| entry.id + 1);
         let (mut files, mut claimed, mut objections) = (Vec::new(), HashSet::new(), Vec::new());
+        let mut all_temporary = Vec::new();
         for (at, source) in sources.iter().enumerate() {
-            let mut found = survey::survey(source, &past[at], &given[at], &mut claimed, &memory.hashes)?;
+            let (rules, known) = (plan.rules(at, &options.flags), (&past[at][..], &ledger.marks));
+            let Listing { files: mut found, temporary } =
+                survey::survey((source, &rules), known, &given[at], &mut claimed, memory)?;
+            all_temporary.extend(temporary);
             if matches!(source.files, Files::Matching(_)) {
                 // Rejects that lie in the inbox wait there until somebody has mended them.
                 let is_named = |file: &Found| {
@@ -73,26 +85,41 @@ impl<'l> Chosen<'l> {
                 found.retain(|file| !memory.leaving.contains(&(disk::absolute(&file.path), file.hash.clone())));
             }
             elsewhere::mark(plan, at, ledger, &files, &mut found);
-            let mut choices = choose(&plan.rules(at, &options.flags), found, &past[at], &mut next_id);
+            let mut choices = choose(&rules, found, &past[at], &mut next_id);
             corrections::refuse_unfaithful(plan, at, &past, &mut choices);
-            let (known, accept) = ((&past[at][..], &ledger.marks), options.flags.accept_layout);
-            let changed = changed_layout::check(source, &mut choices, known, accept, &mut next_id).err();
-            objections.extend(refusal(&choices).or_else(|| unexpected(source, &choices, options, memory)));
-            objections.extend(changed.map(|failure| Objection { failure, may_pass: false }));
+            let changed = changed_layout::check(source, &mut choices, known, options.flags.accept_layout, &mut next_id);
+            let grown = grown::check(source, &past[at], &choices);
+            objections.extend([grown, changed].into_iter().filter_map(Result::err).map(Objection::lasting));
             files.push(choices);
         }
         let unclaimed = |path: &&PathBuf| !claimed.contains(path.as_path());
-        if let Some(path) = given.iter().flat_map(|given| &given.reload).find(unclaimed) {
+        if let Some(path) = given.iter().flat_map(|given| &given.reload).map(|(path, _)| path).find(unclaimed) {
             return Err(given::no_source_to_reload(path));
         }
         if let Some(path) = given.iter().flat_map(|given| &given.mended).find(unclaimed) {
             return Err(given::not_rejects(path));
         }
-        let anything_new = files.iter().flatten().any(|choice| choice.fate.is_new());
-        let absent = |(source, choices): (&Source, &Vec<Choice>)| absent(source, choices, anything_new, memory);
-        objections.extend(sources.iter().zip(&files).filter_map(absent));
-        let objection = objections.into_iter().min_by_key(|objection| objection.may_pass);
-        Ok(Self { files, past, next_id, objection })
+        let chosen = Self { files, past, next_id, temporary: all_temporary, objection: None };
+        let of_source = |at| objection::of_source(plan, &chosen, at, options, memory);
+        let mut all: Vec<_> = (0..sources.len()).flat_map(of_source).chain(objections).collect();
+        if all.is_empty() && plan.due(&chosen, ledger).contains(&true) {
+            let fewer = |at| shrink::check_files(plan, at, &chosen, ledger, &options.flags).err();
+            all.extend((0..sources.len()).filter_map(fewer).map(Objection::passing));
+        }
+        Ok(Self { objection: all.into_iter().min_by_key(|objection| objection.may_pass), ..chosen })
+    }
+
+    pub(super) fn has_any_new(&self) -> bool {
+        self.files.iter().flatten().any(|choice| choice.fate.is_new())
+    }
+
+    /// How long it is until the files that were just written to are still, if there are any.
+    pub(super) fn time_to_watch(&self) -> Option<Duration> {
+        let left = |choice: &Choice| match choice.file.transfer? {
+            Transfer::Recent(left) => Some(left),
+            Transfer::Open(_) => None,
+        };
+        self.files.iter().flatten().filter_map(left).max()
     }
 
     pub(super) fn has_new(&self, source: usize) -> bool {
@@ -118,49 +145,4 @@ impl<'l> Chosen<'l> {
         let past = &self.past[source];
         past.binary_search_by_key(&id, |entry| entry.id).ok().map(|at| past[at])
     }
-}
-
-fn refusal(choices: &[Choice]) -> Option<Objection> {
-    choices.iter().find_map(|Choice { file, fate, .. }| {
-        let Fate::Refused(refusal) = fate else { return None };
-        let failure = Failure::failed(format!("cannot load {}: {}", file.path.display(), refusal.why));
-        Some(Objection { failure: failure.help(&refusal.help), may_pass: refusal.may_pass })
-    })
-}
-
-fn unexpected(source: &Source, choices: &[Choice], options: &Options, memory: &Memory) -> Option<Objection> {
-    let arrived = |choice: &&Choice| choice.fate.is_new() && !choice.file.reload && choice.file.mends.is_none();
-    let new = choices.iter().filter(arrived).count() as u64;
-    let is_repair = memory.was_owed || !(options.reload.is_empty() && options.mended.is_empty());
-    let (bound, help, may_pass) = match source.expect {
-        expect if new < expect.min && !(is_repair && new == 0) => {
-            let help =
-                "run again once they are here, or wait for them with --wait; `nybble history` shows the last load";
-            (format!("at least {}", expect.min), help, true)
-        }
-        expect => {
-            let max = expect.max.filter(|max| new > *max)?;
-            (format!("at most {max}"), "move away those that do not belong, or raise `expect`'s max", false)
-        }
-    };
-    let message = format!("{} has {}, and `expect` asks for {bound}", source.name, counted(new, "new file"));
-    Some(Objection { failure: Failure::failed(message).help(help), may_pass })
-}
-
-/// A source that is the whole truth must never pass for an empty table.
-fn absent(source: &Source, choices: &[Choice], anything_new: bool, memory: &Memory) -> Option<Objection> {
-    let is_decided = |choice: &Choice| choice.fate.is_staged() || matches!(choice.fate, Fate::Refused(_));
-    if !source.is_whole_truth() || choices.iter().any(is_decided) {
-        return None;
-    }
-    let why = match choices.iter().find_map(|choice| Some((&choice.file.name, choice.file.unready.as_ref()?))) {
-        Some(_) if !anything_new => return None,
-        None if memory.was_owed && !anything_new => return None,
-        Some((name, why)) => format!("{name} is not ready: {why}"),
-        None => "no file matches".to_owned(),
-    };
-    let delivery = if source.delivery == Delivery::All { "all" } else { "latest" };
-    let failure =
-        Failure::failed(format!("{} needs a file, as its delivery is \"{delivery}\", but {why}", source.name));
-    Some(Objection { failure: failure.help("run again once it is here, or wait for it with --wait"), may_pass: true })
 }

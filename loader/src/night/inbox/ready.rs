@@ -31,12 +31,18 @@ impl<'a> Readiness<'a> {
     pub(crate) fn of(source: &'a Source) -> Result<Self> {
         let (mut manifests, mut listed) = (Vec::new(), HashMap::new());
         if let Some(pattern) = &source.ready.manifest {
-            manifests = listing::matches(pattern)?.into_iter().map(|(path, _)| path).collect();
+            manifests = listing::matches(pattern)?
+                .into_iter()
+                .filter(|(_, name)| !listing::is_temporary(pattern, name))
+                .map(|(path, _)| path)
+                .collect();
         }
         for path in &manifests {
             let bytes = fs::read(path).map_err(|error| cannot("read", path, error))?;
             let text = encoding_rs::UTF_8.decode(&bytes).0;
-            for line in text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
+            // z/OS ends lines with NEL, and DOS a file with Ctrl-Z.
+            let lines = text.split(['\r', '\n', '\u{85}', '\u{1a}']);
+            for line in lines.map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
                 let sized =
                     line.rsplit_once([' ', '\t', ',', ';']).and_then(|(name, size)| Some((name, size.parse().ok()?)));
                 let name = sized.map_or(line, |(name, _)| name).trim_end_matches([' ', '\t', ',', ';']);

@@ -1,7 +1,7 @@
 //! Looking at a source's files, so that choosing among them needs no disk. A file that the ledger knows by its
 //! name and stamp is not opened.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -11,30 +11,44 @@ use nybble_warehouse::LedgerEntry;
 use rayon::prelude::*;
 
 use super::disk::{cannot, stamp};
+use super::extension::{self, HEAD_LENGTHS};
 use super::given::Given;
-use super::listing;
+use super::listing::{self, Listing};
 use super::ready::Readiness;
+use super::{Memory, transfer};
 use crate::failure::{Failure, Result};
 use crate::interrupt;
-use crate::night::choose::{Found, plain_name};
+use crate::night::choose::{Found, Rules};
 use crate::night::{reader, rejects};
 use crate::pipeline::sequence::Position;
-use crate::pipeline::{Files, Source};
+use crate::pipeline::{Delivery, Files, Source};
 
-/// Hashes and lengths by path and stamp, so that waiting for one file does not read the others again and again.
+#[derive(Clone)]
+struct Hashed {
+    hash: String,
+    bytes: u64,
+    heads: Vec<String>,
+}
+
+/// By path and stamp, so that waiting for one file does not read the others again and again.
 #[derive(Default)]
-pub(crate) struct Hashes(Mutex<HashMap<(PathBuf, String), (String, u64)>>);
+pub(crate) struct Hashes(Mutex<HashMap<(PathBuf, String), Hashed>>);
 
 impl Hashes {
-    fn of(&self, file: &Found, source: &Source) -> Result<(String, u64)> {
+    fn of(&self, file: &Found, source: &Source) -> Result<Hashed> {
         let key = (file.path.clone(), file.stamp.clone());
         if let Some(known) = self.0.lock().ok().and_then(|hashes| hashes.get(&key).cloned()) {
             return Ok(known);
         }
-        let content = file.input()?.hash(source.options.compression)?;
-        let content = (content.hash, content.length);
-        self.0.lock().into_iter().for_each(|mut hashes| _ = hashes.insert(key.clone(), content.clone()));
-        Ok(content)
+        let lengths = [&HEAD_LENGTHS[..], &[u64::MAX]].concat();
+        let mut starts = file.input()?.hash_starts(source.options.compression, &lengths)?;
+        let whole = starts.remove(HEAD_LENGTHS.len());
+        let heads = starts.into_iter().zip(HEAD_LENGTHS).filter(|(start, length)| start.length == *length);
+        let hashed = Hashed { hash: whole.hash, bytes: whole.length, heads: heads.map(|(it, _)| it.hash).collect() };
+        if let Ok(mut hashes) = self.0.lock() {
+            hashes.insert(key, hashed.clone());
+        }
+        Ok(hashed)
     }
 }
 
@@ -49,64 +63,31 @@ pub(crate) fn check_unchanged(file: &Found) -> Result<()> {
 
 /// Lists a source's files and learns what choosing needs. The files of `--reload` and `--mended` that turn out
 /// to be this source's are added to `claimed`.
-pub(crate) fn survey<'o>(
-    source: &Source,
-    ledger: &[&LedgerEntry],
-    options: &'o Given,
+pub(in crate::night) fn survey<'o>(
+    (source, rules): (&Source, &Rules),
+    (ledger, marks): (&[&LedgerEntry], &BTreeMap<String, String>),
+    given: &'o Given,
     claimed: &mut HashSet<&'o Path>,
-    hashes: &Hashes,
-) -> Result<Vec<Found>> {
+    memory: &Memory,
+) -> Result<Listing> {
     let readiness = Readiness::of(source)?;
-    let mut files = listing::list(source, |path| readiness.is_signal(path))?;
-    let by_stamp: HashMap<_, _> = ledger.iter().map(|entry| ((&*entry.name, &*entry.stamp), *entry)).collect();
-    let loaded = ledger.iter().filter(|entry| entry.run.is_some());
-    let by_name: HashMap<_, _> = loaded.map(|entry| (&*entry.name, *entry)).collect();
+    let Listing { mut files, temporary } = listing::list(source, |path| readiness.is_signal(path))?;
+    add_given(&mut files, ledger, given, claimed)?;
+    recognize(source, &mut files, ledger)?;
+    hold_unready(source, &mut files, &readiness, memory)?;
 
-    for path in &options.reload {
-        if claim(&mut files, path, |name| by_name.contains_key(name))?.map(|file| file.reload = true).is_some() {
-            claimed.insert(path);
-        }
-    }
-    for path in &options.mended {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if rejects::origin(&name, ledger).is_some() && claim(&mut files, path, |_| true)?.is_some() {
-            claimed.insert(path);
-        }
-    }
-
-    let unknown = files.iter().filter(|file| file.reload || !by_stamp.contains_key(&(&*file.name, &*file.stamp)));
-    let mut namesakes: HashMap<_, _> = unknown.map(|file| (plain_name(&file.name).to_owned(), Vec::new())).collect();
-    for entry in ledger.iter().filter(|entry| entry.run.is_some() && entry.superseded_by.is_none()) {
-        namesakes.get_mut(plain_name(&entry.name)).into_iter().for_each(|entries| entries.push(*entry));
-    }
-    let look = |file: &mut Found| {
+    let hash = |file: &mut Found| {
         interrupt::check()?;
-        if let Some(entry) = by_stamp.get(&(&*file.name, &*file.stamp)).filter(|_| !file.reload) {
-            (file.known, file.hash, file.bytes) = (Some(entry.id), entry.hash.clone(), entry.bytes);
-            (file.position, file.mends) = (position_of(source, entry), entry.mends);
-            return Ok(());
-        }
-        if let Some(mended) = rejects::origin(&file.name, ledger) {
-            if source.is_whole_truth() {
-                let message = format!("{} holds rejects, and cannot be the whole truth of {}", file.name, source.name);
-                return Err(Failure::failed(message).help("mend the whole file, and send it again"));
-            }
-            (file.mends, file.position) = (Some(mended.id), position_of(source, mended));
-        } else if !file.outside {
-            file.unready = readiness.objection(file)?;
-        }
-        if file.unready.is_some() {
-            return Ok(());
-        }
-        (file.hash, file.bytes) = hashes.of(file, source)?;
+        let hashed = memory.hashes.of(file, source)?;
+        (file.hash, file.bytes, file.heads) = (hashed.hash, hashed.bytes, hashed.heads);
         if file.piped.is_some() {
             file.name = format!("pipe-{}", &file.hash[..12]);
         }
-        file.extends = extended(source, file, namesakes.get(plain_name(&file.name)).map_or(&[], Vec::as_slice))?;
         check_unchanged(file)
     };
-    let outcomes: Vec<Result<()>> = files.par_iter_mut().map(look).collect();
-    outcomes.into_iter().collect::<Result<()>>()?;
+    let unread = files.par_iter_mut().filter(|file| file.known.is_none() && file.unready.is_none());
+    // Collected before they are checked, so that the error is always that of the same file.
+    unread.map(hash).collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
 
     // Not in parallel: a header is decoded on the threads that would be waiting for it.
     for file in files.iter_mut().filter(|file| file.known.is_none() && file.mends.is_none()) {
@@ -115,21 +96,91 @@ pub(crate) fn survey<'o>(
             position => position?,
         };
     }
+    if rules.append.is_some() {
+        let starts = extension::find(source, ledger, marks, &files)?;
+        files.iter_mut().zip(starts).for_each(|(file, starts)| file.starts_with = starts);
+    }
+    if rules.append.is_some() || source.delivery == Delivery::All {
+        find_twins_without_rows(source, &mut files, ledger);
+    }
     let missing = promised_but_missing(source, &readiness, &files, ledger);
     files.extend(missing);
-    Ok(files)
+    Ok(Listing { files, temporary })
 }
 
-/// The longest of `namesakes` whose whole content `file` starts with.
-fn extended(source: &Source, file: &Found, namesakes: &[&LedgerEntry]) -> Result<Option<u64>> {
-    let mut shorter: Vec<_> = namesakes.iter().filter(|earlier| (1..file.bytes).contains(&earlier.bytes)).collect();
-    if shorter.is_empty() {
-        return Ok(None);
+fn add_given<'o>(
+    files: &mut Vec<Found>,
+    ledger: &[&LedgerEntry],
+    given: &'o Given,
+    claimed: &mut HashSet<&'o Path>,
+) -> Result<()> {
+    let was_loaded = |name: &str| ledger.iter().any(|entry| entry.run.is_some() && entry.name == name);
+    for (path, archived_name) in &given.reload {
+        if let Some(name) = archived_name {
+            files.push(Found { name: name.clone(), outside: true, reload: true, ..listing::named(path)? });
+            claimed.insert(path);
+        } else if let Some(file) = claim(files, path, was_loaded)? {
+            file.reload = true;
+            claimed.insert(path);
+        }
     }
-    shorter.sort_by_key(|earlier| earlier.bytes);
-    let lengths: Vec<_> = shorter.iter().map(|earlier| earlier.bytes).collect();
-    let starts = file.input()?.hash_starts(source.options.compression, &lengths)?;
-    Ok(shorter.iter().zip(starts).rfind(|(earlier, start)| earlier.hash == start.hash).map(|(earlier, _)| earlier.id))
+    for path in &given.mended {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if rejects::origin(&name, ledger).is_some() && claim(files, path, |_| true)?.is_some() {
+            claimed.insert(path);
+        }
+    }
+    Ok(())
+}
+
+/// Fills in what the ledger knows: of a file by its name and stamp, and of rejects by their name.
+fn recognize(source: &Source, files: &mut [Found], ledger: &[&LedgerEntry]) -> Result<()> {
+    let by_stamp: HashMap<_, _> = ledger.iter().map(|entry| ((&*entry.name, &*entry.stamp), *entry)).collect();
+    files.par_iter_mut().try_for_each(|file| {
+        if let Some(entry) = by_stamp.get(&(&*file.name, &*file.stamp)).filter(|_| !file.reload) {
+            (file.known, file.hash, file.bytes) = (Some(entry.id), entry.hash.clone(), entry.bytes);
+            (file.position, file.mends) = (position_of(source, entry), entry.mends);
+        } else if let Some(mended) = rejects::origin(&file.name, ledger) {
+            if source.is_whole_truth() {
+                let message = format!("{} holds rejects, and cannot be the whole truth of {}", file.name, source.name);
+                return Err(Failure::failed(message).help("mend the whole file, and send it again"));
+            }
+            (file.mends, file.position) = (Some(mended.id), position_of(source, mended));
+        }
+        Ok(())
+    })
+}
+
+fn hold_unready(source: &Source, files: &mut [Found], readiness: &Readiness, memory: &Memory) -> Result<()> {
+    let is_delivery = |file: &&mut Found| file.known.is_none() && file.mends.is_none() && file.piped.is_none();
+    let mut new: Vec<&mut Found> = files.iter_mut().filter(is_delivery).collect();
+    new.par_iter_mut().filter(|file| !file.outside).try_for_each(|file| {
+        file.unready = match memory.later_nights.contains(&file.path) {
+            true => Some("it belongs to a later night, and the run has --one-night".to_owned()),
+            false => readiness.objection(file)?,
+        };
+        Ok::<_, Failure>(())
+    })?;
+    if !source.ready.is_signalled() {
+        new.retain(|file| file.unready.is_none());
+        transfer::detect(new, source.ready.min_age.is_none(), &memory.sightings);
+    }
+    Ok(())
+}
+
+/// Files that hold only a header and a trailer are often alike, and that raises no doubt.
+fn find_twins_without_rows(source: &Source, files: &mut [Found], ledger: &[&LedgerEntry]) {
+    let is_compared = |file: &Found| file.bytes > 0 && (file.known.is_none() || source.delivery == Delivery::All);
+    let mut copies = HashMap::<String, u32>::new();
+    files.iter().filter(|file| is_compared(file)).for_each(|file| *copies.entry_ref(&file.hash).or_default() += 1);
+    if source.delivery != Delivery::All {
+        for entry in ledger {
+            copies.get_mut(&entry.hash).into_iter().for_each(|copies| *copies += 1);
+        }
+    }
+    for file in files.iter_mut().filter(|file| is_compared(file) && copies[&file.hash] > 1) {
+        file.has_no_rows = reader::first_row(source, file).is_none();
+    }
 }
 
 /// The listed file that the command line means by `path`. One from elsewhere is added, if its name `belongs`.

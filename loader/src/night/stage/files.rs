@@ -24,10 +24,11 @@ pub(crate) async fn to_stage<'a>(
     let mut all = Vec::new();
     for (at, source) in plan.pipeline.sources.iter().enumerate() {
         let mut files = Vec::new();
-        for choice in chosen.staged(at) {
+        for (place, choice) in chosen.files[at].iter().enumerate().filter(|(_, choice)| choice.fate.is_staged()) {
             let layout = source.layout_for(choice.file.position.map(|position| position.value));
             let mut staged = Staged {
                 choice,
+                place,
                 layout: layout.unwrap_or(&source.layouts[0]),
                 label: choice.file.name.clone(),
                 numbers: None,

@@ -10,7 +10,7 @@ use std::time::Instant;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::CatalogProvider;
 use nybble_staging::{Outcome, SourceTable, Stage, StagedTable};
-use nybble_warehouse::{Engine, Warehouse};
+use nybble_warehouse::{Engine, TableName, Warehouse};
 
 pub(super) use self::files::{files_table, to_stage};
 pub(crate) use self::rows::StagedRows;
@@ -75,6 +75,24 @@ impl<'a> Setting<'a> {
         Ok((Play { stage, is_rehearsal: false, ..rehearsal }, tables))
     }
 
+    /// A further stage, for steps that all run here.
+    pub(super) fn play(&self) -> Result<Play<'a>> {
+        let (pipeline, is_blind) = (self.pipeline, self.is_blind);
+        Ok(Play { pipeline, stage: self.stage()?, is_rehearsal: false, is_blind, for_server: None })
+    }
+
+    /// A table that the pipeline publishes and that its steps read, if there is one.
+    pub(super) fn published_and_read(&self) -> Option<&'a TableName> {
+        let scripts = self.pipeline.steps.iter().filter_map(|step| nybble_tsql::server::mentions(&step.sql.text).ok());
+        let read = scripts.flat_map(|mentions| mentions.tables).filter(|table| table.database.is_none());
+        let read = read.map(|table| {
+            let schema = table.schema.filter(|schema| !schema.eq_ignore_ascii_case(self.default_schema));
+            TableName::new(schema.as_deref(), &table.name)
+        });
+        let read: Vec<_> = read.collect();
+        self.pipeline.publishes.iter().map(|publish| &publish.to).find(|table| read.contains(table))
+    }
+
     /// A stage on which every step and check has been played without rows.
     pub(super) async fn rehearsal(&self, report: &mut Report) -> Result<Play<'a>> {
         self.rehearsal_of(&self.stage()?, report).await
@@ -126,8 +144,8 @@ impl Play<'_> {
     }
 
     /// Fills each source's tables from its files.
-    pub(super) fn read(&mut self, files: &mut [Vec<&mut Staged>], rejects: &mut Tentative) -> Result<()> {
-        let bytes = files.iter().flatten().map(|staged| staged.choice.file.size).sum();
+    pub(super) fn read(&mut self, files: &mut [&mut [Staged]], rejects: &mut Tentative) -> Result<()> {
+        let bytes = files.iter().flat_map(|files| files.iter()).map(|staged| staged.choice.file.size).sum();
         let bar = console::progress("reading", Some(bytes));
         for (source, files) in self.pipeline.sources.iter().zip(files) {
             let tables = self.create_tables(source)?;

@@ -32,12 +32,14 @@ impl StagedRows {
         Self { schema: Arc::new(Schema::new(self.schema.fields().iter().map(stated).collect::<Vec<_>>())), ..self }
     }
 
-    /// The tables that successive snapshots gave, of which there is at least one, each with its file's label.
-    pub(crate) fn of_snapshots(parts: Vec<(StagedTable, String)>) -> Self {
+    /// The tables of successive nights, of which there is at least one. All the rows of one get its label as their
+    /// `_file`, unless none has a label.
+    pub(crate) fn of_nights(parts: Vec<(StagedTable, Option<String>)>) -> Self {
         let mut fields = parts[0].0.schema().fields().to_vec();
-        fields.retain(|field| !field.name().eq_ignore_ascii_case(FILE_COLUMN));
-        fields.push(Arc::new(Field::new(FILE_COLUMN, DataType::Utf8, true)));
-        let parts = parts.into_iter().map(|(table, label)| (table, Some(label))).collect();
+        if parts[0].1.is_some() {
+            fields.retain(|field| !field.name().eq_ignore_ascii_case(FILE_COLUMN));
+            fields.push(Arc::new(Field::new(FILE_COLUMN, DataType::Utf8, true)));
+        }
         Self { schema: Arc::new(Schema::new(fields)), parts }
     }
 

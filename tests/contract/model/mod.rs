@@ -1,5 +1,7 @@
 //! Random nights through the real binary, against a model that knows only which files count, and in what order.
 
+mod defaults;
+
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
@@ -37,7 +39,8 @@ impl Mode {
         };
         let archive = if archives && self != Self::ReplaceAll { "archive = 'done'" } else { "" };
         let shared = "sequence = 'number'\nready = { marker = '.ok' }\non_resend = 'supersede'";
-        on.site(&format!("{shared}\n{source}\n{archive}"), publish)
+        let may_be_empty = if source.contains("delivery") { "max_shrink = '100%'" } else { "" };
+        on.site(&format!("{shared}\n{source}\n{archive}\n{may_be_empty}"), publish)
     }
 
     fn is_history(self) -> bool {
@@ -205,7 +208,7 @@ impl Sender {
 /// Returns how many nights were refused.
 fn play(on: Warehouse, mode: Mode, seed: u64) -> u32 {
     let (mut random, mut refused) = (Rng::with_seed(seed), 0);
-    let (site, first) = (mode.site(on, seed % 2 == 1), File::from([(0, (0, 0, false))]));
+    let (site, first) = (mode.site(on, seed % 2 == 1), File::from([(0, (999, 0, false))]));
     deliver(&site, "S1", &first);
     site.night("").ok();
     let mut model = Model { mode, loaded: vec![(1, first)], waiting: BTreeMap::new() };
@@ -283,7 +286,17 @@ macro_rules! in_every_mode {
                 super::catching_up(on, super::Mode::$mode);
             }
 
+            fn clean_deliveries_need_no_key(on: super::Warehouse) {
+                super::defaults::clean_histories(on, super::Mode::$mode);
+            }
+
+            fn faulty_deliveries_without_keys_end_right_or_in_a_refusal(on: super::Warehouse) {
+                super::defaults::faulty_histories(on, super::Mode::$mode);
+            }
+
             on_every_warehouse!(
+                clean_deliveries_need_no_key,
+                faulty_deliveries_without_keys_end_right_or_in_a_refusal,
                 random_nights_end_with_the_models_tables_or_a_refusal,
                 five_nights_in_one_run_give_the_tables_of_five_runs,
             );
