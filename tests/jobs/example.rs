@@ -70,8 +70,10 @@ fn a_source_stopped_mid_copy_leaves_the_old_tables_skips_the_join_and_pages() {
         assert_eq!(totals(site), before);
         assert_eq!(site.lines("pages"), ["ordered_products skipped: aw_one__purchaseorderdetail failed"]);
         assert_eq!(outcomes(&site.history()["runs"]), format!("{ORDER} {expected}"));
-        // With the source still down, the copies answer.
-        site.ask("SELECT count(*) FROM aw_one.purchaseorderdetail", &[]).ok().says(&["its last run failed"]);
+        // With the source still down, the old copy is read only by its own name.
+        site.ask("SELECT count(*) FROM aw_one.purchaseorderdetail", &[])
+            .fails(1, &["is read live", "its last run failed"]);
+        site.ask("SELECT count(*) FROM aw_one__purchaseorderdetail", &[]).ok().says(&["its last run failed"]);
         site.ask(JOIN, &["--live"]).fails(1, &[]);
     }
     server.restart();
