@@ -25,11 +25,13 @@ const ADDRESS: &str = r#"(?xi)
 /// Whether `location` is a folder, rather than a server's URL or connection string.
 pub fn is_folder(location: &str) -> bool {
     static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(ADDRESS).ok());
+    if location.contains("://") || names_driver(location) {
+        return false;
+    }
     // Most paths have none of these, and are spared compiling the pattern.
     let may_be_address = location.contains([':', '=', ',']) || location.contains("//");
     let is_path = ["/", "./", "../"].iter().any(|start| location.starts_with(start));
-    let looks_like_address = may_be_address && !is_path && PATTERN.as_ref().is_none_or(|it| it.is_match(location));
-    !(looks_like_address || names_driver(location) || location.contains("://"))
+    is_path || !may_be_address || PATTERN.as_ref().is_some_and(|pattern| !pattern.is_match(location))
 }
 
 fn names_driver(location: &str) -> bool {

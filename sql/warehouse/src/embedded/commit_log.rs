@@ -5,7 +5,7 @@
 //! Each line is one JSON [`Entry`]. Add keys, but never rename or reuse one.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
@@ -103,11 +103,15 @@ impl CommitLog {
         if self.position.is_none() {
             entry.files.extend(self.possibly_committed(db)?);
         }
-        let line = entry.line()?;
-        let file = permissions::file_options().append(true).create(true).open(&self.path);
-        file.and_then(|file| write_durably(file, &line)).doing("write", &self.path)?;
-        if self.position.is_none() {
-            sync_folder(&self.folder.0)?;
+        let mut file =
+            permissions::file_options().append(true).create(true).open(&self.path).doing("write", &self.path)?;
+        file.write_all(entry.line()?.as_bytes()).doing("write", &self.path)?;
+        // A line that names nothing is not worth a wait for the disk. A commit with files syncs the folder.
+        if !(entry.files.is_empty() && entry.loaded.is_empty()) {
+            file.sync_data().doing("write", &self.path)?;
+            if self.position.is_none() {
+                sync_folder(&self.folder.0)?;
+            }
         }
         self.position = Some(entry.position);
         Ok(())
@@ -143,7 +147,7 @@ impl CommitLog {
     fn refuse(&self, verb: &str, lost: &[&str]) -> Result<()> {
         let listed = match lost.len() {
             0 => return Ok(()),
-            count @ ..=MOST_LISTED => lost[..count].join(", "),
+            ..=MOST_LISTED => lost.join(", "),
             count => format!("{} and {} more", lost[..MOST_LISTED].join(", "), count - MOST_LISTED),
         };
         let catalog = self.folder.catalog();
@@ -160,9 +164,10 @@ impl CommitLog {
     /// Starts again with one line, for all that the catalog has now.
     pub(super) fn restart(&mut self, db: &Connection) -> Result<()> {
         let entry = Entry::since(db, Position::default())?;
-        let (line, next) = (entry.line()?, self.path.with_extension("next"));
-        let file = permissions::file_options().write(true).create(true).truncate(true).open(&next);
-        file.and_then(|file| write_durably(file, &line)).doing("write", &next)?;
+        let next = self.path.with_extension("next");
+        let mut file =
+            permissions::file_options().write(true).create(true).truncate(true).open(&next).doing("write", &next)?;
+        file.write_all(entry.line()?.as_bytes()).and_then(|()| file.sync_data()).doing("write", &next)?;
         fs::rename(&next, &self.path).doing("write", &self.path)?;
         self.position = Some(entry.position);
         sync_folder(&self.folder.0)
@@ -171,11 +176,6 @@ impl CommitLog {
 
 fn entries(log: &[u8]) -> impl DoubleEndedIterator<Item = Entry> {
     log.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok())
-}
-
-fn write_durably(mut file: File, line: &str) -> std::io::Result<()> {
-    file.write_all(line.as_bytes())?;
-    file.sync_data()
 }
 
 fn name(path: &Path) -> &str {
