@@ -135,6 +135,12 @@ impl MainframeFiles {
         Ok(Self { files, decoder, options, schema: Arc::new(Schema::new(fields)), remarks: Arc::clone(&stage.remarks) })
     }
 
+    /// The copybook's fields behind the columns whose names pass the test.
+    pub fn fields_where(&self, test: impl Fn(&str) -> bool) -> Vec<String> {
+        let names = self.schema.fields().iter().map(|field| field.name()).filter(|name| test(name));
+        names.filter_map(|name| self.decoder.field_of(0, name)).collect()
+    }
+
     pub fn sensitive_columns(&self) -> Vec<String> {
         self.decoder.origins().into_iter().filter(|column| column.sensitive).map(|column| column.name).collect()
     }

@@ -13,9 +13,11 @@ use crate::error::{Error, Result};
 use crate::statement::Batch;
 use crate::storage::budget::Budget;
 use crate::storage::change::{Insertion, Supply, Write};
+use crate::storage::lineage::{Branches, Input};
 use crate::storage::table::{Column, FILE_COLUMN, RECORD_COLUMN, Table, is_bookkeeping, same_name};
 use crate::value::Value;
 use crate::value::convert::{Conversion, Mode, common_type};
+use crate::value::provenance::InputColumn;
 
 /// Where [`Stage::append`] puts batches of one schema.
 #[derive(Clone, Debug)]
@@ -41,8 +43,10 @@ impl Stage {
             .map_or(Table { name, is_of_source: true, ..Table::default() }, |table| Table::clone(table));
         let (mut columns, places) = (Vec::<Column>::new(), table.places());
         for field in schema.fields() {
-            let sensitive = sensitive.iter().any(|name| same_name(name, field.name()));
-            columns.push(Column { sensitive, ..Column::of_field(field) });
+            let input = InputColumn::of_source(source, &key, field.name());
+            let mut column = Column::of_field(field);
+            column.sensitive |= self.secrets.has(&input) || sensitive.iter().any(|name| same_name(name, field.name()));
+            columns.push(Column { provenance: input.into(), ..column });
             let place = places.get(&field.name().to_lowercase()).copied();
             table.make_room_for(&columns[columns.len() - 1], place, &self.engine.budget)?;
         }
@@ -54,12 +58,19 @@ impl Stage {
         }
         table.lineage.fed_by.insert(source.to_owned());
         table.lineage.rows_from.insert(source.to_owned());
-        table.lineage.branches.insert([source.to_owned()].into());
+        table.lineage.branches.extend(Branches::of(Input::Source(source.to_owned())));
         let source = SourceTable { source: source.to_owned(), key: key.clone(), columns };
         self.insertion(&source, &table)?;
         self.unread.insert(key.clone());
         self.tables.insert(key, Arc::new(table));
         Ok(source)
+    }
+
+    /// The columns of a source's table whose values a statement encrypts, here or in a rehearsal.
+    pub fn encrypted_columns(&self, table: &str, source: &str, schema: &Schema) -> Result<Vec<String>> {
+        let (key, _) = self.names_of(table)?;
+        let names = schema.fields().iter().map(|field| field.name());
+        Ok(names.filter(|name| self.secrets.has(&InputColumn::of_source(source, &key, name))).cloned().collect())
     }
 
     /// Adds rows under the table's rules: all of them, or on an error none.
@@ -75,11 +86,12 @@ impl Stage {
         table.insert(&insertion, [arrays], &self.engine.budget).map(drop)
     }
 
-    /// Makes `table` hold just these rows, which come from no source.
+    /// Makes `table` hold just these rows, which come from no source and describe this run.
     pub fn put(&mut self, table: &str, batch: &RecordBatch) -> Result<()> {
         let (key, name) = self.names_of(table)?;
         let columns = batch.schema().fields().iter().map(|field| Column::of_field(field)).collect();
         let mut table = Table { name, columns, ..Table::default() };
+        table.lineage.branches = Branches::of(Input::Run).summarized();
         table.chunks.push(&stored_arrays(batch, &table.columns)?, batch.num_rows(), &self.engine.budget)?;
         self.tables.insert(key, Arc::new(table));
         Ok(())
@@ -128,6 +140,7 @@ impl Table {
         };
         let own = &mut self.columns[at];
         own.sensitive |= column.sensitive;
+        own.provenance.absorb(&column.provenance);
         if self.is_of_source && own.ty != column.ty {
             let ty = common_type(&[&own.ty, &column.ty].map(|ty: &SqlType| Value::null(ty.clone())));
             let holds =

@@ -9,9 +9,11 @@ use datafusion::optimizer::OptimizerRule;
 use nybble_tsql::ast::TableName;
 use nybble_tsql::quote_name;
 
+use crate::crypto::secrets::Secrets;
 use crate::error::{Error, Result};
 use crate::plan::engine::Engine;
 use crate::plan::warehouse::Warehouse;
+use crate::storage::lineage::Branches;
 use crate::storage::table::Table;
 use crate::{Keyring, Outcome, Script, StagedTable, script, statement};
 
@@ -22,6 +24,8 @@ pub struct Options {
     /// Bytes for tables and queries together. Past it they spill to files that have no name.
     pub memory_limit: Option<usize>,
     pub keys: Keyring,
+    /// For stages that run the same scripts, and of which only one is rehearsed.
+    pub secrets: Secrets,
     /// Names and values. Each is `@name` in every script, and overrides the value of a DECLARE.
     pub variables: Vec<(String, String)>,
     /// The read-only tables, in every schema but `stage`.
@@ -45,6 +49,7 @@ pub struct Stage {
     pub(crate) engine: Engine,
     pub(crate) warehouse: Arc<Warehouse>,
     pub(crate) keys: Keyring,
+    pub(crate) secrets: Secrets,
     pub(crate) variables: BTreeMap<String, String>,
     pub(crate) directory: PathBuf,
     pub(crate) prefix_collisions: bool,
@@ -56,6 +61,10 @@ pub struct Stage {
     pub(crate) loading: String,
     /// In a rehearsal, the tables that exist or not depending on the data.
     pub(crate) doubtful: BTreeSet<String>,
+    /// The tables that `OBJECT_ID` was asked for, and did not find.
+    pub(crate) found_missing: BTreeSet<String>,
+    /// The rows of the tables that only a server has, and that steps there have written.
+    pub(crate) in_server: BTreeMap<String, Branches>,
     /// The notes that are given only once.
     pub(crate) noted: BTreeSet<String>,
     /// Notes from plans that are running.
@@ -85,6 +94,7 @@ impl Stage {
             engine: Engine::new(options.memory_limit, &options.rules)?,
             warehouse: Arc::new(Warehouse::new(catalog, options.default_schema, options.sources)),
             keys: options.keys,
+            secrets: options.secrets,
             variables: options
                 .variables
                 .into_iter()
@@ -96,6 +106,8 @@ impl Stage {
             unread: BTreeSet::new(),
             loading: String::new(),
             doubtful: BTreeSet::new(),
+            found_missing: BTreeSet::new(),
+            in_server: BTreeMap::new(),
             noted: BTreeSet::new(),
             remarks: Arc::default(),
         })
@@ -103,20 +115,23 @@ impl Stage {
 
     /// A copy that plans every statement and reads no row. Where a condition depends on rows, it plans both branches.
     ///
-    /// It also tells this stage which columns of the warehouse are needed more than once, so that they are read once.
+    /// It also tells this stage which columns of the warehouse are needed more than once, so that they are read once,
+    /// and which columns are encrypted, so that they are sensitive from the start.
     pub fn rehearsal(&self) -> Self {
-        let emptied = |table: &Table| Table { lineage: table.lineage.clone(), ..table.emptied() };
         Self {
             engine: Engine { rehearsing: true, ..self.engine.clone() },
             warehouse: Arc::clone(&self.warehouse),
             keys: self.keys.clone(),
+            secrets: self.secrets.clone(),
             variables: self.variables.clone(),
             directory: self.directory.clone(),
             prefix_collisions: self.prefix_collisions,
-            tables: self.tables.iter().map(|(key, table)| (key.clone(), Arc::new(emptied(table)))).collect(),
+            tables: self.tables.iter().map(|(key, table)| (key.clone(), Arc::new(table.without_rows()))).collect(),
             unread: self.unread.clone(),
             loading: String::new(),
             doubtful: BTreeSet::new(),
+            found_missing: self.found_missing.clone(),
+            in_server: self.in_server.clone(),
             noted: self.noted.clone(),
             remarks: Arc::default(),
         }

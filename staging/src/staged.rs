@@ -7,6 +7,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 
 use crate::error::Result;
+use crate::storage::lineage::Repeat;
 use crate::storage::table::Table;
 
 /// One version of a table, or a query's result. Later statements do not change it, and cloning is cheap.
@@ -45,9 +46,9 @@ impl StagedTable {
         &self.table.lineage.rows_from
     }
 
-    /// For each UNION branch, INSERT or load that gave it rows, the sources that those were selected from.
-    pub fn branches(&self) -> impl Iterator<Item = &BTreeSet<String>> {
-        self.table.lineage.branches.iter()
+    /// Its rows that a later run would give again, if only the sources for which `is_new` holds bring other rows.
+    pub fn repeats(&self, is_new: impl Fn(&str) -> bool) -> Vec<Repeat> {
+        self.table.lineage.branches.repeats(is_new)
     }
 
     /// Whether a grouping or window over this source left out `_file`, so that a row can owe to several files.

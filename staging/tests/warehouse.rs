@@ -78,7 +78,7 @@ async fn publish(
     let (mut stage, _) = stage_on(stored, keys);
     let sql = format!("SELECT id, {function}(card, 'pii') AS card INTO stage.t FROM (VALUES {rows}) v (id, card)");
     stage.run(&Script::parse(&sql)?).await?;
-    stage.for_publish("t", "dbo.t", &[key.to_owned()]).await
+    stage.for_publish("t", "dbo.t", &[key.to_owned()], false).await
 }
 
 fn cards(table: &StagedTable) -> Vec<Vec<u8>> {
@@ -141,4 +141,33 @@ async fn a_key_column_that_could_not_match_is_refused() {
     let hashed = publish(None, &["01"], "keyed_hash", "(1, 'a')", "card").await.unwrap();
     let error = publish(Some(&hashed), &["01"], "encrypt_deterministic", "(1, 'a')", "card").await.unwrap_err();
     assert_eq!(error.to_string(), "dbo.t.card is a key, and is not encrypted in the way that the new rows are");
+}
+
+#[tokio::test]
+async fn a_stored_column_takes_no_ciphertexts_of_another_scale() {
+    let stored = publish(None, &["01"], "keyed_hash", "(1, 1.5)", "card").await.unwrap();
+    let error = publish(Some(&stored), &["01"], "keyed_hash", "(1, 1.50)", "card").await.unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "dbo.t.card: values of scale 1 and of scale 2 differ once they are encrypted, even where they are equal"
+    );
+    let (mut stage, _) = stage_on(Some(&stored), &["01"]);
+    let matches = |number| format!("SELECT id FROM t WHERE card = keyed_hash({number}, 'pii')");
+    assert_eq!(select(&mut stage, &matches("1.5")).await.unwrap().rows(), 1);
+    assert_eq!(select(&mut stage, &matches("1.50")).await.unwrap_err().kind(), ErrorKind::Key);
+}
+
+#[tokio::test]
+async fn hex_digits_of_a_hash_are_not_mixed_with_those_under_another_key() {
+    let sql = "SELECT CONVERT(varchar(200), keyed_hash('a', 'pii'), 2) AS card INTO stage.t SELECT * FROM stage.t";
+    let stored = select(&mut stage_on(None, &["01"]).0, sql).await.unwrap();
+    for (keys, is_taken) in [(&["01"][..], true), (&["02", "01"], false)] {
+        let (mut stage, _) = stage_on(Some(&stored), keys);
+        select(&mut stage, sql).await.unwrap();
+        assert_eq!(stage.for_publish("t", "dbo.t", &["card".to_owned()], false).await.is_ok(), is_taken);
+        assert_eq!(
+            select(&mut stage, "SELECT 1 FROM stage.t a JOIN dbo.t b ON a.card = b.card").await.is_ok(),
+            is_taken
+        );
+    }
 }

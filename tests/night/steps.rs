@@ -1,5 +1,6 @@
 //! What a pipeline tells the staging engine: phases, variables, memory, keys and sensitive fields.
 
+use super::secrets::write_key;
 use super::site::{PUBLISH, SOURCE, Site};
 
 #[test]
@@ -61,8 +62,8 @@ fn a_new_key_is_refused_until_maintain_has_rewritten_the_column() {
         let publishes = "[[publish]]\nfrom = 'e'\nto = 't'\nkey = 'k'\n[[publish]]\nfrom = 'e'\nto = 'log'";
         site.write("night.toml", format!("{SOURCE}{step}\n{publishes}\n[[key]]\nname = 'pii'\n{key}"));
     };
-    site.write("old.key", "11".repeat(32) + "\n");
-    site.write("new.key", "22".repeat(32));
+    write_key(&site, "old.key", &("11".repeat(32) + "\n"), 0o600);
+    write_key(&site, "new.key", &"22".repeat(32), 0o600);
     configure("file = 'old.key'");
     site.send("S1", &[(1, 10), (2, 20)]);
     site.night("").ok();

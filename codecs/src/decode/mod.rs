@@ -144,6 +144,16 @@ impl Decoder {
         self.outputs.iter().filter(|output| output.table.is_some()).map(table).collect()
     }
 
+    /// The name of the copybook's field that a column of one of the [`tables`](Self::tables) holds, or is a copy of.
+    pub fn field_of(&self, table: usize, column: &str) -> Option<String> {
+        let output = self.outputs.iter().find(|output| output.table == Some(table))?;
+        let (output, column) = output.original(output.schema.index_of(column).ok()?, &self.outputs)?;
+        let columns = &self.layout.plans[output.plan].frames[output.frame].columns;
+        let item = columns.iter().find(|own| own.name == *output.schema.field(column).name())?.item;
+        let copybook = &self.layout.copybook;
+        copybook.lineage(item).find_map(|id| copybook.items[id].name.clone())
+    }
+
     /// The columns of the first table.
     pub fn schema(&self) -> SchemaRef {
         let first = self.outputs.iter().find(|output| output.table.is_some());

@@ -26,6 +26,22 @@ pub(super) struct Output {
     pub(super) totals: Option<TotalsPlan>,
 }
 
+impl Output {
+    /// The output and the place from which a column is copied, or its own. A parent's number has none.
+    pub(super) fn original<'a>(&'a self, column: usize, outputs: &'a [Self]) -> Option<(&'a Self, usize)> {
+        let from_end = self.schema.fields().len() - column;
+        match &self.link {
+            Link::Latest { parent, carry } if from_end <= carry.len() => {
+                outputs[*parent].original(carry[carry.len() - from_end]?, outputs)
+            }
+            Link::Occurrence { parent, keys } if column < keys.len() => {
+                outputs[*parent].original(keys[column], outputs)
+            }
+            _ => Some((self, column)),
+        }
+    }
+}
+
 /// A parent always comes before the outputs that link to it.
 pub(super) enum Link {
     None,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nybble_staging::StagedTable;
+use nybble_staging::{Repeat, StagedTable};
 use nybble_warehouse::Mode;
 
 use crate::failure::{Failure, Result};
@@ -32,14 +32,8 @@ impl Feed {
         let (to, mode, name) = (&publish.to, publish.mode, |at: &usize| &all[*at].name);
         let wrong = |message: String, help: &str| Err(publish.blame(Failure::usage(message).help(help)));
         let whole_truth = drivers.iter().all(|&at| all[at].is_whole_truth());
-        let mut branches = table.branches().map(places);
-        let restaged = branches.find(|branch| incremental(branch).is_empty()).and_then(|it| it.first().copied());
-        if let (Mode::Append | Mode::History, Some(other), false) = (mode, restaged, whole_truth) {
-            let (own, other) = (name(&drivers[0]), name(&other));
-            return wrong(
-                format!("the {mode} to {to} would get all the rows of {other} again with each new file of {own}"),
-                "publish each to a table of its own, or make both sources incremental",
-            );
+        if !publish.allows_repeats {
+            refuse_repeats(pipeline, publish, table, &drivers).map_err(|failure| publish.blame(failure))?;
         }
         match (mode, &drivers[..], incremental(&sources).first()) {
             (Mode::Replace, _, Some(source)) => wrong(
@@ -49,10 +43,7 @@ impl Feed {
                 ),
                 "if each file is the whole truth, set delivery = \"latest\" or \"all\"; otherwise append or upsert",
             ),
-            (Mode::Append, [source], _) if all[*source].delivery == Delivery::All => wrong(
-                format!("{to} would have every file of {} appended again whenever one is new", name(source)),
-                "leave `delivery` incremental, or use mode = \"replace\"",
-            ),
+            (Mode::Append, ..) if publish.allows_repeats => Ok(Self { sources, drivers }),
             (Mode::Append | Mode::History, [a, b, ..], _) if whole_truth || publish.snapshot => wrong(
                 format!(
                     "the {mode} to {to} has the sources {} and {}, and either could set its pace",
@@ -68,4 +59,46 @@ impl Feed {
             _ => Ok(Self { sources, drivers }),
         }
     }
+}
+
+/// Refuses rows that do not come from the run's new files, and so would be stored again by the next run.
+fn refuse_repeats(pipeline: &Pipeline, publish: &Publish, table: &StagedTable, drivers: &[usize]) -> Result<()> {
+    let drivers: Vec<_> = drivers.iter().map(|&at| &pipeline.sources[at]).collect();
+    // A `latest` source that drives a publish is new whenever that is due.
+    let is_new = |name: &str| {
+        let is_incremental = pipeline.sources.iter().any(|source| source.name == name && !source.is_whole_truth());
+        is_incremental || drivers.iter().any(|source| source.name == name && source.delivery == Delivery::Latest)
+    };
+    let takes_snapshots = drivers.iter().all(|source| source.is_whole_truth());
+    let matters = |repeat: &Repeat| match publish.mode {
+        Mode::Append => true,
+        // A history stores no unchanged row twice, but would date a snapshot's rows by the files of another source.
+        Mode::History => matches!(repeat, Repeat::Source(_)) && !takes_snapshots,
+        _ => false,
+    };
+    let Some(repeat) = table.repeats(is_new).into_iter().find(matters) else { return Ok(()) };
+
+    let (to, mode) = (&publish.to, publish.mode);
+    let when =
+        drivers.first().map_or("in every run".to_owned(), |source| format!("with each new file of {}", source.name));
+    let again = |rows: String| format!("the {mode} to {to} would get {rows} again {when}");
+    let (message, advice) = match repeat {
+        Repeat::Source(name) if drivers.iter().any(|source| source.name == name) => (
+            format!("{to} would have every file of {name} appended again whenever one is new"),
+            "leave `delivery` incremental, or use mode = \"replace\"",
+        ),
+        Repeat::Source(name) => (
+            again(format!("all the rows of {name}")),
+            "publish each source to a table of its own, or keep only the rows that match a new one",
+        ),
+        Repeat::Outside(name) => (
+            again(format!("rows of {name}")),
+            "give the publish a `key`, or keep only the rows that match a new one or that the target lacks",
+        ),
+        Repeat::Constants => (
+            again("the rows that the SQL spells out".to_owned()),
+            "give the publish a `key`, or keep only the rows that the target lacks",
+        ),
+    };
+    Err(Failure::usage(message).help(format!("{advice}; if they are meant to come again, set repeats = \"allow\"")))
 }

@@ -130,6 +130,7 @@ async fn rekey(pipeline: &Pipeline, warehouse: &dyn Warehouse, writer: &mut dyn 
     let (catalog, mut columns) = (writer.stored_tables().await?, Vec::new());
     let default_schema = warehouse.default_schema();
     let setting = Setting {
+        secrets: nybble_staging::Secrets::default(),
         engine: warehouse.engine(),
         is_blind: false,
         pipeline,

@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue, ValueDeserializer};
 use crate::failure::{Failure, Result};
 
 /// The keys whose value is one of a few words, in any letter case.
-const CHOICES: [&str; 12] = [
+const CHOICES: [&str; 13] = [
     "delivery",
     "duplicates",
     "identity",
@@ -21,6 +21,7 @@ const CHOICES: [&str; 12] = [
     "on_late",
     "on_resend",
     "phase",
+    "repeats",
     "sequence",
     "when",
 ];

@@ -32,7 +32,6 @@ pub(crate) struct SourceTable {
     pub(crate) name: String,
     /// The columns of every layout, then `_file`, `_record` and perhaps `_sequence`.
     pub(crate) schema: SchemaRef,
-    pub(crate) sensitive: Vec<String>,
 }
 
 impl Layout {
@@ -105,12 +104,11 @@ pub(super) fn tables(
 
     let table = |(at, table): (usize, &nybble_codecs::Table)| {
         let name = table.name.as_deref().or(main_table).ok_or_else(|| Failure::usage("missing key `table`"))?;
-        let (mut fields, mut sensitive) = (Vec::<Field>::new(), Vec::new());
+        let mut fields = Vec::<Field>::new();
         let mut places = HashMap::new();
         for (layout, tables) in &by_layout {
             let own = tables.get(at).filter(|own| own.name == table.name && tables.len() == newest.len());
             let own = own.ok_or_else(|| Failure::usage("the layouts of a source must all give the same tables"))?;
-            sensitive.extend_from_slice(&own.sensitive);
             for field in own.schema.fields() {
                 let place = *places.entry(field.name()).or_insert(fields.len());
                 match fields.get_mut(place) {
@@ -120,7 +118,7 @@ pub(super) fn tables(
             }
         }
         fields.extend_from_slice(&bookkeeping);
-        Ok(SourceTable { name: stage_name(name)?, schema: Arc::new(Schema::new(fields)), sensitive })
+        Ok(SourceTable { name: stage_name(name)?, schema: Arc::new(Schema::new(fields)) })
     };
     newest.iter().enumerate().map(table).collect()
 }

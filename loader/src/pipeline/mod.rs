@@ -7,7 +7,9 @@ mod connection;
 mod document;
 mod files;
 pub(crate) mod job;
+mod key;
 mod layout;
+mod layouts;
 mod publish;
 pub(crate) mod replication;
 mod schedule;
@@ -20,7 +22,7 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use nybble_staging::{Key, Keyring};
+use nybble_staging::Keyring;
 use nybble_warehouse::TableName;
 use serde::Deserialize;
 use toml::Spanned;
@@ -30,6 +32,7 @@ pub(crate) use self::connection::Connections;
 use self::document::Document;
 pub(crate) use self::files::{Files, Pattern};
 pub(crate) use self::job::{Job, When, Work};
+use self::key::KeyKeys;
 pub(crate) use self::layout::{Layout, SourceTable};
 pub(crate) use self::publish::{Duplicates, Publish, PublishKeys};
 pub(crate) use self::schedule::Schedule;
@@ -69,24 +72,6 @@ struct Keys {
     memory_limit: Option<usize>,
     max_parallel: Option<NonZeroU16>,
     timezone: Option<Zone>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct KeyKeys {
-    name: String,
-    env: Option<String>,
-    file: Option<PathBuf>,
-    #[serde(default)]
-    previous: Vec<Secret>,
-}
-
-/// Where one encryption key is kept.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Secret {
-    env: Option<String>,
-    file: Option<PathBuf>,
 }
 
 const SECTIONS: [&str; 7] = ["source", "step", "check", "publish", "key", "connection", "job"];
@@ -221,26 +206,7 @@ impl Pipeline {
     }
 
     pub(crate) fn keyring(&self) -> Result<Keyring> {
-        let mut keyring = Keyring::new();
-        for KeyKeys { name, env, file, previous } in &self.keys {
-            let earlier = previous.iter().map(|secret| self.key(name, &secret.env, &secret.file));
-            keyring.add(name, self.key(name, env, file)?, earlier.collect::<Result<_>>()?).map_err(Failure::usage)?;
-        }
-        Ok(keyring)
-    }
-
-    fn key(&self, name: &str, env: &Option<String>, file: &Option<PathBuf>) -> Result<Key> {
-        let wrong = |why: String| Failure::usage(format!("the key {name}: {why}"));
-        // The variable's name is not shown: `env = "${KEY}"` is an easy slip, and would put the key here.
-        let text = match (env, file) {
-            (Some(variable), None) => std::env::var(variable).map_err(|_| {
-                wrong("the variable that `env` names is not set".into())
-                    .help("write its bare name, as in env = \"PII_KEY\"")
-            })?,
-            (None, Some(file)) => Document::read(&resolve(&self.directory, file))?.text,
-            _ => return Err(wrong("it needs either `env` or `file`".into())),
-        };
-        Key::parse(text.trim()).map_err(|error| wrong(error.to_string()))
+        key::keyring(&self.keys, &self.directory)
     }
 }
 

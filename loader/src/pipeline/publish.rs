@@ -19,6 +19,14 @@ pub(crate) enum Duplicates {
     Last,
 }
 
+/// Whether rows may be published that a later run would give again.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Repeats {
+    Fail,
+    Allow,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PublishKeys {
@@ -30,6 +38,7 @@ pub(crate) struct PublishKeys {
     pub(crate) version: Option<String>,
     pub(crate) delete_when: Option<String>,
     pub(crate) duplicates: Option<Duplicates>,
+    pub(crate) repeats: Option<Repeats>,
     #[serde(default)]
     pub(crate) snapshot: bool,
     #[serde(default, deserialize_with = "values::max_delete")]
@@ -52,6 +61,7 @@ pub(crate) struct Publish {
     /// `delete_when`, parsed.
     pub(crate) condition: Option<Script>,
     pub(crate) duplicates: Duplicates,
+    pub(crate) allows_repeats: bool,
     pub(crate) snapshot: bool,
     pub(crate) max_delete: Option<MaxDelete>,
     /// Those of `_file`, `_record` and `_sequence` that are stored.
@@ -85,6 +95,7 @@ impl Publish {
             ("version", keys.version.is_some(), by_key),
             ("delete_when", keys.delete_when.is_some(), by_key),
             ("duplicates", keys.duplicates.is_some(), has_key),
+            ("repeats", keys.repeats.is_some(), matches!(mode, Mode::Append | Mode::History)),
             ("snapshot", keys.snapshot, mode == Mode::History),
             ("max_delete", keys.max_delete.is_some(), matches!(mode, Mode::Replace | Mode::History)),
         ] {
@@ -106,6 +117,7 @@ impl Publish {
             key: keys.key.0,
             version: keys.version,
             duplicates: keys.duplicates.unwrap_or_default(),
+            allows_repeats: keys.repeats == Some(Repeats::Allow),
             snapshot: keys.snapshot,
             max_delete: keys.max_delete,
             include: keys.include.0,

@@ -11,6 +11,7 @@ use toml::de::DeTable;
 
 use super::files::{Files, Pattern};
 use super::layout::{self, Layout, SourceTable};
+use super::layouts::Layouts;
 use super::sequence::{Order, Sequence};
 use super::values::{self, Names};
 use super::{Context, Section, resolve};
@@ -139,7 +140,7 @@ pub(crate) struct Source {
     pub(crate) files: Files,
     pub(crate) options: ReadOptions,
     /// Oldest first, and never empty.
-    pub(crate) layouts: Vec<Layout>,
+    pub(crate) layouts: Layouts,
     pub(crate) delivery: Delivery,
     pub(crate) sequence: Option<Sequence>,
     /// `sequence = "none"`.
@@ -241,7 +242,7 @@ impl Source {
             tables,
             files,
             options,
-            layouts,
+            layouts: layouts.into(),
             delivery: Delivery::default(),
             sequence,
             is_unordered: matches!(order, Order::None),

@@ -9,6 +9,7 @@ use super::scope::Context;
 use super::{Binder, aggregate, system, window};
 use crate::error::{Error, Result};
 use crate::function::{self, expect_arguments};
+use crate::storage::lineage::Input;
 use crate::value::Value;
 use crate::value::instant::from_calendar;
 use crate::{crypto, script};
@@ -55,7 +56,7 @@ impl Binder<'_> {
             expect_arguments(&name, 0..=0, arguments.len())?;
             let now = if *is_utc { self.batch.now.naive_utc() } else { self.batch.now.naive_local() };
             let now = ScalarValue::TimestampMicrosecond(Some(from_calendar(now)), None);
-            return Value::new(lit(now), SqlType::DateTime2(7)).convert(ty);
+            return Value::new(lit(now), SqlType::DateTime2(7)).depending_on([Input::Run]).convert(ty);
         }
         match name.as_str() {
             "object_id" => self.object_id(&arguments),
@@ -71,18 +72,24 @@ impl Binder<'_> {
                 Ok(if exists { Value::int(system::id_of(&schema)) } else { Value::null(SqlType::Int) })
             }
             name if crypto::functions::NAMES.contains(&name) => {
-                crypto::functions::call(name, arguments, &self.stage.keys)
+                crypto::functions::call(name, arguments, &self.stage.keys, &self.stage.secrets)
             }
             name => function::call(name, arguments).unwrap_or_else(|| Err(unknown_function(name))),
         }
     }
 
-    fn object_id(&self, arguments: &[Value]) -> Result<Value> {
+    fn object_id(&mut self, arguments: &[Value]) -> Result<Value> {
         expect_arguments("object_id", 1..=2, arguments.len())?;
         let kind = arguments.get(1).map_or(Ok("U"), |kind| kind.constant_text("the kind of object"))?;
         let name = script::table_name(arguments[0].constant_text("the object's name")?);
-        let found = name.ok().filter(|_| kind.trim().eq_ignore_ascii_case("U")).map(|name| self.stage.existing(&name));
-        Ok(found.transpose()?.flatten().map_or(Value::null(SqlType::Int), |name| Value::int(system::id_of(&name))))
+        let Some(name) = name.ok().filter(|_| kind.trim().eq_ignore_ascii_case("U")) else {
+            return Ok(Value::null(SqlType::Int));
+        };
+        let Some(found) = self.stage.existing(&name)? else {
+            self.inputs.missing.push(self.stage.place_of(&name)?.into_name());
+            return Ok(Value::null(SqlType::Int));
+        };
+        Ok(Value::int(system::id_of(&found)))
     }
 }
 

@@ -98,21 +98,20 @@ impl Binder<'_> {
         rename(&mut anchor, alias)?;
         let types = ChunkProvider::of_types(anchor.fields.iter().map(|field| &field.value.ty), Chunks::default());
         let latest = Arc::<Mutex<Chunks>>::default();
-        // A sensitive value comes round again, and may pass into one more column each time.
+        // A value comes round again, and may pass into one more column each time.
         let (step, ids) = loop {
             let read = Arc::clone(&latest);
             let (level, ids) =
                 self.level_of(Deferred::each_time(types.schema.clone(), move || lock(&read).clone()), &anchor.fields);
             self.expanding = Some(Expanding { name: alias.name.folded(), latest_level: Some(level), is_named: false });
             let step = self.body(&step[0], None)?;
-            match anchor
-                .fields
-                .iter_mut()
-                .zip(&step.fields)
-                .find(|(first, later)| later.value.sensitive && !first.value.sensitive)
-            {
-                Some((first, _)) => first.value.sensitive = true,
-                None => break (step, ids),
+            let mut has_spread = false;
+            for (first, later) in anchor.fields.iter_mut().map(|field| &mut field.value).zip(step.values()) {
+                has_spread |= first.provenance.absorb(&later.provenance) || (later.sensitive && !first.sensitive);
+                first.sensitive |= later.sensitive;
+            }
+            if !has_spread {
+                break (step, ids);
             }
         };
         if step.fields.len() != anchor.fields.len() {
@@ -131,7 +130,10 @@ impl Binder<'_> {
         let limit = self.batch.max_recursion.unwrap_or(MOST_LEVELS);
         let all = all_levels([first, (step.relation, outputs)], limit, latest, self.stage.engine.clone());
         self.inputs.needs_rows = true;
-        Ok(self.level_of(Deferred::once(types.schema, all), &anchor.fields).0)
+        let (mut selection, _) = self.level_of(Deferred::once(types.schema, all), &anchor.fields);
+        // Every row descends from one of the anchor's.
+        selection.relation = selection.relation.with_branches(anchor.relation.branches());
+        Ok(selection)
     }
 
     fn level_of(&mut self, rows: Deferred, fields: &[Field]) -> (Selection, Vec<Id>) {

@@ -8,7 +8,7 @@ use nybble_tsql::ast::{Comparison, Expr, ExprKind, Name};
 
 use super::Binder;
 use super::scope::Context;
-use crate::crypto::functions::comparable_bytes;
+use crate::crypto::comparison;
 use crate::error::{Error, Result};
 use crate::value::collation::{self, Label, Strength};
 use crate::value::compare::{comparable, compare};
@@ -183,16 +183,9 @@ impl Binder<'_> {
         compare(pair.remove(0), comparison, pair.remove(0))
     }
 
-    /// Values that are about to be compared, made to fail on a ciphertext that could match nothing.
+    /// Values that are about to be compared with each other.
     pub(super) fn checked_ciphertexts(&self, values: Vec<Value>) -> Vec<Value> {
-        let keys = &self.stage.keys;
-        if keys.is_empty() || !values.iter().any(|value| value.expr.any_column_refs()) {
-            return values;
-        }
-        values
-            .into_iter()
-            .map(|value| if value.ty.is_binary() { comparable_bytes(value, keys) } else { value })
-            .collect()
+        comparison::checked(values, &self.stage.keys)
     }
 
     fn case(
@@ -223,7 +216,9 @@ impl Binder<'_> {
         self.inputs.variables.push(name.clone());
         self.inputs.needs_rows |= variable.is_unknown;
         self.inputs.lineage.fed_by.extend(variable.fed_by.iter().cloned());
-        Ok(variable.value.clone())
+        let mut value = variable.value.clone();
+        value.sensitive |= variable.passed.as_ref().is_some_and(|passed| self.stage.secrets.has(passed));
+        Ok(value)
     }
 }
 

@@ -11,12 +11,15 @@ use super::expression::connect;
 use super::scope::{Base, Context, Field, Range, Scope, Selection, Tables};
 use super::subquery::has_subquery;
 use super::{Binder, conjuncts, system};
+use crate::crypto::scheme::Schemes;
 use crate::error::{Error, Result};
 use crate::mainframe::MainframeFiles;
 use crate::plan::relation::{Node, Relation, Scan, ids_in};
 use crate::stage::Place;
+use crate::storage::lineage::{Branches, Input};
 use crate::storage::table::{Column, FILE_COLUMN, RECORD_COLUMN, Table, is_sensitive, same_name};
 use crate::value::collation::{Label, Strength};
+use crate::value::provenance::InputColumn;
 use crate::value::{Origin, Value, column};
 
 /// Lets errors about the fields' values name their file and record.
@@ -63,15 +66,10 @@ impl Binder<'_> {
                 Ok(one_range(selection, alias.as_ref(), None, true))
             }
             TableExpr::Join { kind, left, right, on } => {
-                let around = self.inputs.lineage.take_branches();
                 let left = self.tables(left, outer)?;
-                // A full join keeps the rows of either side alone, as a union does.
-                let beside = (*kind == JoinKind::Full).then(|| self.inputs.lineage.take_branches());
                 let lateral = Scope::new(&left.ranges, outer);
                 let is_apply = matches!(kind, JoinKind::CrossApply | JoinKind::OuterApply);
                 let right = self.tables(right, if is_apply { Some(&lateral) } else { outer })?;
-                self.inputs.lineage.branches.extend(beside.into_iter().flatten());
-                self.inputs.lineage.join_branches(around);
                 self.join(left, *kind, right, on.as_ref(), outer)
             }
         }
@@ -99,18 +97,20 @@ impl Binder<'_> {
             Place::Stage(key) => {
                 let table = self.stage.tables.get(&key).ok_or_else(unknown)?;
                 self.inputs.needs_rows = true;
-                self.inputs.lineage.join(&table.lineage);
+                self.inputs.lineage.absorb_sources(&table.lineage);
                 self.inputs.tables.push(key.clone());
                 Ok((key.clone(), self.stored_table(&key, table)))
             }
             Place::System(view) => {
-                let table = system::view(&view, self.stage)?;
+                let mut table = system::view(&view, self.stage)?;
+                table.lineage.branches = Branches::of(Input::Outside(view.clone()));
                 let selection = self.stored_table(&view, &Arc::new(table));
                 Ok((view, Selection::new(selection.relation, selection.fields)))
             }
             Place::Warehouse(full_name) => {
                 let table = self.stage.warehouse.table(&full_name).ok_or_else(unknown)?;
-                Ok((full_name, self.provided(table.reader(&self.stage.engine)?, Strength::Warehouse)?))
+                let selection = self.provided(&full_name, table.reader(&self.stage.engine)?, Strength::Warehouse)?;
+                Ok((full_name, selection))
             }
         }
     }
@@ -130,13 +130,15 @@ impl Binder<'_> {
             columns: scanned,
             table: Some(Arc::clone(table)),
         }));
+        let scan = scan.with_branches(table.lineage.branches.clone());
         let base = Base { table: key.to_owned(), columns, row, scan: scan.clone() };
         Selection { relation: scan, fields, bases: vec![Some(Arc::new(base))] }
     }
 
     /// Rows from outside the stage, whose collations hold with this strength.
-    pub fn provided(&mut self, provider: Arc<dyn TableProvider>, strength: Strength) -> Result<Selection> {
+    pub fn provided(&mut self, name: &str, provider: Arc<dyn TableProvider>, strength: Strength) -> Result<Selection> {
         self.inputs.needs_rows = true;
+        let input = Input::Outside(name.to_owned());
         let (mut columns, mut casts, mut fields) = (Vec::new(), Vec::new(), Vec::new());
         for field in provider.schema().fields() {
             let (ty, mut id) = (SqlType::of_field(field), self.fresh(field.name()));
@@ -146,11 +148,19 @@ impl Binder<'_> {
                 casts.push((id.clone(), cast(column(&stored), ty.arrow())));
             }
             let label = Label::of_column(field.metadata().get(COLLATION_KEY), strength);
-            let value = Value { label, sensitive: is_sensitive(field), ..Value::new(column(&id), ty) };
+            let own = InputColumn::new(input.clone(), field.name());
+            let value = Value {
+                label,
+                sensitive: is_sensitive(field) || self.stage.secrets.has(&own),
+                provenance: own.into(),
+                schemes: Schemes::of_field(field, &self.stage.keys),
+                ..Value::new(column(&id), ty)
+            };
             fields.push(Field::new(field.name(), value));
         }
         trace_origin(&mut fields);
-        Ok(Selection::new(Relation::new(Node::Scan(Scan { provider, columns, table: None })).extend(casts), fields))
+        let scan = Relation::new(Node::Scan(Scan { provider, columns, table: None }));
+        Ok(Selection::new(scan.with_branches(Branches::of(input)).extend(casts), fields))
     }
 
     fn table_function(&mut self, name: &Name, arguments: &[(Option<Name>, Expr)]) -> Result<Selection> {
@@ -166,11 +176,20 @@ impl Binder<'_> {
             };
             texts.push((option.as_ref().map(Name::folded), text));
         }
-        let files = MainframeFiles::open(texts, self.stage)?;
+        let pattern = texts.iter().find(|(option, _)| option.is_none()).map(|(_, pattern)| pattern.as_str());
+        let shown = format!("read_mainframe('{}')", pattern.unwrap_or_default());
+        let mut files = MainframeFiles::open(texts.clone(), self.stage)?;
+        // The decoder's own errors must not show what is encrypted later.
+        let is_secret = |name: &str| self.stage.secrets.has(&InputColumn::new(Input::Outside(shown.clone()), name));
+        let secrets = files.fields_where(is_secret);
+        if !secrets.is_empty() {
+            texts.push((Some("sensitive".to_owned()), secrets.join(",")));
+            files = MainframeFiles::open(texts, self.stage)?;
+        }
         let sensitive = files.sensitive_columns();
-        let mut selection = self.provided(Arc::new(files), Strength::Default)?;
+        let mut selection = self.provided(&shown, Arc::new(files), Strength::Default)?;
         for field in &mut selection.fields {
-            field.value.sensitive = sensitive.contains(&field.name);
+            field.value.sensitive |= sensitive.contains(&field.name);
             field.hidden = [FILE_COLUMN, RECORD_COLUMN].contains(&field.name.as_str());
         }
         Ok(selection)
@@ -208,7 +227,8 @@ impl Binder<'_> {
                 true => conditions.push(self.condition_on_one_side(condition, scope, &mut sides)?),
             }
         }
-        let on = (!conditions.is_empty()).then(|| connect(conditions, true)).transpose()?.map(|on| on.expr);
+        let condition = (!conditions.is_empty()).then(|| connect(conditions, true)).transpose()?;
+        let on = condition.as_ref().map(|condition| condition.expr.clone());
         outer_conditions.extend(on.clone().filter(|_| kind != JoinKind::Inner));
         let [left, right] = sides;
         let relation = match (kind, right.only_added_columns()) {
@@ -218,6 +238,7 @@ impl Binder<'_> {
             (JoinKind::Right, _) => right.join(JoinType::Left, left, on),
             (JoinKind::Full, _) => left.join(JoinType::Full, right, on),
         };
+        let relation = condition.iter().filter(|_| kind == JoinKind::Inner).fold(relation, Relation::testing);
         let mut cx = Context::new(scope, relation);
         self.filter(&afterwards, &mut cx)?;
         Ok(Tables { relation: cx.relation, ranges, outer_conditions, has_cross_join })

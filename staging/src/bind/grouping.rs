@@ -171,8 +171,8 @@ impl Binder<'_> {
         let ids = self.columns_for(relation, keys.iter().map(|key| key.expr.clone()));
         let values: Vec<_> =
             keys.iter().zip(&ids).map(|(key, id)| Value { origin: None, ..key.with_expr(column(id)) }).collect();
-        let equality_keys =
-            self.checked_ciphertexts(values.clone()).iter().map(Value::equality_key).collect::<Result<Vec<_>>>()?;
+        let equality_key = |value: &Value| self.checked_ciphertexts(vec![value.clone()])[0].equality_key();
+        let equality_keys = values.iter().map(equality_key).collect::<Result<Vec<_>>>()?;
         let groups: BTreeSet<_> = self.columns_for(relation, equality_keys).into_iter().collect();
         // Values that are equal need not be the same. The least stands for them all, so that a rerun picks it too.
         let mut spellings = Vec::new();

@@ -33,10 +33,13 @@ const MOST_QUERIES: usize = 5000;
 /// What a statement has been found to depend on.
 #[derive(Debug, Default)]
 pub(crate) struct Inputs {
+    /// Its sources. The branches are worked out from the whole relation.
     pub lineage: Lineage,
     /// The stage tables, once for each time that one is named.
     pub tables: Vec<String>,
     pub variables: Vec<Name>,
+    /// The tables that `OBJECT_ID` did not find.
+    pub missing: Vec<String>,
     /// Whether it depends on rows, which a rehearsal does not have.
     pub needs_rows: bool,
 }

@@ -8,6 +8,7 @@ use nybble_tsql::ast::{Expr, ExprKind, OrderKey, Query, QueryBody, Select, Selec
 
 use super::grouping::aggregates_in;
 use super::scope::{Context, Field, Range, Scope, Selection, Tables};
+use super::set::branches_of_row;
 use super::{Binder, conjuncts};
 use crate::error::{Error, Result};
 use crate::plan::relation::Relation;
@@ -132,7 +133,8 @@ impl Binder<'_> {
         order_by: &[OrderKey],
         outer: Option<&Scope>,
     ) -> Result<(Selection, Vec<SortExpr>)> {
-        let around = self.inputs.lineage.take_branches();
+        // A grouping or window blends only this query's own sources.
+        let around = std::mem::take(&mut self.inputs.lineage.rows_from);
         let Tables { relation, ranges, .. } = match &select.from {
             Some(from) => self.tables(from, outer)?,
             None => Tables::new(Relation::unit(), Vec::new()),
@@ -192,7 +194,11 @@ impl Binder<'_> {
         let ids = self.columns_for(&mut selection.relation, exprs);
         selection.fields.iter_mut().zip(ids).for_each(|(field, id)| field.value.expr = column(&id));
         let order = order_of(sorted, order_by, &selection.fields)?;
-        self.inputs.lineage.join_branches(around);
+        self.inputs.lineage.rows_from.extend(around);
+        if select.from.is_none() {
+            let branches = branches_of_row(&selection.relation, &selection.values());
+            selection.relation = selection.relation.with_branches(branches);
+        }
         Ok((selection, order))
     }
 

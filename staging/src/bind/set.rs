@@ -32,6 +32,7 @@ fn unify_parts(parts: &mut [Part]) -> Result<Vec<Value>> {
     let unify_column = |at: usize| {
         let values = unify(parts.iter().map(|(_, values)| values[at].clone()).collect())?;
         let kind = Value { origin: None, ..Value::derived(values[0].expr.clone(), values[0].ty.clone(), &values) };
+        let kind = kind.one_of(&values);
         parts.iter_mut().zip(values).for_each(|((_, row), value)| row[at] = kind.with_expr(value.expr));
         Ok(kind)
     };
@@ -45,18 +46,12 @@ impl Binder<'_> {
         operands: &[QueryBody],
         outer: Option<&Scope>,
     ) -> Result<Selection> {
-        let (around, mut branches) = (self.inputs.lineage.take_branches(), Branches::new());
-        let bind = |operand| {
-            let selection = self.body(operand, outer);
-            if !matches!(operator, SetOperator::Except | SetOperator::Intersect) {
-                branches.extend(self.inputs.lineage.take_branches());
-            }
-            selection
-        };
-        let operands = operands.iter().map(bind).collect::<Result<Vec<_>>>()?;
-        self.inputs.lineage.join_branches(branches);
-        self.inputs.lineage.join_branches(around);
+        let operands = operands.iter().map(|operand| self.body(operand, outer)).collect::<Result<Vec<_>>>()?;
         let mut parts: Vec<_> = operands.iter().map(|operand| (operand.relation.clone(), operand.values())).collect();
+        if matches!(operator, SetOperator::Except | SetOperator::Intersect) {
+            let mut pairs = parts[1..].iter().flat_map(|(_, values)| parts[0].1.iter().zip(values));
+            pairs.try_for_each(|(first, other)| first.schemes.refuse_comparing(&other.schemes))?;
+        }
         let kinds = unify_parts(&mut parts)?;
         let mut fields = operands[0].fields.clone();
         let (kind, others) = match operator {
@@ -73,7 +68,12 @@ impl Binder<'_> {
         let mut selection = Selection::new(union(parts, &ids), fields);
         let key_of = |values: &[Value]| values.iter().map(Value::equality_key).collect::<Result<Vec<_>>>().map(row_key);
         for (other, values) in others {
-            let [own, others] = [selection.values(), values].map(|values| self.checked_ciphertexts(values));
+            let (mut own, mut others) = (Vec::new(), Vec::new());
+            for (first, second) in selection.values().into_iter().zip(values) {
+                let mut pair = self.checked_ciphertexts(vec![first, second]);
+                own.push(pair.remove(0));
+                others.push(pair.remove(0));
+            }
             let same = key_of(&own)?.eq(key_of(&others)?);
             selection.relation = selection.relation.join(kind, other, Some(same));
         }
@@ -93,10 +93,11 @@ impl Binder<'_> {
         let mut parts = Vec::new();
         for row in rows {
             let mut cx = Context::new(Scope::new(&[], outer), Relation::unit());
-            let values =
+            let values: Vec<_> =
                 row.iter().enumerate().map(|(at, expr)| bind(self, at, expr, &mut cx)).collect::<Result<_>>()?;
             parts.push((cx.relation, values));
         }
+        let branches = Branches::union(parts.iter().map(|(relation, values)| branches_of_row(relation, values)));
         let kinds = unify_parts(&mut parts)?;
         let names = (1..=kinds.len()).map(|place| format!("column{place}"));
         let ids: Vec<_> = names.clone().map(|name| self.fresh(&name)).collect();
@@ -113,8 +114,13 @@ impl Binder<'_> {
             }
             None => union(parts, &ids),
         };
-        Ok(Selection::new(relation, fields.collect()))
+        Ok(Selection::new(relation.with_branches(branches), fields.collect()))
     }
+}
+
+/// Where a row comes from that is selected from no table.
+pub(super) fn branches_of_row(relation: &Relation, values: &[Value]) -> Branches {
+    relation.branches().with_values_of(&values.iter().flat_map(|value| value.provenance.inputs()).collect())
 }
 
 fn union(parts: Vec<Part>, ids: &[Id]) -> Relation {

@@ -42,12 +42,12 @@ impl Binder<'_> {
         let (risky, safe): (Vec<_>, Vec<_>) =
             plain.into_iter().partition(|condition| is_partial(&condition.expr) && !could_join(&condition.expr));
         if !safe.is_empty() {
-            cx.relation = cx.relation.clone().filter(connect(safe, true)?.expr);
+            cx.relation = cx.relation.clone().such_that(&connect(safe, true)?);
         }
         // Those that can fail see only the rows that the others leave, which as a column they are sure to.
         if !risky.is_empty() {
             let holds = self.stored(&mut cx.relation, &connect(risky, true)?);
-            cx.relation = cx.relation.clone().filter(holds.expr);
+            cx.relation = cx.relation.clone().such_that(&holds);
         }
         for condition in nested {
             self.filter_by_subquery(condition, cx).map_err(|error| error.at(condition.span))?;
@@ -73,7 +73,7 @@ impl Binder<'_> {
             }
             _ => {
                 let condition = self.settled_condition(condition, cx)?;
-                cx.relation = cx.relation.clone().filter(condition.expr);
+                cx.relation = cx.relation.clone().such_that(&condition);
                 return Ok(());
             }
         };
@@ -91,7 +91,8 @@ impl Binder<'_> {
         if selection.fields.len() != 1 {
             return Err(Error::script(format!("this subquery must have one column, not {}", selection.fields.len())));
         }
-        Ok((selection.relation, Value { origin: None, ..selection.fields.remove(0).value }))
+        let value = selection.fields.remove(0).value.depending_on(selection.relation.branches().inputs());
+        Ok((selection.relation, Value { origin: None, ..value }))
     }
 
     /// The subquery's rows, and the keys by which a value and its column compare.
@@ -131,19 +132,21 @@ impl Binder<'_> {
         }
         let [count, only] = self.summarize(rows, [(count_udaf(), lit(1)), (min_udaf(), value.expr.clone())], cx);
         let arguments = vec![value.with_expr(only), Value::new(count, SqlType::BigInt)];
-        Ok(Kernel::new("only").partial(true).call(arguments, value.ty, |a| {
+        let only = Kernel::new("only").partial(true).call(arguments, value.ty.clone(), |a| {
             match a[1].as_primitive::<Int64Type>().iter().flatten().find(|&count| count > 1) {
                 Some(count) => Err(Fault::new(format!("a subquery that stands for one value has {count} rows"))),
                 None => Ok(Arc::clone(&a[0])),
             }
-        }))
+        });
+        Ok(only.one_of([&value]))
     }
 
     pub(super) fn exists(&mut self, query: &Query, cx: &mut Context) -> Result<Value> {
         let rows = self.query(query, Some(&cx.scope))?.relation.without_added_columns();
         let rows = if rows.free.is_empty() { rows.slice(Vec::new(), 0, Some(1)) } else { rows };
+        let inputs = rows.branches().inputs();
         let [count] = self.summarize(rows, [(count_udaf(), lit(1))], cx);
-        Ok(bit(is_positive(count)))
+        Ok(bit(is_positive(count)).depending_on(inputs))
     }
 
     /// True if the comparison holds for some row, false if it fails for all, and otherwise null.
@@ -155,6 +158,7 @@ impl Binder<'_> {
         cx: &mut Context,
     ) -> Result<Value> {
         let (mut rows, [own, other]) = self.compared(value, comparison, query, cx)?;
+        let inputs = rows.branches().inputs();
         let key = self.fresh("");
         rows = rows.extend(vec![(key.clone(), other)]);
         let [all, known] = [(count_udaf(), lit(1)), (count_udaf(), column(&key))];
@@ -170,6 +174,7 @@ impl Binder<'_> {
             (least.or(most), all, known)
         };
         let is_open = is_positive(all.clone()).and(own.is_null().or(all.not_eq(known)));
-        Value::case(vec![(bit(holds), bit(lit(true))), (bit(is_open), Value::null(SqlType::Bit))], bit(lit(false)))
+        let branches = vec![(bit(holds), bit(lit(true))), (bit(is_open), Value::null(SqlType::Bit))];
+        Ok(Value::case(branches, bit(lit(false)))?.depending_on(inputs))
     }
 }

@@ -10,9 +10,12 @@ use super::envelope::{HEADER_SIZE, Header, Mode, NONCE_SIZE};
 use super::foreign::Foreign;
 use super::keyring::{Keyring, NamedKey};
 use super::random_bytes;
+use super::scheme::Schemes;
+use super::secrets::Secrets;
 use crate::error::{Error, Fault, Result};
 use crate::function::expect_arguments;
 use crate::value::kernel::{Kernel, bytes_at, each_row, rows_into};
+use crate::value::provenance::Provenance;
 use crate::value::{Value, convert};
 
 pub(crate) const NAMES: [&str; 5] = ["encrypt", "encrypt_deterministic", "keyed_hash", "decrypt", "decrypt_binary"];
@@ -20,15 +23,17 @@ pub(crate) const REKEY_HELP: &str =
     "list the old key under `previous` in its [[key]], then run: nybble maintain --rekey PIPELINE";
 
 /// Calls one of [`NAMES`].
-pub(crate) fn call(name: &str, mut arguments: Vec<Value>, keys: &Keyring) -> Result<Value> {
+pub(crate) fn call(name: &str, mut arguments: Vec<Value>, keys: &Keyring, secrets: &Secrets) -> Result<Value> {
     expect_arguments(name, if name.starts_with("decrypt") { 2..=4 } else { 2..=2 }, arguments.len())?;
     let key = keys.named(arguments.remove(1).constant_text("the key's name")?)?;
-    match name {
-        "encrypt" => encrypt(arguments.remove(0), &key, Mode::Randomized),
-        "encrypt_deterministic" => encrypt(arguments.remove(0), &key, Mode::Deterministic),
-        "keyed_hash" => encrypt(arguments.remove(0), &key, Mode::Hash),
-        _ => decrypt(arguments, key, name == "decrypt"),
-    }
+    let mode = match name {
+        "encrypt" => Mode::Randomized,
+        "encrypt_deterministic" => Mode::Deterministic,
+        "keyed_hash" => Mode::Hash,
+        _ => return decrypt(arguments, key, name == "decrypt"),
+    };
+    secrets.add(&arguments[0].provenance);
+    encrypt(arguments.remove(0), &key, mode)
 }
 
 /// Bytes as they are, and anything else as text that converts back without loss.
@@ -43,7 +48,9 @@ fn plaintext(value: Value) -> Result<Value> {
 }
 
 fn encrypt(value: Value, key: &NamedKey, mode: Mode) -> Result<Value> {
-    let (value, cipher) = (plaintext(value)?, key.cipher()?);
+    let cipher = key.cipher()?;
+    let schemes = Schemes::of(mode, cipher.id, &value.ty);
+    let value = plaintext(value)?;
     // Texts that are equal must stay equal, and trailing spaces do not count.
     let unpads = value.ty.is_text() && mode != Mode::Randomized;
     let kernel = Kernel::new(format!("encrypt {mode:?} {}", key.name));
@@ -62,7 +69,7 @@ fn encrypt(value: Value, key: &NamedKey, mode: Mode) -> Result<Value> {
             }
         })
     });
-    Ok(Value { sensitive: false, ..encrypted })
+    Ok(Value { sensitive: false, schemes, ..encrypted })
 }
 
 fn decrypt(mut arguments: Vec<Value>, key: Arc<NamedKey>, to_text: bool) -> Result<Value> {
@@ -93,7 +100,9 @@ fn decrypt(mut arguments: Vec<Value>, key: Arc<NamedKey>, to_text: bool) -> Resu
             |_| Fault::new("a decrypted value is not UTF-8 text").with_help("use decrypt_binary, or check the key");
         rows_into::<StringArray, _>(arrays, |row| String::from_utf8(open(row)?).map(Some).map_err(not_text))
     });
-    Ok(Value { sensitive: true, ..decrypted })
+    // To encrypt it again makes no secret of the old ciphertext.
+    let provenance = Provenance::of_rows(decrypted.provenance.inputs());
+    Ok(Value { sensitive: true, provenance, ..decrypted })
 }
 
 fn open(value: &[u8], key: &NamedKey) -> Result<Vec<u8>, Fault> {
@@ -107,33 +116,6 @@ fn open(value: &[u8], key: &NamedKey) -> Result<Vec<u8>, Fault> {
     let wrong_key =
         || Fault::key(format!("{} is the wrong key: a value needs the key with id {}", key.name, header.key));
     key.cipher_with(header.key).ok_or_else(wrong_key)?.open(header, value)
-}
-
-/// No two values from `encrypt` are equal, so comparing or grouping them would find nothing, in silence.
-pub(crate) fn refuse_randomized(array: &ArrayRef) -> Result<(), Fault> {
-    let check = |row| match Header::of(bytes_at(array, row)) {
-        Ok(Some(Header { mode: Mode::Randomized, .. })) => {
-            Err(Fault::key("values from encrypt() cannot be compared or grouped")
-                .with_help("decrypt them first, or use encrypt_deterministic() or keyed_hash() for such a column"))
-        }
-        _ => Ok(None::<()>),
-    };
-    each_row(std::slice::from_ref(array), check).map(drop)
-}
-
-/// Passes bytes on to a comparison, but fails on ciphertext under an old key, which would match nothing.
-pub(crate) fn comparable_bytes(value: Value, keys: &Keyring) -> Value {
-    let (keys, ty) = (keys.clone(), value.ty.clone());
-    Kernel::new("comparable_bytes").call(vec![value], ty, move |arrays| {
-        each_row::<()>(arrays, |row| match Header::of(bytes_at(&arrays[0], row))? {
-            Some(Header { key, .. }) if !keys.is_current(key) => {
-                Err(Fault::key(format!("a compared value is encrypted under an old key, with id {key}"))
-                    .with_help(REKEY_HELP))
-            }
-            _ => Ok(None),
-        })?;
-        Ok(Arc::clone(&arrays[0]))
-    })
 }
 
 /// Bytes that are equal where the plaintexts are, under whichever of the keys.
@@ -188,4 +170,9 @@ pub(crate) fn refuse_ciphertext(array: &ArrayRef, to: &SqlType) -> Result<(), Fa
         _ => Ok(None::<()>),
     };
     each_row(std::slice::from_ref(array), check).map(drop)
+}
+
+/// Such a value must not be cut short, as CAST does with other bytes.
+pub(crate) fn is_decryptable(value: &[u8]) -> bool {
+    Header::of(value).is_ok_and(|header| header.is_some_and(|header| header.mode != Mode::Hash))
 }

@@ -26,7 +26,7 @@ impl Key {
         let bytes = hex::decode(digits).ok().or_else(|| base64::engine::general_purpose::STANDARD.decode(text).ok());
         let bytes = bytes.map(Zeroizing::new).filter(|bytes| matches!(bytes.len(), 16 | 24 | 32)).ok_or_else(|| {
             Error::new(ErrorKind::Key, "a key must be 32 bytes (or 16 or 24), written as hex or base64")
-                .with_help("make one with: openssl rand -hex 32")
+                .with_help("make one with: (umask 077; openssl rand -hex 32 > FILE)")
         })?;
         Ok(Self { cipher: (bytes.len() == 32).then(|| Arc::new(Cipher::new(&bytes))), bytes })
     }

@@ -1,9 +1,12 @@
 //! Encryption of values.
 
+pub(crate) mod comparison;
 pub(crate) mod envelope;
 mod foreign;
 pub(crate) mod functions;
 pub(crate) mod keyring;
+pub(crate) mod scheme;
+pub(crate) mod secrets;
 pub(crate) mod stored;
 
 use crate::error::Fault;

@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::Field;
 use datafusion::functions_aggregate::min_max::min_udaf;
 use datafusion::logical_expr::JoinType;
 use datafusion::logical_expr::expr::WindowFunction;
-use nybble_tsql::SqlType;
 use nybble_tsql::ast::Comparison;
+use nybble_tsql::{ENCRYPTION_KEY, SqlType};
 
 use super::envelope::{Header, Mode};
 use super::functions::{REKEY_HELP, content, header_bytes, rekey};
+use super::scheme::Schemes;
 use crate::bind::Binder;
 use crate::bind::scope::Selection;
 use crate::error::{Error, ErrorKind, Result};
@@ -58,14 +60,16 @@ fn refusal(message: String, help: &str) -> Error {
 }
 
 impl Stage {
-    /// The stage table `from`, ready to be published to the warehouse's `to` by these key columns.
-    ///
-    /// Where a key's plaintext is unchanged, the stored ciphertext takes the place of the new one, so that the row is
-    /// unchanged too. A column that would end up under two keys is refused.
-    pub async fn for_publish(&self, from: &str, to: &str, key: &[String]) -> Result<StagedTable> {
-        let mut table = Arc::clone(&self.tables[&self.key_of_existing(from)?]);
-        if !table.columns.iter().any(|column| column.ty.is_binary()) {
-            return Ok(StagedTable::new(table));
+    /// Checks a table's ciphertexts against those of the warehouse's `to`, and takes over those that are unchanged.
+    pub(crate) async fn with_stored_ciphertexts(
+        &self,
+        mut table: Arc<Table>,
+        to: &str,
+        key: &[String],
+        replaces: bool,
+    ) -> Result<Arc<Table>> {
+        if !table.columns.iter().any(|column| column.ty.is_binary() || !column.schemes.is_empty()) {
+            return Ok(table);
         }
         let target = self.warehouse_table(to).await?;
         for at in (0..table.columns.len()).filter(|&at| table.columns[at].ty.is_binary()).collect::<Vec<_>>() {
@@ -96,13 +100,34 @@ impl Stage {
                 table = Arc::new(self.reuse_ciphertexts(&table, at, target.as_deref(), key).await?);
             }
         }
-        Ok(StagedTable::new(table))
+        if let Some(target) = target.filter(|_| !replaces) {
+            let mut columns = Arc::make_mut(&mut table).columns.iter_mut();
+            columns.try_for_each(|column| self.add_stored_schemes(column, &target))?;
+        }
+        Ok(table)
+    }
+
+    /// The rows that stay in the target were encrypted in their own way, and must remain comparable with the new ones.
+    fn add_stored_schemes(&self, column: &mut Column, target: &WarehouseTable) -> Result<()> {
+        let schema = target.provider.schema();
+        let mut encrypted = schema.fields().iter().filter(|field| field.metadata().contains_key(ENCRYPTION_KEY));
+        let Some(stored) = encrypted.find(|field| same_name(field.name(), &column.name)) else { return Ok(()) };
+        let stored = Schemes::of_field(stored, &self.keys);
+        // A column that was published with several types is refused only where it is compared.
+        if stored.refuse_mixed_types().is_ok() {
+            let place = format!("{}.{}", target.name, column.name);
+            stored.refuse_comparing(&column.schemes).map_err(|error| error.about(place))?;
+        }
+        column.schemes.absorb(&stored);
+        Ok(())
     }
 
     /// A warehouse table with the values under `previous` keys rewritten, or `None` if it has none.
     pub async fn rekeyed(&self, table: &str) -> Result<Option<Rekeyed>> {
         let Some(stored) = self.warehouse_table(table).await? else { return Ok(None) };
-        let columns: Vec<_> = stored.provider.schema().fields().iter().map(|field| Column::of_field(field)).collect();
+        let column_of =
+            |field: &Field| Column { schemes: Schemes::of_field(field, &self.keys), ..Column::of_field(field) };
+        let columns: Vec<_> = stored.provider.schema().fields().iter().map(|field| column_of(field)).collect();
         let mut stale = Vec::new();
         for (at, column) in columns.iter().enumerate() {
             let is_previous =
@@ -115,7 +140,8 @@ impl Stage {
             return Ok(None);
         }
         let batch = Batch::new("", self);
-        let rows = Binder::new(self, &batch).provided(Arc::clone(&stored.provider), Strength::Warehouse)?;
+        let rows =
+            Binder::new(self, &batch).provided(&stored.name, Arc::clone(&stored.provider), Strength::Warehouse)?;
         let output =
             |(at, value): (usize, Value)| if stale.contains(&at) { rekey(value, &self.keys).expr } else { value.expr };
         let outputs = rows.values().into_iter().enumerate().map(output).collect();
@@ -134,7 +160,7 @@ impl Stage {
     async fn stored_headers(&self, table: &WarehouseTable, name: &str) -> Result<Headers> {
         let batch = Batch::new("", self);
         let mut binder = Binder::new(self, &batch);
-        let mut rows = binder.provided(Arc::clone(&table.provider), Strength::Warehouse)?;
+        let mut rows = binder.provided(&table.name, Arc::clone(&table.provider), Strength::Warehouse)?;
         let Some(value) = value_named(&rows, name).filter(|value| value.ty.is_binary()) else {
             return Ok(Headers::new());
         };
@@ -161,8 +187,9 @@ impl Stage {
         let (mut relation, own) = (new.relation.clone(), new.fields[at].value.clone());
         let own_content = binder.stored(&mut relation, &content(own.clone(), &self.keys));
         let keys: Vec<_> = key.iter().filter_map(|key| Some((key, value_named(&new, key)?))).collect();
-        let old =
-            target.map(|target| binder.provided(Arc::clone(&target.provider), Strength::Warehouse)).transpose()?;
+        let old = target
+            .map(|target| binder.provided(&target.name, Arc::clone(&target.provider), Strength::Warehouse))
+            .transpose()?;
         let valid_to = old.as_ref().and_then(|old| value_named(old, "valid_to"));
 
         let mut choices = vec![own.clone()];

@@ -22,14 +22,14 @@ pub(crate) fn coalesce(arguments: Vec<Value>) -> Result<Value> {
         let last = arguments.remove(arguments.len() - 1);
         return Value::case(arguments.into_iter().map(|argument| (argument.is_not_null(), argument)).collect(), last);
     }
-    let ty = arguments[0].ty.clone();
-    Ok(Kernel::new("coalesce").call(arguments, ty, |arrays| {
+    let first = Kernel::new("coalesce").call(arguments.clone(), arguments[0].ty.clone(), |arrays| {
         let fill = |found: ArrayRef, next| match found.null_count() {
             0 => Ok(found),
             _ => zip(&is_not_null(&found)?, &found, next),
         };
         Ok(arrays[1..].iter().try_fold(arrays[0].clone(), |found, next: &ArrayRef| fill(found, next))?)
-    }))
+    });
+    Ok(first.one_of(&arguments))
 }
 
 /// Unlike COALESCE, it has the type of its first argument, and cuts the second to fit.

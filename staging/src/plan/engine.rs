@@ -107,16 +107,19 @@ impl Engine {
 
     /// The `outputs` of each row of the relation.
     pub async fn rows(&self, relation: Relation, outputs: Vec<Expr>) -> Result<Chunks> {
-        let wants_first_rows =
-            matches!(&*relation.node, Node::Slice { input, order, .. } if order.is_empty() && input.is_in_scan_order());
         let plan = lower(relation.clone(), outputs.clone(), self, false)?;
-        if !wants_first_rows {
-            return self.collect_or_spill(&plan, || lower(relation, outputs, self, true)).await;
+        self.suited_to(&relation).collect_or_spill(&plan, || lower(relation, outputs, self, true)).await
+    }
+
+    /// The engine to run a relation on. Of several partitions, a TOP with no order would take whichever is quickest.
+    pub(super) fn suited_to(&self, relation: &Relation) -> Self {
+        if !matches!(&*relation.node, Node::Slice { input, order, .. } if order.is_empty() && input.is_in_scan_order())
+        {
+            return self.clone();
         }
-        // Of several partitions, TOP would take whichever is quickest.
         let mut state = SessionState::clone(&self.state);
         state.config_mut().options_mut().execution.target_partitions = 1;
-        self.collect_in(&state, &plan).await
+        Self { state: Arc::new(state), ..self.clone() }
     }
 
     /// There must be some rows.

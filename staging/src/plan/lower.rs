@@ -19,17 +19,13 @@ use datafusion::logical_expr::{
 
 use super::deferred::Deferred;
 use super::engine::Engine;
-use super::relation::{Named, Node, Relation};
+use super::relation::{MOST_NODES, Named, Node, Relation};
 use crate::error::{Error, Result};
 use crate::value::compare::row_key;
 use crate::value::kernel::pinned;
 use crate::value::{Id, column};
 
 pub(super) type Plan = LogicalPlanBuilder;
-
-/// DataFusion's planning recurses, and takes time that grows faster than the plan.
-const MOST_HEIGHT: usize = 400;
-const MOST_NODES: usize = 20_000;
 
 fn too_large() -> Error {
     Error::script("this statement has too many joins, subqueries and windows")
@@ -48,6 +44,8 @@ pub(super) struct Lowering<'a> {
     pub used: BTreeSet<Id>,
     /// Whether the statement has run out of memory once already.
     must_spill: bool,
+    /// The node that gives the statement's own rows.
+    root: Arc<Node>,
     names: usize,
 }
 
@@ -56,9 +54,10 @@ pub(super) fn lower(relation: Relation, outputs: Vec<Expr>, engine: &Engine, mus
     if let Some(plan) = plain_scan(&relation, &outputs)? {
         return Ok(plan.build()?);
     }
+    let root = Arc::clone(&relation.node);
     let relation =
         relation.project(outputs.into_iter().enumerate().map(|(at, expr)| (format!("#out{at}"), expr)).collect());
-    if relation.height > MOST_HEIGHT || relation.size > MOST_NODES {
+    if relation.is_too_large() {
         return Err(too_large());
     }
     let (mut used, mut pending) = (BTreeSet::new(), vec![&relation]);
@@ -66,7 +65,7 @@ pub(super) fn lower(relation: Relation, outputs: Vec<Expr>, engine: &Engine, mus
         used.extend(relation.node.uses());
         pending.extend(relation.node.inputs());
     }
-    Ok(Lowering { engine, used, must_spill, names: 0 }.lower(&relation, None)?.build()?)
+    Ok(Lowering { engine, used, must_spill, root, names: 0 }.lower(&relation, None)?.build()?)
 }
 
 /// `SELECT [TOP n] * FROM t` with no projection, the planning of which takes quadratic time in the columns.
@@ -164,7 +163,9 @@ impl Lowering<'_> {
             }
             Node::Slice { input, order, skip, fetch } => {
                 let input = self.lower(input, domain)?;
-                self.slice(input, order, *skip, *fetch, carried)?
+                let rows = self.slice(input, order, *skip, *fetch, carried)?;
+                let is_limited = carried.is_empty() && (*skip > 0 || fetch.is_some());
+                if is_limited && !Arc::ptr_eq(&relation.node, &self.root) { self.fixed(rows, relation)? } else { rows }
             }
             Node::Union(inputs) => {
                 // A union goes by place, and the domain's columns come first in some inputs and last in others.
@@ -222,6 +223,14 @@ impl Lowering<'_> {
         let number = cast(column(&id), DataType::Int64);
         let kept = number.clone().gt(lit(skip as i64)).and(number.lt_eq(lit(last)));
         Ok(input.window([Expr::from(numbering).alias(&id)])?.filter(kept)?)
+    }
+
+    /// The rows of an inner TOP or OFFSET, found before the rest of the statement is planned. DataFusion would otherwise
+    /// move an outer sort beneath the limit, and so pick other rows.
+    fn fixed(&mut self, rows: Plan, relation: &Relation) -> Result<Plan> {
+        let ids: Vec<_> = columns_of(&rows).into_iter().filter(|id| self.used.contains(id)).collect();
+        let rows = Deferred::spool(rows.project(references(&ids))?.build()?, self.engine.suited_to(relation));
+        self.scan(Arc::new(rows), &ids)
     }
 
     fn join(

@@ -1,5 +1,6 @@
 //! From relations to DataFusion's plans, and running them.
 
+mod branches;
 pub(crate) mod deferred;
 pub(crate) mod engine;
 mod indexed;

@@ -10,8 +10,13 @@ use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, JoinType, SortExpr};
 
+use crate::storage::lineage::{Branches, Input};
 use crate::storage::table::Table;
-use crate::value::Id;
+use crate::value::{Id, Value};
+
+/// DataFusion's planning recurses, and takes time that grows faster than the plan.
+const MOST_HEIGHT: usize = 400;
+pub(super) const MOST_NODES: usize = 20_000;
 
 pub(crate) type Named = (Id, Expr);
 
@@ -67,6 +72,10 @@ pub(crate) struct Relation {
     pub height: usize,
     /// Its nodes, counting a shared one each time.
     pub size: usize,
+    /// Where its rows come from, if its node does not show that.
+    pub(super) known_branches: Option<Arc<Branches>>,
+    /// The inputs that its own condition depends on.
+    pub(super) tested: BTreeSet<Input>,
 }
 
 pub(crate) fn ids_in(expr: &Expr) -> impl Iterator<Item = Id> {
@@ -140,7 +149,30 @@ impl Relation {
             is_plain && inputs.iter().all(|i| i.repeatable) && !node.exprs().iter().any(|e| e.is_volatile());
         let height = 1 + inputs.iter().map(|input| input.height).max().unwrap_or(0);
         let size = inputs.iter().fold(1, |size: usize, input| size.saturating_add(input.size));
-        Self { node: Arc::new(node), columns, free, repeatable, height, size }
+        Self {
+            node: Arc::new(node),
+            columns,
+            free,
+            repeatable,
+            height,
+            size,
+            known_branches: None,
+            tested: BTreeSet::new(),
+        }
+    }
+
+    pub fn is_too_large(&self) -> bool {
+        self.height > MOST_HEIGHT || self.size > MOST_NODES
+    }
+
+    /// Notes where its rows come from.
+    pub fn with_branches(self, branches: Branches) -> Self {
+        Self { known_branches: Some(Arc::new(branches)), ..self }
+    }
+
+    /// Notes the condition that this filter or join was made of.
+    pub fn testing(self, condition: &Value) -> Self {
+        Self { tested: condition.provenance.inputs(), ..self }
     }
 
     pub fn unit() -> Self {
@@ -181,6 +213,11 @@ impl Relation {
 
     pub fn filter(self, condition: Expr) -> Self {
         Self::new(Node::Filter(self, condition))
+    }
+
+    /// The rows for which the condition holds.
+    pub fn such_that(self, condition: &Value) -> Self {
+        self.filter(condition.expr.clone()).testing(condition)
     }
 
     pub fn extend(self, named: Vec<Named>) -> Self {

@@ -15,8 +15,10 @@ use crate::bind::{Binder, Inputs};
 use crate::error::{Error, ErrorKind, Result};
 use crate::plan::engine::{Engine, evaluate};
 use crate::plan::relation::{Node, Relation};
+use crate::storage::lineage::Input;
 use crate::value::Value;
 use crate::value::convert::{Conversion, Mode};
+use crate::value::provenance::InputColumn;
 
 const ROW_COUNT: &str = "@@rowcount";
 
@@ -27,11 +29,18 @@ pub(crate) struct Variable {
     /// In a rehearsal, whether the real value depends on rows.
     pub is_unknown: bool,
     pub fed_by: BTreeSet<String>,
+    /// While it has the value that was passed in: that input.
+    pub passed: Option<InputColumn>,
 }
 
 impl Variable {
     fn new(value: Value) -> Self {
-        Self { value, is_unknown: false, fed_by: BTreeSet::new() }
+        Self { value, is_unknown: false, fed_by: BTreeSet::new(), passed: None }
+    }
+
+    fn passed(name: &str, value: Value) -> Self {
+        let input = InputColumn::new(Input::Run, name);
+        Self { passed: Some(input.clone()), ..Self::new(Value { provenance: input.into(), ..value }) }
     }
 }
 
@@ -53,8 +62,8 @@ pub(crate) struct Batch<'a> {
 impl<'a> Batch<'a> {
     pub fn new(text: &'a str, stage: &Stage) -> Self {
         let passed: HashMap<_, _> = stage.variables.clone().into_iter().collect();
-        let variable = |text: &str| Variable::new(Value::new(lit(text), SqlType::VARCHAR_MAX));
-        let variables = passed.iter().map(|(name, text)| (name.clone(), variable(text))).collect();
+        let variable = |name: &str, text: &str| Variable::passed(name, Value::new(lit(text), SqlType::VARCHAR_MAX));
+        let variables = passed.iter().map(|(name, text)| (name.clone(), variable(name, text))).collect();
         let mut batch = Self {
             text,
             variables,
@@ -86,7 +95,7 @@ impl<'a> Batch<'a> {
     }
 
     pub(super) fn set_row_count(&mut self, rows: u64, is_unknown: bool) {
-        let count = Value::new(lit(i32::try_from(rows).unwrap_or(i32::MAX)), SqlType::Int);
+        let count = Value::new(lit(i32::try_from(rows).unwrap_or(i32::MAX)), SqlType::Int).depending_on([Input::Run]);
         self.variables.insert(ROW_COUNT.to_owned(), Variable { is_unknown, ..Variable::new(count) });
     }
 
@@ -97,14 +106,17 @@ impl<'a> Batch<'a> {
         };
         for declaration in declarations {
             let (name, ty) = (&declaration.name, &declaration.data_type);
-            let value = match self.passed.remove(&name.folded()) {
-                Some(text) => passed_value(&text, ty).map_err(|error| error.about(name).at(name.span))?,
+            let variable = match self.passed.remove(&name.folded()) {
+                Some(text) => {
+                    let value = passed_value(&text, ty).map_err(|error| error.about(name).at(name.span))?;
+                    Variable::passed(&name.folded(), value)
+                }
                 None if self.variables.contains_key(&name.folded()) => {
                     return Err(Error::script(format!("{name} is declared twice in this batch")).at(name.span));
                 }
-                None => Value::null(ty.clone()),
+                None => Variable::new(Value::null(ty.clone())),
             };
-            self.variables.insert(name.folded(), Variable::new(value));
+            self.variables.insert(name.folded(), variable);
         }
         Ok(())
     }
@@ -142,6 +154,7 @@ impl Run<'_> {
         let mut is_unknown = is_rehearsal && inputs.needs_rows;
         let engine = Engine { rehearsing: is_unknown, ..self.stage.engine.clone() };
         let exprs: Vec<_> = values.iter().map(|value| value.expr.clone()).collect();
+        let rows_from = relation.branches().inputs();
         let found = async {
             if matches!(*relation.node, Node::Unit) && !is_unknown {
                 return Ok((exprs.iter().map(|expr| evaluate(expr, 1)).collect::<Result<_>>()?, 1));
@@ -162,8 +175,9 @@ impl Run<'_> {
             let constant =
                 arrays.get(at).map(|array| ScalarValue::try_from_array(array, array.len() - 1)).transpose()?;
             let expr = constant.map_or(Value::null(value.ty.clone()).expr, lit);
-            let value = Value { sensitive: value.sensitive, ..Value::new(expr, value.ty) };
-            Ok(Variable { value, is_unknown, fed_by: fed_by.clone() })
+            let Value { ty, sensitive, provenance, schemes, .. } = value.depending_on(rows_from.clone());
+            let value = Value { sensitive, provenance, schemes, ..Value::new(expr, ty) };
+            Ok(Variable { value, is_unknown, fed_by: fed_by.clone(), passed: None })
         };
         Ok((values.into_iter().enumerate().map(variable).collect::<Result<_>>()?, rows))
     }
@@ -180,6 +194,7 @@ impl Run<'_> {
         if let Some(old) = self.batch.variables.get(&name.folded()).filter(|_| self.is_in_doubt) {
             variable.is_unknown = true;
             variable.fed_by.extend(old.fed_by.iter().cloned());
+            variable.value.provenance.absorb(&old.value.provenance);
         }
         self.batch.variables.insert(name.folded(), variable);
         Ok(())

@@ -12,6 +12,7 @@ use crate::bind::scope::{Context, Selection};
 use crate::error::{Error, Result};
 use crate::plan::relation::Relation;
 use crate::storage::change::{Insertion, Supply, Write};
+use crate::storage::lineage::Lineage;
 use crate::storage::table::Table;
 use crate::value::convert::Mode;
 use crate::value::{Value, column};
@@ -37,6 +38,8 @@ impl Outputs {
             supply: Supply::Input(self.add(value.expr)),
             ty: value.ty,
             sensitive: value.sensitive,
+            provenance: value.provenance,
+            schemes: value.schemes,
             ..Write::null(at)
         };
         write.check(table).map(|()| write)
@@ -182,8 +185,9 @@ impl Run<'_> {
             outputs.add(lit(true));
         }
         let inputs = binder.inputs;
+        let branches = self.branches_of(&selection.relation);
         let rows = self.stage.engine.rows(selection.relation, outputs.0).await?;
-        let lineage = self.consume(inputs);
+        let lineage = Lineage { branches, ..self.consume(inputs) };
 
         // With no other version alive, the table and its indexes grow in place.
         let table = Arc::make_mut(self.stage.tables.entry(key).or_insert(table));

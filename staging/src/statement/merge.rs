@@ -6,7 +6,7 @@ use datafusion::arrow::compute::kernels::cmp::eq;
 use datafusion::arrow::datatypes::Int32Type;
 use datafusion::logical_expr::lit;
 use nybble_tsql::SqlType;
-use nybble_tsql::ast::{JoinKind, Merge, MergeAction, MergeWhen};
+use nybble_tsql::ast::{JoinKind, Merge, MergeAction, MergeClause, MergeWhen};
 
 use super::Run;
 use super::insert::{Outputs, inserted_columns};
@@ -42,6 +42,7 @@ impl Run<'_> {
         let old = binder.table(&merge.target, merge.alias.as_ref())?;
         let target = self.target(&merge.target, &old.ranges[0], &[])?;
         let (mut source, in_source) = (binder.tables(&merge.source, None)?, binder.fresh(""));
+        let merged = self.branches_of(&source.relation);
         source.relation = source.relation.extend(vec![(in_source.clone(), lit(true))]);
         let has = |when| merge.clauses.iter().any(|clause| clause.when == when);
         let kind = match (has(MergeWhen::NotMatchedBySource), has(MergeWhen::NotMatchedByTarget)) {
@@ -149,6 +150,14 @@ impl Run<'_> {
             if let Action::Insert(insertion) = action {
                 changed += table.insert(insertion, rows.0.iter().map(|chunk| rows_of_clause(chunk, clause)), budget)?;
             }
+        }
+        let deletes_matches =
+            |clause: &MergeClause| clause.when == MergeWhen::Matched && matches!(clause.action, MergeAction::Delete);
+        if merge.clauses.iter().any(deletes_matches) {
+            table.lineage.branches = table.lineage.branches.without(&merged);
+        }
+        if has(MergeWhen::NotMatchedByTarget) {
+            table.lineage.branches.extend(merged);
         }
         self.commit(&target, table, inputs, has(MergeWhen::NotMatchedByTarget))?;
         self.changed(changed);

@@ -19,7 +19,8 @@ pub(crate) use self::batch::Batch;
 pub(crate) use self::modify::pairings;
 use crate::bind::{Binder, Inputs, system};
 use crate::error::{Error, HIDDEN, Result};
-use crate::storage::lineage::Lineage;
+use crate::plan::relation::Relation;
+use crate::storage::lineage::{Branches, Input, Lineage};
 use crate::storage::spill::lock;
 use crate::{Script, Stage, StagedTable};
 
@@ -51,8 +52,8 @@ struct Run<'a> {
     stage: &'a mut Stage,
     batch: Batch<'a>,
     outcome: &'a mut Outcome,
-    /// The sources that have decided whether the current statement runs.
-    decided_by: BTreeSet<String>,
+    /// What has decided whether the current statement runs.
+    decided_by: Grounds,
     /// In a rehearsal, whether the current statement runs only for some data.
     is_in_doubt: bool,
 }
@@ -64,7 +65,7 @@ pub(crate) async fn run(stage: &mut Stage, script: &Script) -> Result<Outcome> {
         stage.tables.retain(|key, _| !key.starts_with('@'));
         let mut batch = Batch::new(&script.text, stage);
         statements.iter().try_for_each(|statement| batch.declare_all_in(statement))?;
-        let mut run = Run { stage, batch, outcome: &mut outcome, decided_by: BTreeSet::new(), is_in_doubt: false };
+        let mut run = Run { stage, batch, outcome: &mut outcome, decided_by: Grounds::default(), is_in_doubt: false };
         run.block(statements).await?;
     }
     Ok(outcome)
@@ -79,8 +80,14 @@ impl Run<'_> {
     fn consume(&mut self, mut inputs: Inputs) -> Lineage {
         self.stage.unread.retain(|table| !inputs.tables.contains(table));
         self.batch.unread.retain(|passed| !inputs.variables.iter().any(|read| read.folded() == *passed));
-        inputs.lineage.fed_by.extend(self.decided_by.iter().cloned());
+        self.stage.found_missing.extend(inputs.missing);
+        inputs.lineage.fed_by.extend(self.decided_by.sources.iter().cloned());
         inputs.lineage
+    }
+
+    /// Where the rows come from that the current statement takes from this relation.
+    fn branches_of(&self, relation: &Relation) -> Branches {
+        relation.branches().filtered_by(&self.decided_by.inputs)
     }
 
     fn note_once(&mut self, note: String) {
@@ -128,7 +135,7 @@ impl Run<'_> {
             StatementKind::Block(statements) => self.block(statements).await,
             StatementKind::If { condition, then, otherwise } => {
                 let (holds, outer) = (self.decide(condition).await?, self.decided_by.clone());
-                self.decided_by.extend(holds.fed_by);
+                self.decided_by.add(holds.grounds);
                 self.batch.set_row_count(0, false);
                 let flow = match (holds.answer, otherwise.as_deref()) {
                     (Some(true), _) => self.statement(then).await?,
@@ -144,7 +151,7 @@ impl Run<'_> {
             }
             StatementKind::While { condition, body } => loop {
                 let holds = self.decide(condition).await?;
-                self.decided_by.extend(holds.fed_by);
+                self.decided_by.add(holds.grounds);
                 if holds.answer == Some(false) {
                     return Ok(Flow::Next);
                 }
@@ -182,7 +189,14 @@ impl Run<'_> {
             if !tables.contains_key(&key) {
                 self.stage.doubtful.insert(key.clone());
             }
-            Arc::make_mut(tables.entry(key).or_insert(Arc::clone(&other))).lineage.absorb(&other.lineage);
+            let table = Arc::make_mut(tables.entry(key).or_insert(Arc::clone(&other)));
+            table.lineage.absorb(&other.lineage);
+            let places = table.places();
+            for column in &other.columns {
+                if let Some(&at) = places.get(&column.name.to_lowercase()) {
+                    table.columns[at].provenance.absorb(&column.provenance);
+                }
+            }
         }
         (self.stage.tables, self.is_in_doubt) = (tables, was_in_doubt);
         Ok(Flow::Next)
@@ -231,14 +245,31 @@ impl Run<'_> {
     async fn decide(&mut self, condition: &Expr) -> Result<Decision> {
         let found = self.evaluate(|binder, cx| binder.condition(condition, cx)).await?;
         let holds = found.value.constant() == Some(&ScalarValue::Boolean(Some(true)));
-        Ok(Decision { answer: (!found.is_unknown).then_some(holds), fed_by: found.fed_by })
+        let grounds = Grounds { sources: found.fed_by, inputs: found.value.provenance.inputs() };
+        Ok(Decision { answer: (!found.is_unknown).then_some(holds), grounds })
     }
 }
 
 struct Decision {
     /// A rehearsal has none where it depends on rows.
     answer: Option<bool>,
-    fed_by: BTreeSet<String>,
+    grounds: Grounds,
+}
+
+/// What conditions depend on.
+#[derive(Clone, Default)]
+struct Grounds {
+    /// The sources that have reached them in any way.
+    sources: BTreeSet<String>,
+    /// The inputs that they test.
+    inputs: BTreeSet<Input>,
+}
+
+impl Grounds {
+    fn add(&mut self, other: Self) {
+        self.sources.extend(other.sources);
+        self.inputs.extend(other.inputs);
+    }
 }
 
 fn can_leave(statement: &Statement) -> bool {

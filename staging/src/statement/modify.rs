@@ -12,6 +12,7 @@ use super::insert::Outputs;
 use crate::bind::scope::{Base, Context, Range, Scope, Tables};
 use crate::bind::{Binder, Inputs, conjuncts};
 use crate::crypto;
+use crate::crypto::scheme::Schemes;
 use crate::error::{Error, Result};
 use crate::plan::relation::{Node, Relation, ids_in};
 use crate::storage::change::{Pairing, Write};
@@ -221,10 +222,7 @@ impl Run<'_> {
         }
         let mut lineage = self.consume(inputs);
         lineage.rows_from.retain(|_| adds_rows);
-        // The rows that a MERGE adds are those that its target had no part in.
-        let added = &lineage.rows_from - &table.lineage.rows_from;
-        lineage.branches = [added].into_iter().filter(|sources| !sources.is_empty()).collect();
-        table.lineage.absorb(&lineage);
+        table.lineage.absorb_sources(&lineage);
         self.stage.tables.insert(target.base.table.clone(), Arc::new(table));
         Ok(())
     }
@@ -255,9 +253,10 @@ impl Run<'_> {
         if takes_all {
             target.retype_for_encryption(&modify.assignments, &assigned);
         }
+        let picked = self.branches_of(&cx.relation);
         let writes = assigned
             .into_iter()
-            .map(|(at, value)| outputs.write(&target.table, at, value))
+            .map(|(at, value)| outputs.write(&target.table, at, value.depending_on(picked.inputs())))
             .collect::<Result<Vec<Write>>>()?;
         let inputs = std::mem::take(&mut binder.inputs);
         let matching = if is_delete || top.is_some() { None } else { binder.matching(&target, &from, &conditions)? };
@@ -268,6 +267,12 @@ impl Run<'_> {
             pairings.truncate(pairings.chunk_by(|a, b| a.0 == b.0).take(top).map(<[_]>::len).sum());
         }
         let (mut table, budget) = (Table::clone(&target.table), &self.stage.engine.budget);
+        if is_delete {
+            table.lineage.branches = table.lineage.branches.without(&picked);
+        }
+        if takes_all {
+            writes.iter().for_each(|write| table.columns[write.column].schemes = Schemes::default());
+        }
         let changed = match is_delete {
             true => table.delete(pairings.iter().map(|(row, _)| *row), budget)?,
             false => table.update(&writes, &rows, &pairings, &key, budget)?,

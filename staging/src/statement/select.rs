@@ -11,6 +11,7 @@ use crate::StagedTable;
 use crate::bind::scope::Field;
 use crate::error::{Error, Result};
 use crate::stage::shown_name;
+use crate::storage::lineage::Lineage;
 use crate::storage::table::{Column, Table};
 
 fn prefix_collisions(fields: &mut [Field]) {
@@ -36,7 +37,12 @@ impl Run<'_> {
         let mut taken = HashSet::new();
         for field in &selection.fields {
             let ty = if field.value.ty == SqlType::Null { SqlType::Int } else { field.value.ty.clone() };
-            let mut column = Column { sensitive: field.value.sensitive, ..Column::new(&field.name, ty) };
+            let mut column = Column {
+                sensitive: field.value.sensitive,
+                provenance: field.value.provenance.clone(),
+                schemes: field.value.schemes.clone(),
+                ..Column::new(&field.name, ty)
+            };
             if into.is_none() {
                 // JSON and Parquet would lose one of two columns with the same name.
                 let mut names = (2..).map(|number| format!("{}_{number}", field.name));
@@ -55,8 +61,9 @@ impl Run<'_> {
             table.add_column(column)?;
         }
         let outputs = selection.values().into_iter().map(|value| value.expr).collect();
+        let branches = self.branches_of(&selection.relation);
         table.chunks = self.stage.engine.rows(selection.relation, outputs).await?;
-        table.lineage = self.consume(inputs);
+        table.lineage = Lineage { branches, ..self.consume(inputs) };
         let Some(key) = key else { return self.show(table) };
         self.changed(table.chunks.rows());
         self.stage.tables.insert(key, Arc::new(table));

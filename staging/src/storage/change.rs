@@ -11,11 +11,13 @@ use super::budget::Budget;
 use super::chunks::Chunks;
 use super::index::Entries;
 use super::table::{Column, Table};
+use crate::crypto::scheme::Schemes;
 use crate::error::{Error, Fault, Result};
 use crate::plan::engine::evaluate;
 use crate::value::convert::{Conversion, Mode};
 use crate::value::kernel::{describe_origin, show};
 use crate::value::number::{exact_array, exact_values};
+use crate::value::provenance::Provenance;
 
 /// Where a column's new values come from.
 #[derive(Clone, Debug)]
@@ -35,6 +37,8 @@ pub(crate) struct Write {
     /// The type of the supplied values.
     pub ty: SqlType,
     pub sensitive: bool,
+    pub provenance: Provenance,
+    pub schemes: Schemes,
     pub mode: Mode,
     /// The input's columns that hold the value's file and record, if it has its own.
     pub origin: Vec<usize>,
@@ -47,6 +51,8 @@ impl Write {
             supply: Supply::Null,
             ty: SqlType::Null,
             sensitive: false,
+            provenance: Provenance::default(),
+            schemes: Schemes::default(),
             mode: Mode::Store,
             origin: Vec::new(),
         }
@@ -143,7 +149,7 @@ impl Table {
         let has_keys = self.indexes.iter().any(|index| index.is_unique());
         let (mut new, mut origins) = (Table { name: self.name.clone(), ..Table::default() }, Chunks::default());
         new.columns = self.columns.clone();
-        mark_sensitive(&mut new.columns, &insertion.writes);
+        describe_written(&mut new.columns, &insertion.writes);
         for arrays in input {
             let arrays = arrays?;
             let rows = arrays.first().map_or(0, |array| array.len());
@@ -208,7 +214,7 @@ impl Table {
         key: &[usize],
         budget: &Budget,
     ) -> Result<u64> {
-        mark_sensitive(&mut self.columns, writes);
+        describe_written(&mut self.columns, writes);
         let (mut rest, mut updated) = (pairings, 0);
         for at in 0..self.chunks.0.len() {
             let (start, rows) = (self.chunks.0[at].start, self.chunks.0[at].rows);
@@ -283,9 +289,13 @@ impl Table {
     }
 }
 
-fn mark_sensitive(columns: &mut [Column], writes: &[Write]) {
+/// Gives the columns what is known of the values that are written to them.
+fn describe_written(columns: &mut [Column], writes: &[Write]) {
     for write in writes {
-        columns[write.column].sensitive |= write.sensitive;
+        let column = &mut columns[write.column];
+        column.sensitive |= write.sensitive;
+        column.provenance.absorb(&write.provenance);
+        column.schemes.absorb(&write.schemes);
     }
 }
 

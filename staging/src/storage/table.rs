@@ -6,16 +6,18 @@ use std::sync::Arc;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use nybble_tsql::ast::{self, IndexKind};
-use nybble_tsql::{COLLATION_KEY, Collation, SENSITIVE_KEY, SqlType, TYPE_KEY};
+use nybble_tsql::{COLLATION_KEY, Collation, ENCRYPTION_KEY, SENSITIVE_KEY, SqlType, TYPE_KEY};
 
 use super::budget::Budget;
 use super::chunks::{Chunk, Chunks};
 use super::index::{Entries, Fingerprint, Index, fingerprints};
 use super::lineage::Lineage;
+use crate::crypto::scheme::Schemes;
 use crate::error::{Error, HIDDEN, Result};
 use crate::value::collation::{Label, Rules, Strength};
 use crate::value::compare::{encode_rows, unpadded_bytes};
 use crate::value::kernel::{describe_origin, show};
+use crate::value::provenance::Provenance;
 use crate::value::{Value, column};
 
 pub(crate) const FILE_COLUMN: &str = "_file";
@@ -50,6 +52,8 @@ pub(crate) struct Column {
     /// Added to a declared table by a load, and so left out of `*` and of an INSERT that names no columns.
     pub hidden: bool,
     pub sensitive: bool,
+    pub provenance: Provenance,
+    pub schemes: Schemes,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +75,8 @@ impl Column {
             identity: None,
             hidden: false,
             sensitive: false,
+            provenance: Provenance::default(),
+            schemes: Schemes::default(),
         }
     }
 
@@ -82,7 +88,13 @@ impl Column {
     /// The column in a plan that knows it by this id.
     pub fn value(&self, id: &str) -> Value {
         let label = self.collation.map(|collation| Label::new(collation, Strength::Declared)).unwrap_or_default();
-        Value { label, sensitive: self.sensitive, ..Value::new(column(id), self.ty.clone()) }
+        Value {
+            label,
+            sensitive: self.sensitive,
+            provenance: self.provenance.clone(),
+            schemes: self.schemes.clone(),
+            ..Value::new(column(id), self.ty.clone())
+        }
     }
 
     fn field(&self) -> Field {
@@ -91,7 +103,8 @@ impl Column {
         let ty = says_more.then(|| (TYPE_KEY.to_owned(), self.ty.to_string()));
         let collation = self.collation.map(|collation| (COLLATION_KEY.to_owned(), collation.to_string()));
         let sensitive = self.sensitive.then(|| (SENSITIVE_KEY.to_owned(), true.to_string()));
-        field.with_metadata(ty.into_iter().chain(collation).chain(sensitive).collect::<HashMap<_, _>>())
+        let schemes = (!self.schemes.is_empty()).then(|| (ENCRYPTION_KEY.to_owned(), self.schemes.to_string()));
+        field.with_metadata([ty, collation, sensitive, schemes].into_iter().flatten().collect::<HashMap<_, _>>())
     }
 
     /// Values that are equal just where the column's are.
@@ -124,15 +137,24 @@ impl Table {
         Arc::new(Schema::new(self.columns.iter().map(Column::field).collect::<Vec<_>>()))
     }
 
-    /// A version with no rows, and so no lineage.
+    /// A version whose rows have been deleted, and with them all that was known of them.
     pub fn emptied(&self) -> Self {
+        let mut table = Self { lineage: Lineage::default(), ..self.without_rows() };
+        for column in &mut table.columns {
+            (column.provenance, column.schemes) = Default::default();
+        }
+        table
+    }
+
+    /// A version that stands for this one without holding its rows.
+    pub fn without_rows(&self) -> Self {
         let indexes = self.indexes.iter().map(|index| Index { entries: Arc::default(), ..index.clone() }).collect();
         Self {
             name: self.name.clone(),
             columns: self.columns.clone(),
             indexes,
             chunks: Chunks::default(),
-            lineage: Lineage::default(),
+            lineage: self.lineage.clone(),
             ..*self
         }
     }

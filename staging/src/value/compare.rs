@@ -13,11 +13,12 @@ use super::Value;
 use super::collation::{Label, Rules};
 use super::convert::{common_type, widest_digits};
 use super::kernel::Kernel;
-use crate::crypto::functions::refuse_randomized;
+use crate::crypto::comparison::SameMode;
 use crate::error::{Error, Fault, Result};
 
 /// Converts values so that their keys can be compared: to one type that loses nothing, and under one collation.
 pub(crate) fn comparable(values: Vec<Value>) -> Result<Vec<Value>> {
+    values.iter().skip(1).try_for_each(|other| values[0].schemes.refuse_comparing(&other.schemes))?;
     let (whole, scale) = widest_digits(&values);
     let ty = match common_type(&values) {
         SqlType::Text { unicode: true, .. } => SqlType::NVARCHAR_MAX,
@@ -72,9 +73,11 @@ impl Value {
     }
 
     pub fn equality_key(&self) -> Result<Expr> {
+        self.schemes.refuse_mixed_types()?;
         if self.ty.is_binary() {
             let bytes = Value::new(self.expr.clone(), SqlType::VARBINARY_MAX);
-            let keys = |arrays: &[ArrayRef]| refuse_randomized(&arrays[0]).map(|()| unpadded_bytes(&arrays[0]));
+            let mode = SameMode::default();
+            let keys = move |arrays: &[ArrayRef]| mode.check(&arrays[0]).map(|()| unpadded_bytes(&arrays[0]));
             return Ok(Kernel::new("equal_bytes").call(vec![bytes], SqlType::VARBINARY_MAX, keys).expr);
         }
         if !self.ty.is_text() {

@@ -13,7 +13,7 @@ use super::instant::{self, BASE, DAY};
 use super::kernel::{Computed, Kernel, bytes_at, each_row, rows_into, show, text_at};
 use super::number::*;
 use super::{Value, date_text};
-use crate::crypto::functions::refuse_ciphertext;
+use crate::crypto::functions::{is_decryptable, refuse_ciphertext};
 use crate::error::{Error, Fault, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -340,7 +340,7 @@ impl Conversion {
         let Some(limit) = self.to.length().and_then(Length::limit).map(|limit| limit as usize) else {
             return Ok(bytes);
         };
-        if bytes.len() > limit && self.mode.stores() {
+        if bytes.len() > limit && (self.mode.stores() || is_decryptable(&bytes)) {
             return Err(Fault::new(format!("too long for {}", self.to)));
         }
         if bytes.len() > limit || matches!(self.to, SqlType::Binary(Length::Fixed(_))) {
@@ -391,7 +391,7 @@ impl Value {
 
     pub fn cast(self, to: &SqlType, style: Option<i64>, mode: Mode) -> Result<Value> {
         let conversion = Conversion::new(&self.ty, to, style, mode)?;
-        let retyped = |expr| Value::derived(expr, to.clone(), [&self]);
+        let retyped = |expr| Value::derived(expr, to.clone(), [&self]).one_of([&self]);
         if self.ty == SqlType::Null {
             return Ok(retyped(Value::null(to.clone()).expr));
         }
@@ -403,7 +403,8 @@ impl Value {
         let kernel = Kernel::new(format!("{mode:?}_{}", style.unwrap_or(-1)));
         let kernel =
             if self.ty.is_text() && !to.is_text() && mode != Mode::Try { kernel.naming_origin() } else { kernel };
-        Ok(kernel.call(vec![self], to.clone(), move |arrays| conversion.apply(&arrays[0])))
+        let schemes = self.schemes.clone();
+        Ok(Value { schemes, ..kernel.call(vec![self], to.clone(), move |arrays| conversion.apply(&arrays[0])) })
     }
 
     /// Its precision and scale where it meets a decimal.

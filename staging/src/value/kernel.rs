@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, new_empty_array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, new_empty_array, new_null_array};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::util::display::array_value_to_string;
@@ -161,6 +161,21 @@ pub(crate) fn is_partial(expr: &Expr) -> bool {
         _ => false,
     };
     expr.exists(|expr| Ok(calls(expr))).unwrap_or(false)
+}
+
+/// The one argument of a call that is no constant, if the call is null where that is.
+pub(crate) fn strict_argument(expr: &Expr) -> Option<&Expr> {
+    let Expr::ScalarFunction(call) = expr else { return None };
+    let function = call.func.inner().downcast_ref::<Function>()?;
+    let arguments = call.args.iter().zip(&function.identity.argument_types);
+    let mut variable = arguments.clone().map(|(argument, _)| argument).filter(|it| it.as_literal().is_none());
+    let only = variable.next().filter(|_| variable.next().is_none())?;
+    let array = |(argument, ty): (&Expr, &SqlType)| match argument.as_literal() {
+        Some(constant) => constant.to_array().ok(),
+        None => Some(new_null_array(&ty.arrow(), 1)),
+    };
+    let result = (function.compute)(&arguments.map(array).collect::<Option<Vec<_>>>()?).ok()?;
+    result.is_null(0).then_some(only)
 }
 
 /// A column's expression, marked if it can fail so that DataFusion computes it just where it stands. A later filter on

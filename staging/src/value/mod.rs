@@ -12,13 +12,17 @@ pub(crate) mod instant;
 pub(crate) mod kernel;
 pub(crate) mod like;
 pub(crate) mod number;
+pub(crate) mod provenance;
 
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Case, Expr, lit};
 use nybble_tsql::{Length, SqlType};
 
 use self::collation::Label;
+use self::provenance::Provenance;
+use crate::crypto::scheme::Schemes;
 use crate::error::{Error, Result};
+use crate::storage::lineage::Input;
 
 /// A column's name in a plan: its name in the script, and a number that makes it unique.
 pub(crate) type Id = String;
@@ -41,6 +45,9 @@ pub(crate) struct Value {
     pub label: Label,
     /// Whether it derives from a value that messages must not show.
     pub sensitive: bool,
+    pub provenance: Provenance,
+    /// If it is a ciphertext, as it is or in hex digits: how that was made.
+    pub schemes: Schemes,
     pub origin: Option<Origin>,
     /// An integer as written in the script counts only its own digits in decimal arithmetic.
     pub written_digits: Option<u8>,
@@ -48,14 +55,24 @@ pub(crate) struct Value {
 
 impl Value {
     pub fn new(expr: Expr, ty: SqlType) -> Self {
-        Self { expr, ty, label: Label::default(), sensitive: false, origin: None, written_digits: None }
+        Self {
+            expr,
+            ty,
+            label: Label::default(),
+            sensitive: false,
+            provenance: Provenance::default(),
+            schemes: Schemes::default(),
+            origin: None,
+            written_digits: None,
+        }
     }
 
-    /// A value computed from `inputs`, whose collation, sensitivity and origin it inherits.
+    /// A value computed from `inputs`, whose collation, sensitivity, provenance and origin it inherits.
     pub fn derived<'a>(expr: Expr, ty: SqlType, inputs: impl IntoIterator<Item = &'a Value>) -> Self {
         let mut value = Self::new(expr, ty);
         for input in inputs {
             value.sensitive |= input.sensitive;
+            value.provenance.absorb(&input.provenance);
             value.origin = value.origin.or_else(|| input.origin.clone());
             if input.ty.is_text() {
                 value.label = value.label.meet(input.label);
@@ -64,9 +81,29 @@ impl Value {
         value
     }
 
+    /// Notes that in each row it is one of these values, and so is encrypted as they are.
+    pub fn one_of<'a>(mut self, choices: impl IntoIterator<Item = &'a Value>) -> Self {
+        choices.into_iter().for_each(|choice| self.schemes.absorb(&choice.schemes));
+        self
+    }
+
+    /// Notes that it also depends on these, without holding their values.
+    pub fn depending_on(mut self, inputs: impl IntoIterator<Item = Input>) -> Self {
+        self.provenance.absorb(&Provenance::of_rows(inputs));
+        self
+    }
+
     /// The same kind of value, computed another way.
     pub fn with_expr(&self, expr: Expr) -> Self {
-        Self { expr, ty: self.ty.clone(), origin: self.origin.clone(), written_digits: None, ..*self }
+        Self {
+            expr,
+            ty: self.ty.clone(),
+            provenance: self.provenance.clone(),
+            schemes: self.schemes.clone(),
+            origin: self.origin.clone(),
+            written_digits: None,
+            ..*self
+        }
     }
 
     pub fn null(ty: SqlType) -> Self {
@@ -141,7 +178,8 @@ impl Value {
         let otherwise = exprs.pop();
         let branches = conditions.iter().map(|condition| Box::new(condition.expr.clone())).zip(exprs).collect();
         let case = Expr::Case(Case::new(None, branches, otherwise));
-        Ok(Self::derived(case, results[0].ty.clone(), &results))
+        let tested = conditions.iter().flat_map(|condition| condition.provenance.inputs());
+        Ok(Self::derived(case, results[0].ty.clone(), &results).one_of(&results).depending_on(tested))
     }
 
     pub fn is_null(&self) -> Self {

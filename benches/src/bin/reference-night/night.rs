@@ -41,12 +41,20 @@ struct Totals {
     cards: u64,
 }
 
+/// nybble refuses a key file that others can read.
+fn write_key(path: &Path, key: &str) -> std::io::Result<()> {
+    fs::write(path, key)?;
+    #[cfg(unix)]
+    fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+    Ok(())
+}
+
 /// Also writes `totals.csv`, the rows that `totals.sql` must give.
 pub fn generate(folder: &Path, rows_per_file: u64) -> Result<()> {
     fs::create_dir_all(folder.join("inbox"))?;
     pipeline::write(folder)?;
-    fs::write(folder.join("legacy.key"), LEGACY_KEY.map(|byte| format!("{byte:02x}")).concat())?;
-    fs::write(folder.join("pii.key"), "5a".repeat(32))?;
+    write_key(&folder.join("legacy.key"), &LEGACY_KEY.map(|byte| format!("{byte:02x}")).concat())?;
+    write_key(&folder.join("pii.key"), &"5a".repeat(32))?;
     for (lookup, rows) in LOOKUP_ROWS.into_iter().enumerate() {
         let mut records = Records::default();
         for number in 0..rows {

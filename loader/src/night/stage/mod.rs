@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::CatalogProvider;
-use nybble_staging::{Outcome, SourceTable, Stage, StagedTable};
-use nybble_warehouse::{Engine, TableName, Warehouse};
+use nybble_staging::{Outcome, Secrets, SourceTable, Stage, StagedTable};
+use nybble_warehouse::{Engine, Mode, TableName, Warehouse};
 
 pub(super) use self::files::{files_table, to_stage};
 pub(crate) use self::rows::StagedRows;
@@ -40,6 +40,7 @@ pub(super) struct Setting<'a> {
     pub(super) memory_limit: Option<usize>,
     pub(super) variables: &'a [(String, String)],
     pub(super) engine: Engine,
+    pub(super) secrets: Secrets,
     /// The warehouse cannot be seen, so a step that reads it is passed over.
     pub(super) is_blind: bool,
 }
@@ -53,6 +54,7 @@ impl<'a> Setting<'a> {
             memory_limit: options.flags.memory_limit,
             variables: &options.variables,
             engine: warehouse.engine(),
+            secrets: Secrets::default(),
             is_blind: false,
         })
     }
@@ -62,6 +64,7 @@ impl<'a> Setting<'a> {
         (options.keys, options.variables) = (self.pipeline.keyring()?, self.variables.to_vec());
         (options.warehouse, options.default_schema) = (Some(Arc::clone(&self.catalog)), self.default_schema.to_owned());
         options.memory_limit = self.memory_limit.or(self.pipeline.memory_limit).or_else(half_of_memory);
+        options.secrets = self.secrets.clone();
         options.directory = self.pipeline.directory.clone();
         self.pipeline.connections.attach(&mut options);
         Ok(Stage::new(options)?)
@@ -113,6 +116,7 @@ impl<'a> Setting<'a> {
             play.steps(|phase| phase == Phase::Warehouse, report).await?;
             play.checks(report).await?;
         }
+        pipeline.sources.iter().try_for_each(|source| play.hide_encrypted(source))?;
         Ok(play)
     }
 }
@@ -136,11 +140,21 @@ pub(super) struct Play<'a> {
 
 impl Play<'_> {
     fn create_tables(&mut self, source: &Source) -> Result<Vec<SourceTable>> {
-        let create = |table: &crate::pipeline::SourceTable| {
+        let create = |(at, table): (usize, &crate::pipeline::SourceTable)| {
             let name = bracketed("stage", &table.name);
-            Ok(self.stage.create_source(&name, &source.name, &table.schema, &table.sensitive)?)
+            Ok(self.stage.create_source(&name, &source.name, &table.schema, &source.layouts.sensitive(at))?)
         };
-        source.tables.iter().map(create).collect()
+        source.tables.iter().enumerate().map(create).collect()
+    }
+
+    /// Has a source's decoders hide the columns that the steps so far have encrypted.
+    fn hide_encrypted(&self, source: &Source) -> Result<()> {
+        let mut columns = Vec::new();
+        for (at, table) in source.tables.iter().enumerate() {
+            let names = self.stage.encrypted_columns(&bracketed("stage", &table.name), &source.name, &table.schema)?;
+            columns.extend(names.into_iter().map(|name| (at, name)));
+        }
+        source.layouts.hide(&columns, &source.options)
     }
 
     /// Fills each source's tables from its files.
@@ -228,7 +242,7 @@ impl Play<'_> {
                 Some(condition) => self.stage.with_flag(&publish.from, DELETE_FLAG, condition).await?,
                 None => publish.from.clone(),
             };
-            Ok(self.stage.for_publish(&from, &to, &publish.key).await?)
+            Ok(self.stage.for_publish(&from, &to, &publish.key, publish.mode == Mode::Replace).await?)
         };
         unless_stopped(table).await.map_err(|failure| publish.blame(failure))
     }

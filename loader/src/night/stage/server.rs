@@ -74,6 +74,9 @@ impl Setting<'_> {
                 for written in named.iter().filter(|table| table.is_written && is_step) {
                     play.stage.assume_fed(&written.in_stage(), &names)?;
                 }
+                if is_step {
+                    play.stage.follow_outline(&sql.text);
+                }
             }
             let is_published = |it: &Named| {
                 self.pipeline.publishes.iter().any(|publish| bare_name(&publish.from).as_ref() == Some(&it.name))

@@ -6,6 +6,7 @@
 mod collate;
 mod expressions;
 mod hints;
+pub mod outline;
 mod refusals;
 mod sources;
 mod statements;

@@ -33,7 +33,7 @@ impl Tokens<'_> {
     }
 
     /// Each SELECT counts as a statement, also within an INSERT or a UNION.
-    fn statement_end(&self, range: Range<usize>) -> usize {
+    pub(super) fn statement_end(&self, range: Range<usize>) -> usize {
         let start = range.start;
         let is_merge = self.is(start, "MERGE") && self.starts_statement(start);
         let mut awaits_set = self.is(start, "UPDATE");
