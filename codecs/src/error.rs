@@ -4,6 +4,8 @@ use std::fmt::{self, Display};
 use std::io;
 use std::sync::{Arc, LazyLock};
 
+use crate::spelling::Spelling;
+
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -32,6 +34,10 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     help: Option<Arc<Help>>,
+    /// The help comes from a search of the file.
+    has_hint: bool,
+    /// A `when` rule would settle it.
+    pub(crate) lacks_rule: bool,
 }
 
 type Help = LazyLock<String, Box<dyn FnOnce() -> String + Send>>;
@@ -48,7 +54,7 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), help: None }
+        Self { kind, message: message.to_string(), help: None, has_hint: false, lacks_rule: false }
     }
 
     pub(crate) fn copybook(message: impl Display) -> Self {
@@ -74,12 +80,30 @@ impl Error {
 
     pub(crate) fn with_help(self, help: impl Display) -> Self {
         let help = help.to_string();
-        self.with_lazy_help(|| help)
+        Self { has_hint: false, ..self.with_lazy_help(|| help) }
     }
 
     /// For help that takes a search to find, and that the caller may never ask for.
     pub(crate) fn with_lazy_help(mut self, find: impl FnOnce() -> String + Send + 'static) -> Self {
         self.help = Some(Arc::new(LazyLock::new(Box::new(find))));
+        self.has_hint = true;
+        self
+    }
+
+    /// The message, and any help that takes no search.
+    pub(crate) fn with_remedy(&self) -> String {
+        match self.help.as_ref().filter(|_| !self.has_hint) {
+            Some(help) => format!("{self}; {}", help.as_str()),
+            None => self.to_string(),
+        }
+    }
+
+    /// Names options as the user writes them.
+    pub(crate) fn spelled(mut self, spelling: Spelling) -> Self {
+        self.message = spelling.respell(&self.message);
+        if let Some(help) = self.help.take() {
+            self.help = Some(Arc::new(LazyLock::new(Box::new(move || spelling.respell(&help)))));
+        }
         self
     }
 

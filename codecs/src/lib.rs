@@ -32,6 +32,8 @@ mod copybook;
 mod decode;
 mod encode;
 mod error;
+#[cfg(any(feature = "csv", feature = "jsonl", feature = "parquet"))]
+mod formula;
 mod framing;
 mod input;
 mod inspect;
@@ -41,6 +43,7 @@ mod options;
 #[cfg(any(feature = "arrow-ipc", feature = "csv", feature = "jsonl", feature = "parquet"))]
 mod output;
 mod plan;
+mod spelling;
 mod text;
 mod value;
 
@@ -52,12 +55,13 @@ pub use input::{Content, Input};
 pub use inspect::{ColumnProfile, FieldView, Inspection, Reading, RecordView};
 pub use kernel::Simd;
 pub use options::{
-    BinarySizes, ByteOrder, ChildTable, Compression, ControlTotals, Float, Format, NullDate, Occurs, Odo, OnError,
-    PicN, ReadOptions, RecordType, Varchar, When,
+    Alternatives, Anomaly, BinarySizes, BinarySpaces, ByteOrder, ChildTable, Compression, ControlTotals, Float, Format,
+    LowValues, NullDate, Occurs, Odo, OnError, PicN, ReadOptions, RecordType, Varchar, When,
 };
 #[cfg(feature = "parquet")]
 #[doc(hidden)]
 pub use output::RowGroup;
 #[cfg(any(feature = "arrow-ipc", feature = "csv", feature = "jsonl", feature = "parquet"))]
 pub use output::{OutputFormat, Writer};
+pub use spelling::{Spelling, command_line};
 pub use text::cp037_byte;

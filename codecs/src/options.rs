@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::copybook::column_name;
 use crate::error::Error;
+use crate::spelling::Spelling;
 
 /// An enum that users choose by name, in any letter case. The first variant is the default.
 macro_rules! choice {
@@ -182,6 +183,56 @@ choice! {
     }
 }
 
+choice! {
+    /// What a COMP field of all spaces is, where that number has more digits than its picture.
+    BinarySpaces {
+        /// Invalid.
+        Invalid = "invalid",
+        /// Null: the field was never set.
+        Null = "null",
+        /// The number that the bytes spell, such as 16448.
+        Number = "number",
+    }
+}
+
+choice! {
+    /// How REDEFINES alternatives and 01 levels are read where no rule chooses among them.
+    Alternatives {
+        /// All are read as long as they agree: none is invalid, and no two make different numbers of the same bytes.
+        Agreeing = "agreeing",
+        /// All are read, and a field that is invalid is null.
+        All = "all",
+    }
+}
+
+choice! {
+    /// What becomes of records that are all low-values.
+    LowValues {
+        /// They are rows, but reading stops if 512 bytes or more of them end a file.
+        Stop = "stop",
+        /// They are skipped and counted, wherever they are.
+        Skip = "skip",
+        /// They are rows.
+        Keep = "keep",
+    }
+}
+
+choice! {
+    /// A sign of a damaged or misread file, which stops a read unless it is accepted.
+    Anomaly {
+        /// The last line is short, and has no line end.
+        ShortLastLine = "short-last-line",
+        /// The first record looks like a header.
+        Header = "header",
+        /// The last record looks like a trailer.
+        Trailer = "trailer",
+        /// Text looks like ASCII in an EBCDIC code page, or the reverse.
+        ForeignText = "foreign-text",
+        /// A four-digit year is below 1000.
+        EarlyYears = "early-years",
+    }
+}
+
 /// How to read a file. Start from [`Default`] and set fields.
 ///
 /// Fields are named as in the copybook or as their columns are, in any letter case.
@@ -228,6 +279,14 @@ pub struct ReadOptions {
     pub decimal_comma: bool,
     /// Which alternative a record holds. The first rule that matches wins.
     pub when: Vec<When>,
+    /// How alternatives are read where no rule chooses among them.
+    pub alternatives: Alternatives,
+    /// What a COMP field of all spaces is.
+    pub binary_spaces: BinarySpaces,
+    /// What becomes of records that are all low-values.
+    pub low_values: LowValues,
+    /// The anomalies that are real data in this file.
+    pub accept: Vec<Anomaly>,
     /// What becomes of a record with an invalid field.
     pub on_error: OnError,
     /// The most records that one read may reject; 1,000 if unset.
@@ -257,6 +316,9 @@ pub struct ReadOptions {
     pub record: Vec<RecordType>,
     /// Tables made from OCCURS.
     pub child: Vec<ChildTable>,
+    /// How errors in the data name the options that would settle them.
+    #[serde(skip)]
+    pub spelling: Spelling,
 }
 
 impl ReadOptions {
@@ -265,6 +327,10 @@ impl ReadOptions {
         (self.encoding, self.format, self.record_length, self.length_field) = Default::default();
         (self.rdw_order, self.rdw_excludes_header, self.skip_head, self.skip_tail) = Default::default();
         (self.length_adjustment, self.odo, self.varchar) = Default::default();
+    }
+
+    pub(crate) fn accepts(&self, anomaly: Anomaly) -> bool {
+        self.accept.contains(&anomaly)
     }
 
     /// The keys that deserializing accepts.
@@ -288,6 +354,10 @@ impl ReadOptions {
         "pic_n",
         "decimal_comma",
         "when",
+        "alternatives",
+        "binary_spaces",
+        "low_values",
+        "accept",
         "on_error",
         "max_rejects",
         "copy_path",
@@ -329,6 +399,17 @@ impl FromStr for When {
             }
         }
         Ok(Self { group: group.trim().to_owned(), conditions })
+    }
+}
+
+impl fmt::Display for When {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tests = self
+            .conditions
+            .iter()
+            .flat_map(|(field, values)| values.iter().map(move |value| format!("{field}={value}")));
+        let tests = tests.collect::<Vec<_>>().join(",");
+        write!(f, "{}:{}", self.group, if tests.is_empty() { "*" } else { &tests })
     }
 }
 

@@ -15,7 +15,7 @@ use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use nybble_codecs::{Copybook, Decoder, Event, FileSummary, Input, OnError, ReadOptions};
+use nybble_codecs::{Copybook, Decoder, Event, FileSummary, Input, OnError, ReadOptions, Spelling};
 use serde_json::{Value as Json, json};
 
 use crate::Stage;
@@ -117,6 +117,7 @@ impl MainframeFiles {
                 .with_help("as in read_mainframe('inbox/SALES.*', 'sales.cpy', encoding = 'cp500')"));
         };
         let mut options = read_options(named.into_iter().filter_map(|(name, text)| Some((name?, text))).collect())?;
+        options.spelling = Spelling::Sql;
         options.copy_path.iter_mut().for_each(|folder| *folder = stage.directory.join(&folder));
         let decoder = Decoder::new(&Copybook::open(stage.directory.join(copybook), &options)?, &options)?;
         // An earlier part of the night may be what a rehearsal's files wait for.
@@ -231,8 +232,20 @@ impl Partition {
                         break;
                     }
                 }
-                Event::FileDone(FileSummary { file, rejected, nulled, .. }) => {
-                    let counts = [(rejected, "records rejected"), (nulled, "invalid values read as NULL")];
+                Event::FileDone(FileSummary {
+                    file,
+                    rejected,
+                    nulled,
+                    invalid_in_alternatives,
+                    low_value_records,
+                    ..
+                }) => {
+                    let counts = [
+                        (rejected, "records rejected"),
+                        (nulled, "invalid values read as NULL"),
+                        (invalid_in_alternatives, "values read as NULL in an alternative"),
+                        (low_value_records, "records of low-values skipped"),
+                    ];
                     let remarks = counts.into_iter().filter(|(count, _)| *count > 0);
                     lock(&self.files.remarks)
                         .extend(remarks.map(|(count, what)| format!("{}: {what}: {count}", name(file))));

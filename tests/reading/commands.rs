@@ -26,7 +26,8 @@ fn decode_writes_every_format() {
     let scratch = sales();
     assert_eq!(scratch.read("SALES")[..RECORD_LENGTH], hex("F0F0F0F0F0F0F1 C16BC240 0001250C"));
     let decode = |flags: &str| scratch.nybble(&format!("decode SALES --copybook sale.cpy {flags}")).ok();
-    assert_eq!(decode("").says(&["decoded 3 rows from 1 file"]).stdout, ROWS);
+    assert_eq!(decode("").says(&["decoded 3 rows from 1 file"]).stdout, ROWS.replace("=1+1", "\"'=1+1\""));
+    assert_eq!(decode("--no-guard-formulas").stdout, ROWS);
     assert_eq!(decode("--to jsonl").stdout.lines().nth(1), Some(r#"{"sale_id":2,"store":"Köln","amount":-0.07}"#));
     assert_eq!(
         decode("--to table --limit 2").stdout,
@@ -55,7 +56,7 @@ fn decode_reads_several_files_gzip_and_standard_input() {
     assert_eq!(scratch.read("SALES.gz")[..2], [0x1F, 0x8B]);
     let mut command = scratch.command(&["decode", "SALES", "EMPTY", "-", "--copybook", "sale.cpy", "--threads", "3"]);
     let outcome = Outcome::from(command.stdin(File::open(scratch.path("SALES.gz")).unwrap()).output().unwrap()).ok();
-    assert_eq!(outcome.stdout, format!("{ROWS}{}", ROWS.split_once('\n').unwrap().1));
+    assert_eq!(outcome.stdout.replace("\"'=1+1\"", "=1+1"), format!("{ROWS}{}", ROWS.split_once('\n').unwrap().1));
 }
 
 #[test]

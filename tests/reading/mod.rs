@@ -1,8 +1,12 @@
 //! `layout`, `decode`, `inspect`, `generate`, `encode` and `bench`.
 
+mod alternatives;
 mod bench;
 mod commands;
+mod csv;
 mod faults;
+mod misread;
+mod ways;
 
 use crate::support::Scratch;
 

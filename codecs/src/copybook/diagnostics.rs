@@ -16,6 +16,8 @@ pub(crate) struct Position {
 pub(super) struct SourceFile {
     pub(super) name: String,
     pub(super) lines: Vec<String>,
+    /// It has DCLGEN's banner, or declares a table.
+    pub(super) is_dclgen: bool,
 }
 
 /// The files that make up a copybook, and what is wrong with them.

@@ -41,7 +41,11 @@ impl<'a> Expander<'a> {
     }
 
     pub(super) fn tokenize(&mut self, name: String, text: &str) -> Vec<Token> {
-        self.diagnostics.files.push(SourceFile { name, lines: margins::split_lines(text) });
+        self.diagnostics.files.push(SourceFile {
+            name,
+            lines: margins::split_lines(text),
+            is_dclgen: text.contains("DCLGEN TABLE("),
+        });
         lexer::tokenize(self.diagnostics.files.len() - 1, self.diagnostics)
     }
 
@@ -98,8 +102,13 @@ impl<'a> Expander<'a> {
     fn exec(&mut self, cursor: &mut Cursor<'_>, at: Position) -> Parsed<Vec<Token>> {
         let statement = cursor.rest();
         while !cursor.advance().ok_or((at, "this EXEC has no END-EXEC".to_owned()))?.is("END-EXEC") {}
+        let statement = &statement[..statement.len() - cursor.rest().len()];
         cursor.eat_kind(Kind::Period);
         match statement {
+            [_, declare, rest @ ..] if declare.is("DECLARE") && rest.iter().any(|token| token.is("TABLE")) => {
+                self.diagnostics.files[at.file].is_dclgen = true;
+                Ok(Vec::new())
+            }
             [_, include, member, ..] if include.is("INCLUDE") && !member.is("SQLCA") && !member.is("SQLDA") => {
                 self.member(String::new(), member.text.clone(), at, &Replacements::default())
             }

@@ -105,8 +105,12 @@ pub(crate) struct Item {
     pub(crate) redefines: Option<Reference>,
     /// The first and last item that a level 66 covers.
     pub(crate) renames: Vec<Reference>,
-    /// The plain values that its level 88s list.
-    pub(crate) known_values: Vec<String>,
+    /// Its level 88s: each one's name, and the plain values that it lists.
+    pub(crate) conditions: Vec<(String, Vec<String>)>,
+    /// The plain value of its VALUE clause.
+    pub(crate) value: Option<String>,
+    /// It is in a member that Db2's DCLGEN wrote.
+    pub(crate) is_dclgen: bool,
     /// Bytes before and after it that the copybook omits.
     pub(crate) unlisted: (usize, usize),
 

@@ -17,15 +17,25 @@ pub(super) fn parse(tokens: &[Token], decimal_comma: bool, diagnostics: &mut Dia
     let mut parser =
         Parser { cursor: Cursor::new(record_entries(tokens, diagnostics)), decimal_comma, constants: HashMap::new() };
     let mut items: Vec<Item> = Vec::new();
+    let mut is_named_by_dclgen = false;
     while parser.skip_to_entry() {
         match parser.entry() {
-            Ok((Item { level: 88, .. }, values)) => {
-                items.last_mut().into_iter().for_each(|item| item.known_values.extend(values.iter().cloned()));
+            Ok((Item { level: 88, name, .. }, values)) => {
+                if let Some(item) = items.last_mut() {
+                    item.conditions.push((name.unwrap_or_default(), values));
+                }
             }
             Ok((Item { level: 78, name, .. }, values)) => {
                 parser.constants.extend(name.zip(values.first().and_then(|value| picture::parse_count(value))));
             }
-            Ok((item, _)) => items.push(item),
+            Ok((item, mut values)) => {
+                // A member may have lost its banner. DCLGEN names the record DCL and the table, and puts columns at level 10.
+                if item.level == 1 {
+                    is_named_by_dclgen = item.label().starts_with("DCL");
+                }
+                let is_dclgen = diagnostics.files[item.at.file].is_dclgen || (is_named_by_dclgen && item.level == 10);
+                items.push(Item { value: values.pop(), is_dclgen, ..item });
+            }
             Err((at, message)) => {
                 diagnostics.report(at, message);
                 parser.cursor.skip_past_period();

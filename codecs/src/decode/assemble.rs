@@ -10,6 +10,7 @@ use arrow_schema::ArrowError;
 use arrow_select::{concat::concat, filter::filter, take::take};
 
 use super::chunk::Decoded;
+use super::ends::Ends;
 use super::tables::{Link, Output};
 use super::totals::Tally;
 use super::{Batch, Event, FileSummary};
@@ -28,6 +29,7 @@ pub(super) struct Rows {
 pub(super) struct Assembler {
     outputs: Arc<[Output]>,
     pub(super) summary: FileSummary,
+    pub(super) ends: Ends,
     tallies: Vec<Tally>,
     /// For each output that is a parent, its last row in earlier chunks.
     latest: Vec<Option<Rows>>,
@@ -47,6 +49,7 @@ impl Assembler {
     pub(super) fn new(outputs: &Arc<[Output]>, file: usize) -> Self {
         Self {
             summary: FileSummary { file, ..FileSummary::default() },
+            ends: Ends::default(),
             tallies: outputs.iter().map(|_| Tally::default()).collect(),
             latest: vec![None; outputs.len()],
             untyped: 0,
@@ -56,7 +59,8 @@ impl Assembler {
     }
 
     pub(super) fn chunk(&mut self, decoded: Decoded, events: &mut VecDeque<Event>) -> Result<()> {
-        let Decoded { mut rows, rejects, untyped, counts, .. } = decoded;
+        let Decoded { mut rows, rejects, untyped, counts, ends, .. } = decoded;
+        self.ends.append(ends);
         let rejected: Vec<i64> = rejects.iter().map(|reject| reject.record as i64).collect();
         let outputs = Arc::clone(&self.outputs);
         for (index, output) in outputs.iter().enumerate() {
@@ -91,6 +95,7 @@ impl Assembler {
         self.summary.nulled += counts.nulled;
         self.summary.invalid_in_alternatives += counts.invalid_in_alternatives;
         self.summary.blank_lines += counts.blank_lines;
+        self.summary.low_value_records += counts.low_value_records;
 
         events.extend(rejects.into_iter().map(Event::Rejected));
         for (output, rows) in outputs.iter().zip(rows) {

@@ -8,14 +8,15 @@ use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::Field as ArrowField;
 
 use super::assemble::Rows;
+use super::ends::{self, Ends};
 use super::part::{PartReader, Spot};
 use super::routes::Routes;
-use super::{Decoder, FileSummary, Layout, Reject};
+use super::{Decoder, FileSummary, Layout, Reject, foreign_text};
 use crate::error::{Error, Hex, Result};
 use crate::framing::{Cut, Framing, Record};
 use crate::kernel::Invalid;
 use crate::options::OnError;
-use crate::plan::{Extent, Field, Plan, RECORD, Source, Stop, Visitor, Walk};
+use crate::plan::{Extent, Field, IfInvalid, Plan, RECORD, Source, Stop, Visitor, Walk};
 
 /// How many records ahead their counters and type codes are fetched.
 const AHEAD: usize = 12;
@@ -27,6 +28,7 @@ pub(super) struct Decoded {
     /// The numbers of rejected records that matched no record type.
     pub(super) untyped: Vec<i64>,
     pub(super) counts: FileSummary,
+    pub(super) ends: Ends,
     /// Of input.
     pub(super) bytes: usize,
 }
@@ -81,6 +83,17 @@ impl Placement<'_> {
         self
     }
 
+    /// The index of the first record that has two fields which make different numbers of the same bytes, and those.
+    fn first_clash(&self) -> Option<(u32, [&Field; 2])> {
+        let first_record = |field: &Field| {
+            let row = self.spots[field.part].first()?.row;
+            Some(self.frames[self.plan.parts[field.part].frame].records[row as usize])
+        };
+        let clashes = self.plan.unruled.iter().filter(|set| set.is_checked).filter_map(|set| set.clash);
+        let fields = clashes.map(|pair| pair.map(|field| &self.plan.fields[field]));
+        fields.filter_map(|pair| Some((first_record(pair[0])?.max(first_record(pair[1])?), pair))).min_by_key(|it| it.0)
+    }
+
     fn parent_row(&self, frame: usize) -> usize {
         self.frames[self.plan.frames[frame].parent.unwrap_or(RECORD)].records.len() - 1
     }
@@ -115,21 +128,61 @@ pub(super) struct Faults {
     on_error: OnError,
     /// The first fault of each record, by the record's index: a position in the chunk, and what is wrong there.
     first: BTreeMap<u32, (usize, String)>,
+    /// The first sign that records hold different alternatives: a record's index, a position and what is there.
+    unruled: Option<(u32, usize, String)>,
     counts: FileSummary,
 }
 
 impl Faults {
     /// A field whose `bytes`, at `position` in the chunk, are not a value.
     pub(super) fn field(&mut self, record: u32, field: &Field, (position, bytes): (usize, &[u8]), why: Invalid) {
-        if field.lenient {
-            self.counts.invalid_in_alternatives += 1;
-        } else if self.on_error == OnError::Null {
-            self.counts.nulled += 1;
-        } else if field.sensitive {
-            self.record(record, position, || format!("field {} (sensitive): {why}", field.label));
-        } else {
-            self.record(record, position, || format!("field {}, bytes {}: {why}", field.label, Hex(bytes)));
+        let message = || match field.sensitive {
+            true => format!("field {} (sensitive): {why}", field.label),
+            false => format!("field {}, bytes {}: {why}", field.label, Hex(bytes)),
+        };
+        match field.if_invalid {
+            IfInvalid::Ignore => {}
+            IfInvalid::Null => self.counts.invalid_in_alternatives += 1,
+            IfInvalid::NeedRule => self.need_rule(record, position, message),
+            IfInvalid::Policy if self.on_error == OnError::Null => self.counts.nulled += 1,
+            IfInvalid::Policy if field.lenient => {
+                self.record(record, position, || {
+                    format!("{}; if the record holds another alternative, add a --when rule", message())
+                });
+            }
+            IfInvalid::Policy => self.record(record, position, message),
         }
+    }
+
+    fn need_rule(&mut self, record: u32, position: usize, message: impl FnOnce() -> String) {
+        if self.unruled.as_ref().is_none_or(|&(other, at, _)| (record, position) < (other, at)) {
+            self.unruled = Some((record, position, message()));
+        }
+    }
+
+    /// Fails if the records need a `when` rule. No policy sets that aside: the valid records are in doubt too.
+    fn check_alternatives(&self, placements: &[Placement<'_>], cut: &Cut) -> Result<()> {
+        let number = |index: u32| cut.number(cut.records[index as usize]);
+        let invalid = self.unruled.as_ref().map(|(record, position, why)| {
+            format!("record {}, offset {}: {why}", number(*record), cut.file_offset(*position))
+        });
+        let clash = placements.iter().filter_map(Placement::first_clash).min_by_key(|clash| clash.0);
+        let clash = clash.map(|(record, [one, other])| {
+            format!(
+                "record {}: {} and {} read the same bytes as different numbers",
+                number(record),
+                one.label,
+                other.label
+            )
+        });
+        let signs: Vec<_> = invalid.into_iter().chain(clash).collect();
+        if signs.is_empty() {
+            return Ok(());
+        }
+        let mut error =
+            Error::data(format!("{}; no `when` rule says which alternative a record holds", signs.join("; ")));
+        error.lacks_rule = true;
+        Err(error)
     }
 
     /// Keeps a fault unless an earlier one makes it moot.
@@ -147,16 +200,24 @@ impl Faults {
 pub(super) fn decode(decoder: &Decoder, file: usize, cut: &Cut, input: &[u8]) -> Result<Decoded> {
     let layout = &*decoder.layout;
     let bytes = cut.bytes(input);
-    let counts =
-        FileSummary { records: cut.records.len() as u64, blank_lines: cut.blank_lines, ..FileSummary::default() };
-    let mut faults = Faults { on_error: layout.options.on_error, first: BTreeMap::new(), counts };
+    let counts = FileSummary {
+        records: cut.records.len() as u64,
+        blank_lines: cut.blank_lines,
+        low_value_records: cut.low_value_records,
+        ..FileSummary::default()
+    };
+    let mut faults = Faults { on_error: layout.options.on_error, first: BTreeMap::new(), unruled: None, counts };
     let (placements, untyped) = place(layout, &cut.records, bytes, &mut faults);
+    foreign_text::check(layout, &placements, cut, bytes)?;
 
-    let mut rows = Vec::new();
+    let (mut rows, mut ends) = (Vec::new(), Ends::of(layout, cut, bytes));
     for (index, placement) in placements.iter().enumerate() {
         let mut fields = vec![None; placement.plan.fields.len()];
         for part in 0..placement.plan.parts.len() {
             PartReader { kernel: decoder.kernel, layout, placement, part, bytes }.read(&mut fields, &mut faults);
+        }
+        if layout.sums_numbers {
+            ends.add_sums(index, placement.plan, &fields);
         }
         for output in decoder.outputs.iter().filter(|output| output.plan == index) {
             let frame = &placement.frames[output.frame];
@@ -166,19 +227,21 @@ pub(super) fn decode(decoder: &Decoder, file: usize, cut: &Cut, input: &[u8]) ->
         }
     }
 
+    faults.check_alternatives(&placements, cut)?;
     let mut rejects = Vec::new();
     for (index, (position, why)) in faults.first {
         let record = cut.records[index as usize];
         let reason = format!("record {}, offset {}: {why}", cut.number(record), cut.file_offset(position));
         if layout.options.on_error != OnError::Reject {
-            return Err(Error::data(reason));
+            return Err(ends::explain(layout, cut, bytes, index as usize, reason));
         }
         let mut framed = Vec::new();
         layout.framing.write_as_read(bytes, record.range(), &mut framed).map_err(|_| Error::data(&reason))?;
         rejects.push(Reject { file, record: cut.number(record), bytes: framed, reason });
     }
+    ends.note_rejects(&rejects);
     let untyped = untyped.into_iter().map(|record| cut.number(record) as i64).collect();
-    Ok(Decoded { rows, rejects, untyped, counts: faults.counts, bytes: cut.consumed })
+    Ok(Decoded { rows, rejects, untyped, counts: faults.counts, ends, bytes: cut.consumed })
 }
 
 /// Finds each record's parts, by plan. Also returns the records that have no plan.
@@ -232,6 +295,11 @@ fn place<'a>(
                 .and_then(|plan| walk.run(&layout.plans[plan], &content, placements[plan].start(index, record))),
         };
         match walked {
+            Ok(extent)
+                if extent.is_guess && layout.plans.iter().flat_map(|plan| &plan.unruled).any(|set| set.is_checked) =>
+            {
+                faults.need_rule(index, record.range().end, || "a count is invalid in one of its alternatives".into());
+            }
             Ok(extent) => check_length(faults, index, record, extent),
             Err(Stop::BadCount(..)) if faults.on_error == OnError::Null => faults.counts.nulled += 1,
             Err(Stop::BadCount(at, why) | Stop::NoRule(at, why)) => {

@@ -13,7 +13,7 @@ use arrow_schema::DataType;
 
 use super::spread::{Spread, null_buffer};
 use crate::kernel::{Integer, Invalid, Kernel, LANES, TextColumn, Tile, lanes};
-use crate::plan::{ENDS_INSIDE, Field};
+use crate::plan::{ENDS_INSIDE, Field, IfInvalid};
 use crate::text::NOT_IN_PAGE;
 use crate::value::{Codec, Date, Float, Number, Text};
 
@@ -167,6 +167,13 @@ impl<'a> ColumnBuilder<'a> {
         };
         match &self.field.codec {
             Codec::Date(date) => dates(date, &stored, invalid),
+            // Any bytes are valid as binary, so this is the one sign that they are another alternative's.
+            Codec::Number(number) if self.field.if_invalid == IfInvalid::NeedRule => {
+                if let Some(row) = number.bound().and_then(|bound| first_past(&stored, bound)) {
+                    invalid(row, "it has more digits than its picture");
+                }
+                stored
+            }
             _ => stored,
         }
     }
@@ -224,6 +231,17 @@ fn one_by_one<T: Integer>(
         }
     }
     valid
+}
+
+fn first_past(numbers: &ArrayRef, bound: u128) -> Option<usize> {
+    fn find<T: Copy + Into<i128>>(values: &[T], bound: u128) -> Option<usize> {
+        values.iter().position(|&value| value.into().unsigned_abs() >= bound)
+    }
+    match numbers.data_type() {
+        DataType::Int32 => find(numbers.as_primitive::<Int32Type>().values(), bound),
+        DataType::Int64 => find(numbers.as_primitive::<Int64Type>().values(), bound),
+        _ => find(numbers.as_primitive::<Decimal128Type>().values(), bound),
+    }
 }
 
 fn dates(date: &Date, stored: &ArrayRef, invalid: &mut OnInvalid<'_>) -> ArrayRef {

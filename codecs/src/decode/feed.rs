@@ -7,12 +7,14 @@ use std::sync::atomic::AtomicU64;
 use crossbeam_channel::{Receiver, Sender, bounded};
 
 use super::chunk::{self, Decoded};
+use super::ends::Ends;
 use super::tables::Link;
 use super::{Decoder, Layout};
 use crate::error::{Error, ErrorKind, Result};
 use crate::framing::{Cut, Framer, Framing, uneven_size};
 use crate::input::{Input, Window};
 use crate::inspect;
+use crate::options::LowValues;
 use crate::plan::Walk;
 
 /// What the reader receives, in file order.
@@ -41,6 +43,8 @@ fn feed_file(
     progress: &Arc<AtomicU64>,
     messages: &Sender<Message>,
 ) -> Result<()> {
+    // Sums are seldom wanted, so a file is read again for them. A pipe cannot be.
+    let decoder = &if input.is_pipe() { decoder.summing() } else { decoder.clone() };
     let window = input.window(decoder.layout.options.compression, progress)?;
     let mut cutter = Cutter::new(&decoder.layout, input, window)?;
     if let Some(range) = &input.range {
@@ -64,6 +68,21 @@ fn feed_file(
         }
     }
     Ok(())
+}
+
+/// Reads all of an input again on this thread, whatever its range, for its ends and its sums.
+pub(super) fn read_ends(decoder: &Decoder, input: &Input, proceed: impl Fn() -> Result<()>) -> Result<Ends> {
+    let decoder = decoder.summing();
+    let window = input.window(decoder.layout.options.compression, &Arc::default())?;
+    let (mut cutter, mut ends) = (Cutter::new(&decoder.layout, input, window)?, Ends::default());
+    while let Some((cut, (bytes, start))) = cutter.next()? {
+        proceed()?;
+        let decoded = bytes.with_range(start..start + cut.consumed, |bytes| chunk::decode(&decoder, 0, &cut, bytes));
+        input.check_unchanged(Some(&bytes))?;
+        ends.append(decoded.map_err(|error| error.within(input.name()))?.ends);
+        cut.error.map_or(Ok(()), Err)?;
+    }
+    Ok(ends)
 }
 
 /// Cuts one input into runs of records.
@@ -149,6 +168,9 @@ impl<'a> Cutter<'a> {
                 && let Some(why) = inspect::other_framing(layout, &cut, records)
             {
                 return Err(Error::data(format!("{}: {why}", self.input.name())));
+            }
+            if layout.options.low_values == LowValues::Skip {
+                cut.skip_low_values(records);
             }
             cut.error = cut.error.map(|error| error.within(self.input.name()));
             let shared = self.window.share();

@@ -32,6 +32,8 @@ pub(crate) struct Layout {
     pub(crate) length_field: Option<(Place, Number)>,
     /// The most records in a batch.
     pub(super) batch_size: usize,
+    /// Each chunk's numbers are summed, for comparing with a record that may be a header or trailer.
+    pub(super) sums_numbers: bool,
 }
 
 impl Layout {
@@ -60,6 +62,7 @@ impl Layout {
             length_field: length_field(&meaning)?,
             page: meaning.page,
             batch_size: BATCH_ROWS,
+            sums_numbers: false,
         };
         layout.framing = layout.framing_for(options)?;
         layout.check_column_names()?;
@@ -182,6 +185,13 @@ impl Layout {
                 Err(format!("its fields need {} bytes, but records have {length}", extent.needed))
             }
             Framing::Fixed(_) => Ok(()),
+            // A short 01 level may be padded, up to the longest.
+            _ if (extent.full..=self.longest()).contains(&length)
+                && self.copybook.items[ROOT].children.len() > 1
+                && record[extent.full..].iter().all(is_padding) =>
+            {
+                Ok(())
+            }
             _ if length > extent.full => Err(format!("it has {length} bytes, but its layout has only {}", extent.full)),
             // A program may write a short alternative at the length of the longest, with old data after it.
             _ if length > extent.needed && length < extent.full && !record[extent.needed..].iter().all(is_padding) => {

@@ -3,8 +3,12 @@
 mod assemble;
 mod chunk;
 mod column;
+mod control_record;
+mod ends;
 mod events;
 mod feed;
+mod figures;
+mod foreign_text;
 mod layout;
 mod part;
 mod reader;
@@ -28,7 +32,7 @@ use crate::error::{Error, Result};
 use crate::input::Input;
 use crate::kernel::{Kernel, Simd};
 use crate::options::ReadOptions;
-use crate::plan::{RECORD, Source};
+use crate::plan::{Plan, RECORD, Source};
 
 /// A copybook and reading options, compiled. Cloning is cheap.
 #[derive(Clone)]
@@ -104,6 +108,13 @@ impl Decoder {
     #[doc(hidden)]
     pub fn with_pool(self, pool: Arc<ThreadPool>) -> Self {
         Self { pool: Some(pool), ..self }
+    }
+
+    /// The same, but it also sums each number.
+    fn summing(&self) -> Self {
+        let mut layout = Layout { sums_numbers: true, ..Layout::clone(&self.layout) };
+        layout.plans.iter_mut().for_each(Plan::list_all_numbers);
+        Self { layout: Arc::new(layout), ..self.clone() }
     }
 
     fn threads(&self) -> usize {

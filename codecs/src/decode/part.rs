@@ -8,7 +8,7 @@ use super::column::{ColumnBuilder, Lanes};
 use super::spread::Spread;
 use crate::framing::Framing;
 use crate::kernel::{CACHE_LINE, Invalid, Kernel, LANES, SLACK, Tile, lanes, prefetch};
-use crate::plan::{Field, clipped, read_indicator};
+use crate::plan::{Field, IfInvalid, clipped, read_indicator};
 
 /// How far along their rows long records are fetched ahead.
 const AHEAD: usize = 2 * CACHE_LINE;
@@ -26,7 +26,7 @@ pub(super) struct Spot {
 
 impl Spot {
     /// A field's position in the chunk, and as many of its bytes as the record has.
-    fn field<'a>(self, field: &Field, bytes: &'a [u8]) -> (usize, &'a [u8]) {
+    pub(super) fn field<'a>(self, field: &Field, bytes: &'a [u8]) -> (usize, &'a [u8]) {
         let row = clipped(bytes, self.start as usize, self.available as usize);
         (self.start as usize + field.offset.min(row.len()), clipped(row, field.offset, field.width))
     }
@@ -52,7 +52,8 @@ impl PartReader<'_> {
         let is_line = matches!(self.layout.framing, Framing::Lines { .. });
         let column = |&field: &usize| {
             let field = &plan.fields[field];
-            let indicated = field.indicator.map(|indicator| self.indicated_nulls(&plan.fields[indicator], faults));
+            let indicated =
+                field.indicator.map(|indicator| self.indicated_nulls(field, &plan.fields[indicator], faults));
             (field, ColumnBuilder::new(field, space, spots.len()), indicated)
         };
         let mut columns: Vec<_> = part.fields.iter().map(column).collect();
@@ -153,7 +154,7 @@ impl PartReader<'_> {
     }
 
     /// For each row, whether its indicator says null, or is invalid.
-    fn indicated_nulls(&self, indicator: &Field, faults: &mut Faults) -> Vec<bool> {
+    fn indicated_nulls(&self, field: &Field, indicator: &Field, faults: &mut Faults) -> Vec<bool> {
         let mut nulls = vec![false; self.rows_in(indicator.part).max(self.rows_in(self.part))];
         for &spot in &self.placement.spots[indicator.part] {
             let bytes = spot.field(indicator, self.bytes).1;
@@ -162,8 +163,10 @@ impl PartReader<'_> {
                 length if length < indicator.width => Err("the record ends inside it"),
                 _ => read_indicator(bytes, self.layout.page.is_ebcdic),
             };
-            let is_null = is_null.inspect_err(|why| self.fault(faults, indicator, spot, why)).unwrap_or(true);
-            nulls[spot.row as usize] = is_null;
+            if let (Err(why), false) = (is_null, field.if_invalid == IfInvalid::Ignore) {
+                self.fault(faults, indicator, spot, why);
+            }
+            nulls[spot.row as usize] = is_null.unwrap_or(true);
         }
         nulls
     }

@@ -8,7 +8,8 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 
 use super::assemble::Assembler;
-use super::feed::{Message, feed};
+use super::ends::Ends;
+use super::feed::{Message, feed, read_ends};
 use super::{Decoder, Event};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
@@ -72,11 +73,25 @@ impl Reader {
         self.bytes_decoded
     }
 
+    fn check_stop(&self) -> Result<()> {
+        match self.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed)) {
+            true => Err(Error::new(ErrorKind::Interrupted, "interrupted")),
+            false => Ok(()),
+        }
+    }
+
+    fn check_ends(&self, input: &Input, mut ends: Ends) -> Result<()> {
+        let layout = &self.decoder.layout;
+        let is_partial = input.range.is_some();
+        if !input.is_pipe() && (ends.has_marker(layout) || (is_partial && ends.has_low_values(layout))) {
+            ends = read_ends(&self.decoder, input, || self.check_stop())?;
+        }
+        ends.check(layout).map_err(|error| error.within(input.name()))
+    }
+
     fn receive<T>(&self, from: &Receiver<T>) -> Result<T> {
         loop {
-            if self.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed)) {
-                return Err(Error::new(ErrorKind::Interrupted, "interrupted"));
-            }
+            self.check_stop()?;
             match from.recv_timeout(Duration::from_millis(50)) {
                 Ok(message) => return Ok(message),
                 Err(RecvTimeoutError::Timeout) => {}
@@ -108,6 +123,7 @@ impl Reader {
             Message::End(outcome) => {
                 outcome?;
                 self.inputs[file].check_unchanged(None)?;
+                self.check_ends(&self.inputs[file], std::mem::take(&mut assembler.ends))?;
                 if self.inputs[file].range.as_ref().is_none_or(|range| range.start == 0)
                     || assembler.summary.records > 0
                 {
@@ -132,9 +148,10 @@ impl Iterator for Reader {
                 self.ready.clear();
                 if error.kind() == ErrorKind::Data && error.help().is_none() {
                     let (layout, input) = (Arc::clone(&self.decoder.layout), self.inputs[file].clone());
-                    error = error.with_lazy_help(move || inspect::hint(&layout, &input));
+                    let hint = if error.lacks_rule { inspect::rules_hint } else { inspect::hint };
+                    error = error.with_lazy_help(move || hint(&layout, &input));
                 }
-                return Some(Err(error));
+                return Some(Err(error.spelled(self.decoder.layout.options.spelling)));
             }
         }
         self.ready.pop_front().map(Ok)

@@ -8,6 +8,7 @@ use csv_core::{ReadFieldResult, ReaderBuilder};
 use super::Rows;
 use super::rows::{Columns, Content, Header, LONGEST_ROW, Row, RowPlace};
 use crate::error::{Error, Result};
+use crate::formula;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
@@ -26,15 +27,23 @@ pub(super) fn rows<'a>(mut text: impl BufRead + 'a, columns: &Columns<'_>) -> Re
     let parser = ReaderBuilder::new().delimiter(delimiter).build();
     let mut reader = Reader { parser, text: Cursor::new(header).chain(text), skipped };
     let Some((mut previous, names)) = reader.row()? else { return Ok(Box::new(std::iter::empty())) };
+    let removes_guards = columns.removes_guards;
+    let is_spaced = are_spaced(&names);
+    let names: Vec<_> = names.into_iter().map(|name| name.into_text(true, removes_guards)).collect();
     let header = columns.header(names.iter().map(|name| name.as_deref().unwrap_or_default()));
     let order = header.map_err(|error| match error.help() {
         None => error.with_help("its first line must be a header that has only the names that `nybble layout` shows"),
         Some(_) => error,
     })?;
+    let is_text: Vec<_> = order.iter().map(|column| column.is_none_or(|column| columns.is_text(column))).collect();
     let header = Arc::new(Header { columns: order, has_commas: delimiter == b',' });
     let mut next = move || {
         loop {
             let Some((place, cells)) = reader.row()? else { return Ok(None) };
+            // Text may start with a space, but a space before a number or a quote can only be part of the delimiter.
+            let is_typed = |(cell, is_text): (&Cell, &bool)| cell.is_quoted || (!is_text && !cell.text.is_empty());
+            let is_spaced = is_spaced || (are_spaced(&cells) && cells.iter().zip(&is_text).skip(1).any(is_typed));
+            let cells: Vec<_> = cells.into_iter().map(|cell| cell.into_text(is_spaced, removes_guards)).collect();
             if names.len() == 1 && place.1 > previous.1 + 1 {
                 return Err(Error::data(format!(
                     "line {} is empty, which in a file of one column may be a null",
@@ -69,6 +78,32 @@ fn check_cells(place: RowPlace, names: &[Option<String>], cells: &[Option<String
     }
 }
 
+struct Cell {
+    /// Those between the delimiter and the text or its quote.
+    spaces: usize,
+    text: String,
+    is_quoted: bool,
+}
+
+impl Cell {
+    /// `None` if it is empty and has no quotes.
+    fn into_text(mut self, is_spaced: bool, removes_guard: bool) -> Option<String> {
+        if self.spaces > 0 && !is_spaced && !self.is_quoted {
+            self.text.insert_str(0, &" ".repeat(self.spaces));
+        }
+        if removes_guard {
+            formula::remove_guard(&mut self.text);
+        }
+        (self.is_quoted || !self.text.is_empty()).then_some(self.text)
+    }
+}
+
+/// A space follows each delimiter that something follows, as people type them.
+fn are_spaced(cells: &[Cell]) -> bool {
+    let mut filled = cells.iter().skip(1).filter(|cell| cell.spaces > 0 || cell.is_quoted || !cell.text.is_empty());
+    filled.clone().next().is_some() && filled.all(|cell| cell.spaces > 0)
+}
+
 /// The `csv` crate's own reader does not tell `""` from nothing, which is how a null differs from empty text.
 struct Reader<R> {
     parser: csv_core::Reader,
@@ -78,7 +113,18 @@ struct Reader<R> {
 }
 
 impl<R: BufRead> Reader<R> {
-    fn row(&mut self) -> Result<Option<(RowPlace, Vec<Option<String>>)>> {
+    /// The parser would take a quote after a space for text.
+    fn skip_spaces(&mut self) -> Result<usize> {
+        let mut spaces = 0;
+        while spaces < LONGEST_ROW && self.text.fill_buf().map_err(Error::data)?.starts_with(b" ") {
+            self.text.consume(1);
+            spaces += 1;
+        }
+        Ok(spaces)
+    }
+
+    fn row(&mut self) -> Result<Option<(RowPlace, Vec<Cell>)>> {
+        let mut spaces = 0;
         let (mut cells, mut cell, mut output) = (Vec::new(), Vec::new(), [0; 256]);
         let (mut place, mut size, mut quotes, mut is_quoted) = (None, 0, 0, false);
         loop {
@@ -111,11 +157,13 @@ impl<R: BufRead> Reader<R> {
                 Error::data(format!("{place}, cell {}: it is not UTF-8", cells.len() + 1))
                     .with_help("save the file as CSV UTF-8")
             })?;
-            cells.push((is_quoted || !text.is_empty()).then_some(text));
+            cells.push(Cell { spaces, text, is_quoted });
             (quotes, is_quoted) = (0, false);
             if record_end {
                 return Ok(Some((place, cells)));
             }
+            spaces = self.skip_spaces()?;
+            size += spaces;
         }
     }
 }

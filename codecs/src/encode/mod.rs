@@ -42,6 +42,7 @@ use crate::options::{Compression, ReadOptions};
 pub struct Encoder {
     layout: Layout,
     stop: Option<Arc<AtomicBool>>,
+    removes_guards: bool,
 }
 
 /// Records in their framing, and how many.
@@ -53,7 +54,7 @@ impl Encoder {
         if !options.record.is_empty() || !options.child.is_empty() {
             return Err(Error::options("records are written from one table, so `record` and `child` do not apply"));
         }
-        Ok(Self { layout: Layout::new(&Arc::new(copybook.clone()), options)?, stop: None })
+        Ok(Self { layout: Layout::new(&Arc::new(copybook.clone()), options)?, stop: None, removes_guards: true })
     }
 
     /// Ends with [`ErrorKind::Interrupted`] soon after `flag` is set.
@@ -61,11 +62,16 @@ impl Encoder {
         Self { stop: Some(flag), ..self }
     }
 
+    /// Takes CSV cells as they are. Otherwise it takes off the `'` that guards a formula.
+    pub fn keeping_formula_guards(self) -> Self {
+        Self { removes_guards: false, ..self }
+    }
+
     /// Writes a record to `out`, which messages call `name`, for each row of `input`, and returns their number.
     ///
     /// The input's first bytes tell Parquet and JSON Lines from CSV. A value that does not fit its field is an error.
     pub fn encode(&self, input: Input, out: impl Write, name: &str) -> Result<u64> {
-        let columns = Columns::new(&self.layout.plans[0], self.layout.options.decimal_comma);
+        let columns = Columns::new(&self.layout.plans[0], self.layout.options.decimal_comma, self.removes_guards);
         let input = input.spooled()?;
         let mut rows = open_rows(&input, &columns).map_err(|error| error.within(input.name()))?;
         let mut wave = || {

@@ -99,8 +99,13 @@ impl Maker {
             let item = &copybook.items[field.item];
             let name = Name(item.label().split(['-', '_']).collect());
             let fits = |value: &Value| field.codec.write(value, &mut vec![0; field.width]).is_ok();
-            let known: Vec<_> =
-                item.known_values.iter().filter_map(|text| field.codec.parse(text).ok()).filter(fits).collect();
+            let known: Vec<_> = item
+                .conditions
+                .iter()
+                .flat_map(|(_, values)| values)
+                .filter_map(|text| field.codec.parse(text).ok())
+                .filter(fits)
+                .collect();
             let digits = match &field.codec {
                 Codec::Number(number) => Digits::Number { count: number.digits as u32, multiplier: number.multiplier },
                 Codec::Text(text) => Digits::Text { count: text.capacity(field.width).min(18) as u32 },

@@ -50,20 +50,29 @@ pub(super) type Cells = Vec<(Slot, Value)>;
 pub(super) struct Columns<'a> {
     pub(super) plan: &'a Plan,
     decimal_comma: bool,
+    #[cfg_attr(not(feature = "csv"), allow(dead_code))]
+    pub(super) removes_guards: bool,
     /// For each frame.
     by_name: Vec<HashMap<String, usize>>,
 }
 
 impl<'a> Columns<'a> {
-    pub(super) fn new(plan: &'a Plan, decimal_comma: bool) -> Self {
+    pub(super) fn new(plan: &'a Plan, decimal_comma: bool, removes_guards: bool) -> Self {
         let names = |frame: &crate::plan::Frame| {
             (0..).zip(&frame.columns).map(|(at, own)| (column_name(&own.name), at)).collect()
         };
-        Self { plan, decimal_comma, by_name: plan.frames.iter().map(names).collect() }
+        Self { plan, decimal_comma, removes_guards, by_name: plan.frames.iter().map(names).collect() }
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.plan.frames[RECORD].columns.iter().map(|column| column.name.as_str())
+    }
+
+    /// Spaces at the start of its values count.
+    #[cfg(feature = "csv")]
+    pub(super) fn is_text(&self, column: usize) -> bool {
+        let source = self.plan.frames[RECORD].columns[column].source;
+        matches!(source, Source::Field(field) if matches!(self.plan.fields[field].codec, Codec::Text(_)))
     }
 
     /// `None` for a column with no name, and for those that say where a row came from.

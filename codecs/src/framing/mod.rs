@@ -25,6 +25,13 @@ pub(crate) enum Framing {
     Measured,
 }
 
+impl Framing {
+    /// The bytes before a record that are not part of it.
+    pub(crate) fn prefix(self) -> usize {
+        if matches!(self, Self::Described { .. }) { descriptor::WORD } else { 0 }
+    }
+}
+
 /// Finds a record's length from the bytes that start with it. They run on for [`Framer::longest`] bytes, or to the end.
 pub(crate) type Measure<'a> = dyn FnMut(&[u8]) -> Result<usize, String> + 'a;
 
@@ -52,6 +59,10 @@ pub(crate) struct Cut {
     pub(crate) offset: u64,
     pub(crate) first_number: u64,
     pub(crate) blank_lines: u64,
+    /// Records of low-values that were taken out of `records`.
+    pub(crate) low_value_records: u64,
+    /// Its last record ends the file, and has no line end.
+    pub(crate) lacks_line_end: bool,
     /// Spanned records with their segments joined. If there are `seams`, all the records are here, not in the input.
     pub(crate) joined: Vec<u8>,
     /// Where each segment starts in `joined`, and in the input.
@@ -74,6 +85,15 @@ impl Cut {
 
     pub(crate) fn number(&self, record: Record) -> u64 {
         self.first_number + u64::from(record.number)
+    }
+
+    /// Takes out the records that are all low-values. The others keep their numbers.
+    pub(crate) fn skip_low_values(&mut self, input: &[u8]) {
+        let mut records = std::mem::take(&mut self.records);
+        let count = records.len();
+        records.retain(|record| !is_low_values(&self.bytes(input)[record.range()]));
+        self.low_value_records = (count - records.len()) as u64;
+        self.records = records;
     }
 
     fn push(&mut self, start: usize, length: usize) {
@@ -170,7 +190,10 @@ impl Framer {
                     cut.consumed += 1;
                     break;
                 }
-                None if at_end => (rest, rest.len()),
+                None if at_end => {
+                    cut.lacks_line_end = !rest.ends_with(b"\r");
+                    (rest, rest.len())
+                }
                 None => break,
             };
             match line.strip_suffix(b"\r").unwrap_or(line).len() {
@@ -197,6 +220,10 @@ impl Framer {
         }
         Ok(())
     }
+}
+
+pub(crate) fn is_low_values(record: &[u8]) -> bool {
+    !record.is_empty() && record.chunks(64).all(|piece| piece.iter().fold(0, |any, byte| any | byte) == 0)
 }
 
 /// z/OS ends EBCDIC lines with NL, and `iconv` with LF.

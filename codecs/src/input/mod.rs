@@ -115,9 +115,14 @@ impl Input {
         }
     }
 
+    /// It can be read only once.
+    pub(crate) fn is_pipe(&self) -> bool {
+        matches!(self.source, Source::Pipe(..))
+    }
+
     /// Drains a pipe into a private temporary file, so that it can be both hashed and read. A file is left as it is.
     pub fn spooled(self) -> Result<Self> {
-        if !matches!(self.source, Source::Pipe(..)) {
+        if !self.is_pipe() {
             return Ok(self);
         }
         let copy = || {

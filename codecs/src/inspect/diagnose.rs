@@ -1,7 +1,7 @@
 //! Damage that no option undoes: a transfer in text mode, a cut-off file, a copybook for another version of the data.
 
 use super::guard::added_line_end;
-use super::plausible::{Evidence, is_checked};
+use super::plausible::{Evidence, is_checked, is_misread};
 use super::scan::{self, Sample};
 use super::trial::Trial;
 use crate::decode::Layout;
@@ -11,6 +11,8 @@ use crate::plan::{Field, Plan, clipped};
 use crate::value::Codec;
 
 const RECORDS: usize = 40;
+/// Among fewer, a little damage can look like a pattern.
+const LEAST_RECORDS: usize = 8;
 const FIELDS: usize = 1000;
 
 /// Only gzip is read.
@@ -85,6 +87,14 @@ pub(super) fn out_of_step(layout: &Layout, sample: &Sample) -> Option<String> {
     let longest = layout.longest() as isize;
     let as_framed = scan::first_records(layout, sample, RECORDS);
     let in_place = fit(fields, &as_framed, 0);
+    // A copybook is out of step with every record, not with some.
+    let fits = |record: &&Vec<u8>| {
+        record.len() == layout.longest()
+            && fields.iter().all(|field| !is_misread(field, &field.read_clipped(read_at(field, record, 0))))
+    };
+    if 2 * as_framed.iter().filter(fits).count() > as_framed.len() {
+        return None;
+    }
     let mut shifts: Vec<isize> =
         (-64..=64).chain(as_framed.first().map(|record| record.len() as isize - longest)).collect();
     let mut steps: Vec<Step> =
@@ -102,12 +112,13 @@ pub(super) fn out_of_step(layout: &Layout, sample: &Sample) -> Option<String> {
     {
         let records: Vec<_> =
             bytes.chunks_exact((longest + shift) as usize).take(RECORDS).map(<[u8]>::to_vec).collect();
-        steps.extend(Step::find(fields, &records, &fit(fields, &records, 0), shift).filter(|_| records.len() > 1));
+        steps.extend(Step::find(fields, &records, &fit(fields, &records, 0), shift));
     }
 
     let step = steps.into_iter().max_by(|a, b| a.score.total_cmp(&b.score).then(b.shift.abs().cmp(&a.shift.abs())))?;
     let as_it_is = in_place.iter().map(|fit| fit.score).sum::<f64>();
-    (step.score > as_it_is + 0.1).then(|| step.describe(fields, layout.longest()))
+    let most: f64 = fields.iter().map(|field| if is_checked(field) { 2.0 } else { 1.0 }).sum();
+    (step.score > as_it_is + 0.1 && step.score > most / 2.0).then(|| step.describe(fields, layout.longest()))
 }
 
 /// The fields whose offsets no count can change.
@@ -133,7 +144,7 @@ fn fit(fields: &[Field], records: &[Vec<u8>], shift: isize) -> Vec<Fit> {
         for bytes in records.iter().map(|record| read_at(field, record, shift)) {
             let value = if bytes.len() == field.width { field.codec.read(bytes) } else { Err("") };
             evidence.add_field(field, if bytes.is_empty() { &[0] } else { bytes }, &value);
-            invalid += usize::from(value.is_err() && !field.lenient);
+            invalid += usize::from(is_misread(field, &value));
         }
         Fit {
             score: evidence.mean() * if is_checked(field) { 2.0 } else { 1.0 },
@@ -156,7 +167,7 @@ struct Step {
 impl Step {
     fn find(fields: &[Field], records: &[Vec<u8>], in_place: &[Fit], shift: isize) -> Option<Self> {
         const PLAINLY: f64 = 0.15;
-        let record_length = records.first().filter(|_| shift != 0)?.len();
+        let record_length = records.first().filter(|_| shift != 0 && records.len() >= LEAST_RECORDS)?.len();
         let moved = fit(fields, records, shift);
         let gain = |at: usize| moved[at].score - in_place[at].score;
         let (mut score, mut best): (f64, Option<(f64, usize)>) = (in_place.iter().map(|fit| fit.score).sum(), None);

@@ -10,6 +10,10 @@ use crate::options::ReadOptions;
 
 /// More than chance can imitate.
 const RECORDS_CHECKED: usize = 16;
+/// The usual length to which short records are padded.
+const CARD: usize = 80;
+/// Shorter records, and those of one field, are often blank.
+const LEAST_PADDED: usize = 10;
 
 /// Why the file that starts with `bytes`, and with the records of `cut`, is not framed as `layout` says.
 pub(crate) fn other_framing(layout: &Layout, cut: &Cut, bytes: &[u8]) -> Option<String> {
@@ -25,6 +29,13 @@ pub(crate) fn other_framing(layout: &Layout, cut: &Cut, bytes: &[u8]) -> Option<
                 return Some(format!(
                     "each {length}-byte record is followed by a line end ({}){}",
                     Hex(end),
+                    overrule(length)
+                ));
+            }
+            if let Some(padded) = padded_length(layout, bytes, length, RECORDS_CHECKED / 2) {
+                return Some(format!(
+                    "record 2 is blank, as are all but one in every {}: they are padding, which --record-length {padded} steps over{}",
+                    padded / length,
                     overrule(length)
                 ));
             }
@@ -60,6 +71,17 @@ pub(super) fn added_line_end(bytes: &[u8], length: usize) -> Option<&'static [u8
             && bytes.chunks_exact(period).take(4 * RECORDS_CHECKED).all(|line| line.ends_with(end))
     };
     ENDS.into_iter().find(|end| ends_each(length + end.len(), end) && !ends_each(length, end))
+}
+
+/// The real length of records, if at least `least` of `length` bytes are each followed by the same number of blank ones.
+pub(super) fn padded_length(layout: &Layout, bytes: &[u8], length: usize, least: usize) -> Option<usize> {
+    let is_blank = |record: &[u8]| record.iter().all(|&byte| byte == 0 || byte == layout.page.space());
+    let blanks = bytes.chunks_exact(length).skip(1).take_while(|record| is_blank(record)).count();
+    let padded = length * (1 + blanks);
+    let records = || bytes.chunks_exact(padded).take(4 * RECORDS_CHECKED);
+    let is_padded = |record: &[u8]| !is_blank(&record[..length]) && is_blank(&record[length..]);
+    let is_telling = padded.is_multiple_of(CARD) || (length >= LEAST_PADDED && layout.plans[0].fields.len() > 1);
+    (blanks > 0 && is_telling && records().len() >= least && records().all(is_padded)).then_some(padded)
 }
 
 /// The copybook may describe a length prefix itself, as IMS layouts do.

@@ -1,13 +1,19 @@
 //! Works out how a file should be read, or why it cannot be. Nothing here decides how a load reads.
 
 mod diagnose;
+mod examples;
 mod guard;
+mod hint;
+mod likeness;
+mod names;
 mod pages;
 mod plausible;
 mod profile;
+mod rules;
 mod scan;
 mod search;
 mod trial;
+mod type_code;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -15,6 +21,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub(crate) use self::guard::other_framing;
+pub(crate) use self::hint::{hint, rules_hint};
 pub use self::profile::{ColumnProfile, FieldView, RecordView};
 use self::scan::Sample;
 use self::search::flags;
@@ -24,20 +31,21 @@ use crate::decode::{Decoder, Event, Layout};
 use crate::error::{ErrorKind, Result};
 use crate::input::Input;
 use crate::options::{OnError, ReadOptions};
-
-/// Below this share of valid values, the copybook is not for this data.
-const MOSTLY_VALID: f64 = 0.9;
+use crate::value::BINARY_SPACES;
 
 /// Below this score, values may be valid only because text and binary fields take any bytes.
 const PLAUSIBLE: f64 = 0.75;
+
+/// Below this score, most values are not what their fields should hold.
+const NONSENSE: f64 = 0.55;
 
 /// What [`Inspection::of`] finds out about a file.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Inspection {
-    /// The whole file was decoded with `flags`.
+    /// The whole file was decoded with `flags`, and its values look like real data.
     pub readable: bool,
-    /// The command-line flags for the likeliest framing, code page and number formats.
+    /// The command-line flags for the likeliest framing, code page, number formats and `when` rules.
     pub flags: Vec<String>,
     /// The given options, with those flags applied.
     #[serde(skip)]
@@ -67,7 +75,7 @@ pub struct Reading {
 }
 
 impl Inspection {
-    /// Tries framings, record lengths, code pages and number formats, except where `options` sets them.
+    /// Tries framings, record lengths, code pages, number formats and `when` rules, except where `options` sets them.
     pub fn of(copybook: &Copybook, options: &ReadOptions, input: &Input) -> Result<Self> {
         let copybook = Arc::new(copybook.clone());
         let given = Layout::new(&copybook, options)?;
@@ -76,27 +84,43 @@ impl Inspection {
         if sample.length.is_none() {
             sample.length = Some(input.hash(options.compression)?.length);
         }
-        let (ranked, page_remark) = search::rank(&given, &sample);
+        let (mut ranked, mut page_remark) = search::rank(&given, &sample);
+        let inferred = rules::infer(&Layout::new(&copybook, &ranked[0].options)?, &input, u64::MAX);
+        // Fields that were another alternative's now count for nothing, and the others in full.
+        let ruled = rules::with_rules(&given, &inferred.rules).filter(|_| !inferred.rules.is_empty());
+        if let Some(ruled) = &ruled {
+            (ranked, page_remark) = search::rank(ruled, &sample);
+        }
         let mut layout = Layout::new(&copybook, &ranked[0].options)?;
         let mut findings = Vec::from_iter(damage(&layout, &sample, &ranked[0].trial));
         let is_damaged = !findings.is_empty();
+        // Of the hundreds of readings that a search tries, some are valid by chance.
+        let is_guess = flags(&layout.options) != flags(&ruled.as_ref().unwrap_or(&given).options);
+        let is_implausible =
+            ranked[0].trial.records > 0 && ranked[0].trial.score() < if is_guess { PLAUSIBLE } else { NONSENSE };
         if !is_damaged {
+            findings.extend(inferred.doubts.iter().map(|doubt| format!("{doubt}; {}", hint::WRITE_RULES)));
             findings.extend(settle_tail(&mut layout, &input)?);
             findings.extend(diagnose::padding(&layout, &sample));
-            findings.extend(doubt(&ranked));
+            findings.extend(rival(&ranked));
         }
         let (columns, profiled_records) = profile::columns(&layout, &input)?;
-        if !is_damaged {
-            let may_null = ranked[0].trial.score() >= PLAUSIBLE;
-            findings.extend(settle_invalid_columns(&mut layout, &columns, profiled_records, may_null));
+        if !is_damaged && layout.options.on_error == OnError::Fail {
+            findings.extend(invalid_columns(&columns, profiled_records));
         }
-        let records = match (!is_damaged).then(|| count_records(&layout, &input)).transpose() {
+        let mut records = match (!is_damaged).then(|| count_records(&layout, &input)).transpose() {
             Err(error) if error.kind() == ErrorKind::Data => {
-                findings.push(error.to_string());
+                findings.push(error.with_remedy());
                 None
             }
             other => other?,
         };
+        if is_implausible && records.take().is_some() {
+            findings.insert(
+                0,
+                "its values are valid, but many do not look like real data; the copybook may be another file's".into(),
+            );
+        }
         findings.extend(
             [pages::binary_in_text(&layout, &sample), page_remark].into_iter().flatten().filter(|_| !is_damaged),
         );
@@ -137,7 +161,7 @@ fn damage(layout: &Layout, sample: &Sample, trial: &Trial) -> Option<String> {
     {
         return Some(compression);
     }
-    let is_widespread = trial.misframed || 4 * trial.invalid >= trial.records.max(1);
+    let is_widespread = trial.misframed || 4 * trial.invalid_records >= trial.records.max(1);
     if !is_widespread && diagnose::padding(layout, sample).is_none() {
         return None;
     }
@@ -151,22 +175,16 @@ fn damage(layout: &Layout, sample: &Sample, trial: &Trial) -> Option<String> {
     })
 }
 
-/// Why the best reading may be wrong, though its values are valid.
-fn doubt(ranked: &[search::Candidate]) -> Option<String> {
+/// Names another reading that is as good as the best, but gives other values.
+fn rival(ranked: &[search::Candidate]) -> Option<String> {
     let best = &ranked[0];
     let is_rival = |other: &&search::Candidate| {
         other.options.odo != best.options.odo
             && other.trial.is_clean()
             && other.trial.score() > best.trial.score() - 0.05
     };
-    match ranked[1..].iter().find(is_rival) {
-        _ if best.trial.score() < PLAUSIBLE => Some(
-            "many values do not look like real data; unless that comes from alternatives that --when would tell apart, \
-             do not trust these flags".into(),
-        ),
-        Some(rival) => Some(format!("it is also valid with --odo {}, which gives other values; check a record", rival.options.odo)),
-        None => None,
-    }
+    let odo = ranked[1..].iter().find(is_rival)?.options.odo;
+    Some(format!("it is also valid with --odo {odo}, which gives other values; check a record"))
 }
 
 /// Skips what follows the last record, unless that looks like a record that was cut off.
@@ -184,32 +202,22 @@ fn settle_tail(layout: &mut Layout, input: &Input) -> Result<Option<String>> {
 }
 
 /// A few columns that are invalid in many records were written so; a few records that are invalid were damaged.
-fn settle_invalid_columns(
-    layout: &mut Layout,
-    columns: &[ColumnProfile],
-    records: u64,
-    may_null: bool,
-) -> Option<String> {
+fn invalid_columns(columns: &[ColumnProfile], records: u64) -> Option<String> {
     let refused: Vec<_> = columns.iter().filter(|column| column.refusal.is_some()).collect();
     let worst = refused.iter().rev().max_by_key(|column| column.invalid)?;
-    let invalid: u64 = refused.iter().map(|column| column.invalid).sum();
     let others = match refused.len() - 1 {
         0 => String::new(),
         others => format!(", and {others} more columns have invalid values"),
     };
     let what =
         format!("{} is invalid in {} of {records} records ({}){others}", worst.name, worst.invalid, worst.refusal?);
-    let is_habit = may_null && worst.invalid >= 5 && 4 * worst.invalid >= records;
-    if is_habit
-        && layout.options.on_error == OnError::Fail
-        && (invalid as f64) < (1.0 - MOSTLY_VALID) * (records * columns.len() as u64) as f64
-    {
-        layout.options.on_error = OnError::Null;
-        return Some(format!(
-            "{what}. --on-error null LOSES those values; check the copybook's pictures before you rely on it"
-        ));
-    }
-    Some(format!("{what}; --on-error reject sets such records aside"))
+    Some(match () {
+        () if worst.refusal == Some(BINARY_SPACES) => what,
+        () if worst.invalid >= 5 && 4 * worst.invalid >= records => {
+            format!("{what}; check its picture in the copybook. --on-error null would LOSE those values")
+        }
+        () => format!("{what}; --on-error reject sets such records aside"),
+    })
 }
 
 fn count_records(layout: &Layout, input: &Input) -> Result<u64> {
@@ -217,42 +225,4 @@ fn count_records(layout: &Layout, input: &Input) -> Result<u64> {
     decoder
         .read([input.clone()])
         .try_fold(0, |count, event| Ok(if let Event::FileDone(done) = event? { done.records } else { count }))
-}
-
-/// What to try after `layout` has failed on `input`. It reads only the file's start.
-pub(crate) fn hint(layout: &Layout, input: &Input) -> String {
-    const INSPECT: &str = "`nybble inspect` profiles the file, and with --record N shows one record's bytes";
-    // An error must come at once, and a search of such records would not.
-    const MOST_WEIGHT: usize = 512 << 10;
-    if layout.plans.iter().any(|plan| plan.weight() > MOST_WEIGHT) {
-        return INSPECT.into();
-    }
-    let Ok(sample) = Sample::of(layout, input) else { return INSPECT.into() };
-    // The options that failed may be the very ones at fault.
-    let mut open = layout.options.clone();
-    open.forget_framing();
-    let Ok(open) = Layout::new(&layout.copybook, &open) else { return INSPECT.into() };
-    let own = Trial::of(layout, &sample);
-    let best = search::rank(&open, &sample).0.swap_remove(0);
-    let Ok(best_layout) = Layout::new(&layout.copybook, &best.options) else { return INSPECT.into() };
-    let is_refused = guard::refuses(layout, &sample);
-    if let Some(damage) = damage(&best_layout, &sample, &best.trial).filter(|_| own.records > 1 || !own.is_clean()) {
-        return damage;
-    }
-    let is_better =
-        best.trial.invalid == 0 && !best.trial.misframed && (is_refused || best.trial.score() > own.score() + 0.02);
-    if is_better && (is_refused || !own.is_clean()) && flags(&best.options) != flags(&layout.options) {
-        let with = Some(flags(&best.options).join(" ")).filter(|flags| !flags.is_empty());
-        let with = with.unwrap_or_else(|| "the default format and code page".into());
-        return format!("the file's start is valid with {with}; `nybble inspect` checks all of it");
-    }
-    match own {
-        Trial { has_leftover: true, invalid: 0, .. } => {
-            "its whole records are valid, so it may be cut off: transfer it again, or pass over a trailer with --skip-tail".into()
-        }
-        _ if own.records > 1 && own.valid_share() >= MOSTLY_VALID && !own.misframed && layout.options.on_error == OnError::Fail => {
-            format!("the layout suits other records, so the file may be damaged; --on-error reject sets bad records aside. {INSPECT}")
-        }
-        _ => INSPECT.into(),
-    }
 }

@@ -101,7 +101,9 @@ fn texts(layout: &Layout, sample: &Sample) -> Vec<(Vec<u8>, Width, bool)> {
 pub(super) fn binary_in_text(layout: &Layout, sample: &Sample) -> Option<String> {
     let fields = text_fields(layout, sample);
     let label = &fields.iter().find(|own| !own.is_text() && !own.field.lenient)?.field.label;
-    Some(format!("{label} is described as text but holds control characters; --raw keeps a field's bytes as they are"))
+    Some(format!(
+        "{label} is described as text but holds control characters; --raw {label} keeps its bytes as they are"
+    ))
 }
 
 /// What a sample holds in one text field.

@@ -2,7 +2,7 @@
 
 use crate::kernel::Invalid;
 use crate::plan::Field;
-use crate::value::{Codec, Float, Value};
+use crate::value::{BINARY_SPACES, Codec, Float, Value};
 
 /// A weighted mean of likelihoods from 0 to 1.
 #[derive(Clone, Copy, Default)]
@@ -18,20 +18,36 @@ impl Evidence {
     }
 
     pub(super) fn add_field(&mut self, field: &Field, bytes: &[u8], value: &Result<Value, Invalid>) {
-        // Chance seldom makes valid digits, so they count most. An alternative may be some other record type's.
-        let weight = if is_checked(field) { 2.0 } else { 1.0 } * if field.lenient { 0.3 } else { 1.0 };
+        // Chance seldom makes valid digits, so they count most.
+        let weight = if is_checked(field) { 2.0 } else { 1.0 };
         match value {
             _ if bytes.is_empty() => self.add(0.7, weight / 4.0),
             Ok(Value::Null) => self.add(0.9, weight / 2.0),
             Ok(value) => self.add(likelihood(&field.codec, bytes, value), weight),
+            Err(why) if *why == BINARY_SPACES => self.add(0.5, weight),
             Err(_) => self.add(0.0, weight),
         }
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        self.sum += other.sum;
+        self.weight += other.weight;
+    }
+
+    pub(super) fn is_empty(self) -> bool {
+        self.weight == 0.0
     }
 
     /// With nothing to go by, it is even odds.
     pub(super) fn mean(self) -> f64 {
         (self.sum + 0.05) / (self.weight + 0.1)
     }
+}
+
+/// It shows that the field is not where the layout has it. An alternative may be some other record type's, and a
+/// program may leave a binary field unset.
+pub(super) fn is_misread(field: &Field, value: &Result<Value, Invalid>) -> bool {
+    !field.lenient && value.as_ref().is_err_and(|why| *why != BINARY_SPACES)
 }
 
 /// Most byte strings are not valid in it.

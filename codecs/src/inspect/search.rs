@@ -83,6 +83,11 @@ impl Search<'_> {
     fn try_layout(&self, layout: &Layout) -> Candidate {
         let mut trial = Trial::of(layout, self.sample);
         trial.misframed |= guard::refuses(layout, self.sample);
+        if let (Framing::Fixed(length), None) = (layout.framing, self.given.options.record_length) {
+            // The copybook's own length is the likeliest, so it takes more to rule that out.
+            let least = if layout.options.record_length.is_some() { 1 } else { 2 };
+            trial.misframed |= guard::padded_length(layout, self.sample.records_bytes(layout), length, least).is_some();
+        }
         Candidate { options: layout.options.clone(), trial }
     }
 
@@ -173,7 +178,9 @@ impl Search<'_> {
             divisors.chain(longest + 1..=longest + 16).chain([longest.next_multiple_of(80)]).collect();
         lengths.sort_unstable();
         lengths.dedup();
-        let mut scores = vec![(longest, Trial::of(base, self.sample).score())];
+        let score = |tried: &Candidate| if tried.trial.misframed { 0.0 } else { tried.trial.score() };
+        let is_padded = guard::padded_length(base, self.sample.records_bytes(base), longest, 2).is_some();
+        let mut scores = vec![(longest, if is_padded { 0.0 } else { Trial::of(base, self.sample).score() })];
         for length in lengths.into_iter().filter(|&length| length != longest) {
             let Some(tried) =
                 self.reframed(base, |options| options.record_length = Some(length), |layout| self.try_layout(layout))
@@ -182,7 +189,7 @@ impl Search<'_> {
             };
             // A multiple of the true length reads as well as that does, but skips records.
             if !scores.iter().any(|&(shorter, score)| length % shorter == 0 && score > tried.trial.score() - 0.1) {
-                scores.push((length, tried.trial.score()));
+                scores.push((length, score(&tried)));
                 self.found.push(tried);
             }
         }
@@ -290,5 +297,6 @@ pub(super) fn flags(options: &ReadOptions) -> Vec<String> {
         ("on-error", unless_default(&|options| options.on_error.to_string())),
     ];
     let set = with_values.into_iter().filter_map(|(flag, value)| Some([format!("--{flag}"), value?]));
-    set.flatten().filter(|word| !word.is_empty()).collect()
+    let rules = options.when.iter().map(|rule| ["--when".to_owned(), rule.to_string()]);
+    set.chain(rules).flatten().filter(|word| !word.is_empty()).collect()
 }

@@ -2,11 +2,11 @@
 
 use std::ops::{ControlFlow, Range};
 
-use super::plausible::Evidence;
+use super::plausible::{Evidence, is_misread};
 use super::scan::{self, Sample};
 use crate::decode::Layout;
 use crate::framing::{Framing, line_ends};
-use crate::plan::{Placed, Walk, clipped};
+use crate::plan::{Placed, Plan, Walk, clipped};
 
 /// These bound the time of a trial, of which a search makes hundreds.
 const RECORDS: usize = 200;
@@ -22,6 +22,7 @@ pub(super) struct Trial {
     pub(super) values: usize,
     /// Values, counts and lengths that decoding would refuse.
     pub(super) invalid: usize,
+    pub(super) invalid_records: usize,
     /// Or it is all low-values.
     pub(super) first_is_invalid: bool,
     /// The framing broke down well before the end.
@@ -87,17 +88,23 @@ impl Trial {
         let gaps = plan.filter(|_| extent.is_some()).map(|plan| placed.gaps(plan, record.len()));
         self.unread += unread_share(layout, record, gaps.unwrap_or_default());
         self.evidence.add(0.0, 6.0 * invalid as f64);
+        // By field, for those in alternatives that no rule chose.
+        let mut unchosen =
+            vec![Evidence::default(); plan.filter(|plan| !plan.unruled.is_empty()).map_or(0, |plan| plan.fields.len())];
         for (plan, at) in
             plan.iter().flat_map(|plan| placed.slots(plan).map(move |at| (plan, at))).take(VALUES_IN_RECORD)
         {
             let field = &plan.fields[at.0.field];
             if !field.is_indicator {
                 let value = placed.read(plan, at, record, layout.page.is_ebcdic);
-                self.evidence.add_field(field, clipped(record, at.1, field.width), &value);
+                let evidence = if field.lenient { &mut unchosen[at.0.field] } else { &mut self.evidence };
+                evidence.add_field(field, clipped(record, at.1, field.width), &value);
                 self.values += 1;
-                invalid += usize::from(value.is_err() && !field.lenient);
+                invalid += usize::from(is_misread(field, &value));
             }
         }
+        self.evidence.merge(plan.map(|plan| best_alternatives(layout, plan, unchosen)).unwrap_or_default());
+        self.invalid_records += usize::from(invalid > 0);
         self.first_is_invalid |= self.records == 1 && (invalid > 0 || record.iter().all(|&byte| byte == 0));
         self.invalid += invalid;
     }
@@ -116,6 +123,23 @@ impl Trial {
     pub(super) fn valid_share(&self) -> f64 {
         self.values.saturating_sub(self.invalid) as f64 / self.values.max(1) as f64
     }
+}
+
+/// A record need look like only one alternative of each set.
+fn best_alternatives(layout: &Layout, plan: &Plan, mut by_field: Vec<Evidence>) -> Evidence {
+    let total = |fields: &mut [Evidence]| {
+        fields.iter_mut().fold(Evidence::default(), |mut total, own| {
+            total.merge(std::mem::take(own));
+            total
+        })
+    };
+    for set in plan.unruled.iter().filter(|set| !set.fields().is_empty()) {
+        let totals = set.alternatives.iter().map(|(id, fields)| (*id, total(&mut by_field[fields.clone()])));
+        let described = totals.filter(|(id, own)| !own.is_empty() && !set.is_room(&layout.copybook, *id));
+        let best = described.map(|(_, own)| own).max_by(|a, b| a.mean().total_cmp(&b.mean()));
+        by_field[set.fields().start] = best.unwrap_or_default();
+    }
+    total(&mut by_field)
 }
 
 /// Bytes after a short table count for less than those past the copybook's end, since programs leave old data there.

@@ -25,10 +25,11 @@ macro_rules! entry_points {
             offset: usize,
             width: usize,
             signed: bool,
+            doubtful: Option<u64>,
             out: &mut Numbers<T>,
         ) -> u64 {
             // SAFETY: this function has the vector's features.
-            unsafe { vector::binary::<$vector>(tile, offset, width, signed, out) }
+            unsafe { vector::binary::<$vector>(tile, offset, width, signed, doubtful, out) }
         }
 
         $(#[target_feature(enable = $features)])?

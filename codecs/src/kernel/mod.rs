@@ -151,7 +151,9 @@ impl Kernel {
         out.reserve(LANES);
         let room = out.spare_capacity_mut().first_chunk_mut().expect("it was reserved");
         let decoded = match program {
-            Program::Binary { width, signed } => dispatch!(self, binary(tile, offset, *width, *signed, room)),
+            Program::Binary { width, signed, doubtful } => {
+                dispatch!(self, binary(tile, offset, *width, *signed, *doubtful, room))
+            }
             Program::Whole(run) => dispatch!(self, decimal(tile, offset, run, room)),
             Program::Pieces { runs, sign_at, signs } => {
                 let (mut wide, mut pieces) = ([0i128; LANES], [MaybeUninit::<i64>::uninit(); LANES]);

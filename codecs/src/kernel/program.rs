@@ -9,8 +9,8 @@ const NARROW_DIGITS: usize = 18;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Program {
-    /// Big-endian, up to eight bytes.
-    Binary { width: usize, signed: bool },
+    /// Big-endian, up to eight bytes. A lane that has the `doubtful` value is left to the scalar code.
+    Binary { width: usize, signed: bool, doubtful: Option<u64> },
     /// A short number whose sign is in its last byte.
     Whole(Run),
     /// Any other: unsigned runs, each with the power of ten that it spans, and a byte to look the sign up by.
@@ -49,8 +49,8 @@ pub(super) struct Window {
 }
 
 impl Program {
-    pub(crate) fn binary(format: Binary, width: usize) -> Option<Self> {
-        (width <= 8 && !format.little_endian).then_some(Self::Binary { width, signed: format.signed })
+    pub(crate) fn binary(format: Binary, width: usize, doubtful: Option<u64>) -> Option<Self> {
+        (width <= 8 && !format.little_endian).then_some(Self::Binary { width, signed: format.signed, doubtful })
     }
 
     pub(crate) fn packed(format: Packed, width: usize) -> Self {

@@ -250,7 +250,9 @@ fn binary_agrees_on_every_width() {
             let values = samples(&mut random, 0x40, |random| (0..width).map(|_| random.u8(..)).collect());
             agree(&format!("PIC {sign}9({digits}) {usage}"), "cp037", &values, |bytes| {
                 let start = if sign == "S" && bytes[0] >= 0x80 { -1 } else { 0 };
-                Read::Value(bytes.iter().fold(start, |value: i128, &byte| value * 256 + i128::from(byte)).to_string())
+                let text = bytes.iter().fold(start, |value: i128, &byte| value * 256 + i128::from(byte)).to_string();
+                let is_unset = bytes.iter().all(|&byte| byte == 0x40) && text.len() > digits;
+                if is_unset && ["COMP", "COMP-4"].contains(&usage) { Read::Invalid } else { Read::Value(text) }
             });
         }
     }

@@ -82,9 +82,10 @@ pub(super) unsafe fn binary<V: Vector>(
     offset: usize,
     width: usize,
     signed: bool,
+    doubtful: Option<u64>,
     out: &mut Numbers<impl Integer>,
 ) -> u64 {
-    let (rows, mut too_large) = (tile.rows_with(offset, width), 0);
+    let (rows, mut unsure) = (tile.rows_with(offset, width), 0);
     // SAFETY: the tile's slack covers the loads, and each chunk of `out` is a vector long.
     unsafe {
         let sign_bit = V::splat(u64::from(signed) << (8 * width - 1));
@@ -93,11 +94,14 @@ pub(super) unsafe fn binary<V: Vector>(
             store(value, out);
             // An unsigned number that fills its word would be stored as a negative one.
             if width == 8 && !signed {
-                too_large |= value.shift_right(V::splat(63)).equal_words(V::splat(1)) << (group * V::WORDS);
+                unsure |= value.shift_right(V::splat(63)).equal_words(V::splat(1)) << (group * V::WORDS);
+            }
+            if let Some(doubtful) = doubtful {
+                unsure |= value.equal_words(V::splat(doubtful)) << (group * V::WORDS);
             }
         }
     }
-    !too_large
+    !unsure
 }
 
 #[inline(always)]

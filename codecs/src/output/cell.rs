@@ -1,5 +1,7 @@
 //! Arrow values as CSV cells and JSON values.
 
+use std::cell::Cell;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef, ListArray, StringArray};
@@ -8,6 +10,7 @@ use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{ArrowError, DataType, Fields};
 
 use crate::append::{append_short, append_start};
+use crate::formula;
 use crate::value::format_decimal;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -18,12 +21,15 @@ pub(super) enum Style {
 }
 
 impl Style {
+    /// Returns whether it put a guard before the text.
     #[inline]
-    pub(super) fn text(self, text: &str, out: &mut Vec<u8>) {
+    pub(super) fn text(self, text: &str, out: &mut Vec<u8>) -> bool {
+        let is_guarded = self == Self::Csv { guard: true } && formula::needs_guard(text);
         match self {
-            Self::Csv { guard } => csv_text(text.as_bytes(), guard, out),
+            Self::Csv { .. } => csv_text(text.as_bytes(), is_guarded, out),
             Self::Json => json_text(text.as_bytes(), out),
         }
+        is_guarded
     }
 }
 
@@ -33,9 +39,10 @@ fn any(bytes: &[u8], test: impl Fn(u8) -> bool) -> bool {
     bytes.iter().fold(false, |found, &byte| found | test(byte))
 }
 
+/// A spreadsheet that splits on semicolons would find a new cell after one.
 #[inline]
 fn is_special_in_csv(byte: u8) -> bool {
-    (byte == b',') | (byte == b'"') | (byte < b' ')
+    (byte == b',') | (byte == b';') | (byte == b'"') | (byte < b' ')
 }
 
 #[inline]
@@ -46,14 +53,11 @@ fn is_special_in_json(byte: u8) -> bool {
 /// Text up to this long is copied without a call.
 const SHORT: usize = 32;
 
-fn csv_text(text: &[u8], guard: bool, out: &mut Vec<u8>) {
-    let guarded = guard && matches!(text.trim_ascii_start().first(), Some(b'=' | b'+' | b'-' | b'@'));
-    // A spreadsheet that splits on semicolons or tabs would find a new cell after one.
-    let special = |byte| is_special_in_csv(byte) | (guard & (byte == b';'));
-    if !guarded && !text.is_empty() && !any(text, special) {
+fn csv_text(text: &[u8], is_guarded: bool, out: &mut Vec<u8>) {
+    if !is_guarded && !text.is_empty() && !any(text, is_special_in_csv) {
         return out.extend_from_slice(text);
     }
-    out.extend_from_slice(if guarded { b"\"'" } else { b"\"" });
+    out.extend_from_slice(if is_guarded { b"\"'" } else { b"\"" });
     for piece in text.split_inclusive(|&byte| byte == b'"') {
         out.extend_from_slice(piece);
         out.extend(piece.last().filter(|&&byte| byte == b'"'));
@@ -88,6 +92,8 @@ fn json_text(text: &[u8], out: &mut Vec<u8>) {
 pub(crate) struct Cells<'a> {
     nulls: Option<NullBuffer>,
     values: Values<'a>,
+    /// How many of the cells written so far were guarded.
+    pub(super) guarded: Cell<u64>,
 }
 
 enum Values<'a> {
@@ -95,8 +101,8 @@ enum Values<'a> {
     Int64(&'a [i64]),
     Decimal(&'a [i128], u8),
     Text(&'a StringArray),
-    /// Text that has no byte which CSV or JSON treats specially: its offsets and bytes.
-    PlainText(&'a [i32], &'a [u8]),
+    /// Text that has no byte which CSV or JSON treats specially: its array, offsets and bytes.
+    PlainText(&'a StringArray, &'a [i32], &'a [u8]),
     Composed(Composed<'a>),
 }
 
@@ -157,7 +163,7 @@ impl<'a> Cells<'a> {
                 let own = &bytes[offsets[0] as usize..offsets[text.len()] as usize];
                 match any(own, |byte| is_special_in_csv(byte) | is_special_in_json(byte)) {
                     true => Values::Text(text),
-                    false => Values::PlainText(offsets, bytes),
+                    false => Values::PlainText(text, offsets, bytes),
                 }
             }
             DataType::List(_) => {
@@ -172,7 +178,7 @@ impl<'a> Cells<'a> {
                 is_bare: other.is_numeric() || *other == DataType::Boolean,
             }),
         };
-        Ok(Self { nulls: column.logical_nulls(), values })
+        Ok(Self { nulls: column.logical_nulls(), values, guarded: Cell::new(0) })
     }
 
     #[inline(always)]
@@ -185,11 +191,11 @@ impl<'a> Cells<'a> {
             Values::Int32(values) => format_decimal(values[row].into(), 0, out),
             Values::Int64(values) => format_decimal(values[row].into(), 0, out),
             Values::Decimal(values, scale) => format_decimal(values[row], *scale, out),
-            Values::Text(values) => style.text(values.value(row), out),
-            Values::PlainText(offsets, bytes) => {
+            Values::Text(values) => self.count(style.text(values.value(row), out)),
+            Values::PlainText(values, offsets, bytes) => {
                 let (bytes, length) = (&bytes[offsets[row] as usize..], (offsets[row + 1] - offsets[row]) as usize);
-                if style == (Style::Csv { guard: true }) {
-                    csv_text(&bytes[..length], true, out);
+                if style == (Style::Csv { guard: true }) && length > 0 && formula::may_need_guard(bytes[0]) {
+                    self.count(style.text(values.value(row), out));
                 } else {
                     let quotes = usize::from(style == Style::Json || length == 0);
                     append_start(b"\"", quotes, out);
@@ -197,14 +203,19 @@ impl<'a> Cells<'a> {
                     append_start(b"\"", quotes, out);
                 }
             }
-            Values::Composed(values) => values.write(style, row, out)?,
+            Values::Composed(values) => self.count(values.write(style, row, out)?),
         }
         Ok(())
+    }
+
+    fn count(&self, is_guarded: bool) {
+        self.guarded.update(|count| count + u64::from(is_guarded));
     }
 }
 
 impl Composed<'_> {
-    fn write(&self, style: Style, row: usize, out: &mut Vec<u8>) -> Result<(), ArrowError> {
+    /// Returns whether it guarded the cell.
+    fn write(&self, style: Style, row: usize, out: &mut Vec<u8>) -> Result<bool, ArrowError> {
         match self {
             Self::List(..) | Self::Struct(_) if style != Style::Json => {
                 let mut json = Vec::new();
@@ -222,13 +233,13 @@ impl Composed<'_> {
             Self::Struct(members) => object(members, row, out)?,
             Self::Shown { formatter, is_bare } => {
                 let text = formatter.value(row).try_to_string()?;
-                if *is_bare && !matches!(text.as_str(), "NaN" | "inf" | "-inf") {
+                if *is_bare && !(style == Style::Json && matches!(text.as_str(), "NaN" | "inf" | "-inf")) {
                     out.extend_from_slice(text.as_bytes());
                 } else {
-                    style.text(&text, out);
+                    return Ok(style.text(&text, out));
                 }
             }
         }
-        Ok(())
+        Ok(false)
     }
 }

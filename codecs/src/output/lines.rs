@@ -14,27 +14,30 @@ pub(super) struct Lines<W> {
     out: W,
     /// Held back until there is a row or an end, so that a failed read writes nothing.
     header: Vec<u8>,
-    pending: InOrder<Vec<u8>>,
+    /// Each batch's lines, and how many of its cells are guarded.
+    pending: InOrder<(Vec<u8>, u64)>,
+    guarded: u64,
 }
 
 impl<W: Write> Lines<W> {
     pub(super) fn start(style: Style, schema: &SchemaRef, out: W) -> io::Result<Self> {
-        let mut header = Vec::new();
+        let (mut header, mut guarded) = (Vec::new(), 0);
         if style != Style::Json {
             for field in schema.fields() {
-                style.text(field.name(), &mut header);
+                guarded += u64::from(style.text(field.name(), &mut header));
                 header.push(b',');
             }
             header.pop();
             header.push(b'\n');
         }
-        Ok(Self { style, out, header, pending: InOrder::new() })
+        Ok(Self { style, out, header, pending: InOrder::new(), guarded })
     }
 
     fn drain_to(&mut self, most: usize) -> io::Result<()> {
         self.out.write_all(&std::mem::take(&mut self.header))?;
-        while let Some(lines) = self.pending.next_beyond(most)? {
+        while let Some((lines, guarded)) = self.pending.next_beyond(most)? {
             self.out.write_all(&lines)?;
+            self.guarded += guarded;
         }
         Ok(())
     }
@@ -47,13 +50,17 @@ impl<W: Write + Send> Sink for Lines<W> {
         self.drain_to(2 * rayon::current_num_threads())
     }
 
+    fn guarded_cells(&mut self) -> io::Result<u64> {
+        self.drain_to(0).map(|()| self.guarded)
+    }
+
     fn finish(mut self: Box<Self>) -> io::Result<()> {
         self.drain_to(0)?;
         self.out.flush()
     }
 }
 
-fn format(style: Style, batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
+fn format(style: Style, batch: &RecordBatch) -> Result<(Vec<u8>, u64), ArrowError> {
     let mut out = Vec::new();
     let members = cell::members(batch.schema_ref().fields(), batch.columns())?;
     for row in 0..batch.num_rows() {
@@ -72,7 +79,7 @@ fn format(style: Style, batch: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
             out.reserve(out.len() * batch.num_rows() * 5 / 4);
         }
     }
-    Ok(out)
+    Ok((out, members.iter().map(|member| member.1.guarded.get()).sum()))
 }
 
 fn csv_row<'a>(

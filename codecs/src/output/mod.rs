@@ -27,7 +27,7 @@ pub enum OutputFormat {
     /// With a header. Null is an empty cell, and empty text is `""`.
     #[cfg(feature = "csv")]
     Csv,
-    /// CSV in which text that a spreadsheet would run as a formula has `'` in front.
+    /// CSV in which text that a spreadsheet would run as a formula has `'` in front. Numbers and phone numbers do not.
     #[cfg(feature = "csv")]
     GuardedCsv,
     /// An object on each line, with exact numbers.
@@ -45,6 +45,10 @@ pub enum OutputFormat {
 trait Sink: Send {
     fn write(&mut self, batch: &RecordBatch) -> std::io::Result<()>;
     fn finish(self: Box<Self>) -> std::io::Result<()>;
+
+    fn guarded_cells(&mut self) -> std::io::Result<u64> {
+        Ok(0)
+    }
 }
 
 /// Writes batches in order, encoding them on rayon's global pool. Its memory does not grow with the output.
@@ -79,6 +83,11 @@ impl<'a> Writer<'a> {
     /// Writes a batch of the schema.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.sink.write(batch).map_err(|error| Error::writing(&self.name, &error))
+    }
+
+    /// How many cells [`OutputFormat::GuardedCsv`] has guarded. It waits for the batches that are pending.
+    pub fn guarded_cells(&mut self) -> Result<u64> {
+        self.sink.guarded_cells().map_err(|error| Error::writing(&self.name, &error))
     }
 
     /// Writes what is pending and the footer, and flushes.

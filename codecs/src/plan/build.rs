@@ -6,11 +6,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::naming::{self, Candidate};
-use super::{Body, Choice, Condition, Field, Frame, Meaning, Node, Part, Place, Plan, RECORD, Rule, Source, Table};
+use super::{
+    Body, Choice, Condition, Field, Frame, IfInvalid, Meaning, Node, Part, Place, Plan, RECORD, Rule, Source, Table,
+    Unruled,
+};
 use crate::copybook::{ItemId, ROOT};
 use crate::error::{Error, Result};
 use crate::kernel::Program;
 use crate::limits;
+use crate::options::Alternatives;
 use crate::value::{Codec, Number};
 
 impl Plan {
@@ -117,6 +121,7 @@ impl Builder<'_> {
                 None => {
                     let was_lenient = self.lenient;
                     self.lenient |= !has_rules;
+                    let first_field = self.plan.fields.len();
                     if set.iter().any(|&id| meaning.varies(id)) {
                         let choice = self.choice(set, group == ROOT)?;
                         nodes.push(Node::Choice(Box::new(choice)));
@@ -127,10 +132,25 @@ impl Builder<'_> {
                         set.iter().try_for_each(|&id| self.item(id, nodes))?;
                     }
                     self.lenient = was_lenient;
+                    if !has_rules {
+                        self.add_unruled(set, first_field);
+                    }
                 }
             }
         }
         Ok(())
+    }
+
+    fn add_unruled(&mut self, set: &[ItemId], first_field: usize) {
+        let set = Unruled::new(self.meaning, &self.plan, set, first_field, &self.tables);
+        for field in &mut self.plan.fields[set.fields()] {
+            if self.meaning.options.alternatives == Alternatives::All {
+                field.if_invalid = IfInvalid::Null;
+            } else if set.may_need_rule {
+                field.if_invalid = IfInvalid::NeedRule;
+            }
+        }
+        self.plan.unruled.push(set);
     }
 
     fn choice(&mut self, set: &[ItemId], is_record: bool) -> Result<Choice> {
@@ -307,6 +327,7 @@ impl Builder<'_> {
             codec,
             program: None,
             lenient: self.lenient,
+            if_invalid: IfInvalid::Policy,
             sensitive: self.meaning.is_sensitive(item),
             indicator: None,
             is_indicator: false,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::copybook::{Class, Copybook, Item, ItemId, ROOT, Usage, unlisted_indicator};
 use crate::error::{Error, Result};
-use crate::options::{Occurs, Odo, PicN, ReadOptions, Varchar, When};
+use crate::options::{Anomaly, Occurs, Odo, PicN, ReadOptions, Varchar, When};
 use crate::text::CodePage;
 use crate::value::{Codec, Date, DateFormat, Float, Number, Text, Width};
 
@@ -47,7 +47,8 @@ impl<'a> Meaning<'a> {
                 .extend(meaning.read_as(name, "field_encodings")?.into_iter().map(|id| (id, Arc::clone(&page))));
         }
         for (name, format) in &options.dates {
-            let format = DateFormat::parse(format).map_err(|error| error.within(format_args!("dates: {name}")))?;
+            let format = DateFormat::parse(format, options.accepts(Anomaly::EarlyYears))
+                .map_err(|error| error.within(format_args!("dates: {name}")))?;
             meaning.dates.extend(meaning.read_as(name, "dates")?.into_iter().map(|id| (id, format.clone())));
         }
         for name in &options.raw {

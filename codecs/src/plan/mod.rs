@@ -6,6 +6,7 @@
 //!
 //! Offsets here are nominal: as if every table had its most occurrences.
 
+mod alternatives;
 mod build;
 mod meaning;
 mod naming;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Field as ArrowField};
 
+pub(crate) use self::alternatives::Unruled;
 pub(crate) use self::meaning::Meaning;
 pub(crate) use self::placed::{ENDS_INSIDE, Placed, Slot};
 pub(crate) use self::rules::{Condition, Expected, Place, Rule, no_match};
@@ -36,6 +38,8 @@ pub(crate) struct Plan {
     pub(crate) fields: Vec<Field>,
     /// Parents before their children.
     pub(crate) frames: Vec<Frame>,
+    /// Inner sets before those around them.
+    pub(crate) unruled: Vec<Unruled>,
     /// Of the longest record.
     pub(crate) length: usize,
 }
@@ -79,7 +83,7 @@ pub(crate) struct Part {
     pub(crate) width: usize,
     /// The bytes that it always takes, which is less if it ends in a VARCHAR that slides.
     pub(crate) least_width: usize,
-    /// The fields that columns need.
+    /// The fields to decode: those that columns need, and those that are only checked or summed.
     pub(crate) fields: Vec<usize>,
 }
 
@@ -94,13 +98,27 @@ pub(crate) struct Field {
     pub(crate) width: usize,
     pub(crate) codec: Codec,
     pub(crate) program: Option<Arc<Program>>,
-    /// It is in an alternative that no rule chose, so invalid bytes are just null.
+    /// It is in an alternative that no rule chose, so its bytes may be another field's.
     pub(crate) lenient: bool,
+    pub(crate) if_invalid: IfInvalid,
     pub(crate) sensitive: bool,
     /// The field that says whether it is null.
     pub(crate) indicator: Option<usize>,
     /// It says whether another field is null.
     pub(crate) is_indicator: bool,
+}
+
+/// What invalid bytes in a field lead to.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum IfInvalid {
+    /// What `on_error` says.
+    Policy,
+    /// The read stops, since the record may hold another alternative.
+    NeedRule,
+    /// It is null, and counted.
+    Null,
+    /// Nothing: it is decoded only to be summed.
+    Ignore,
 }
 
 #[derive(Clone)]
@@ -214,9 +232,38 @@ impl Plan {
                 }
             }
         }
-        for part in &mut self.parts {
-            part.fields.sort_unstable();
-            part.fields.dedup();
+        // Whether one alternative's values are real shows only in the others.
+        let mut is_listed = self.listed_fields();
+        for set in self.unruled.iter_mut().rev() {
+            set.is_checked = set.may_need_rule && is_listed[set.fields()].contains(&true);
+            if set.is_checked {
+                set.fields().for_each(|field| is_listed[field] |= !self.fields[field].is_indicator);
+            }
+        }
+        self.list_fields(&is_listed);
+    }
+
+    /// Has every number decoded, so that it can be summed. Those that no column needs are still not checked.
+    pub(crate) fn list_all_numbers(&mut self) {
+        let mut is_listed = self.listed_fields();
+        for (field, is_listed) in self.fields.iter_mut().zip(&mut is_listed) {
+            if matches!(field.codec, Codec::Number(_)) && !std::mem::replace(is_listed, true) {
+                field.if_invalid = IfInvalid::Ignore;
+            }
+        }
+        self.list_fields(&is_listed);
+    }
+
+    fn listed_fields(&self) -> Vec<bool> {
+        let mut is_listed = vec![false; self.fields.len()];
+        self.parts.iter().flat_map(|part| &part.fields).for_each(|&field| is_listed[field] = true);
+        is_listed
+    }
+
+    fn list_fields(&mut self, is_listed: &[bool]) {
+        self.parts.iter_mut().for_each(|part| part.fields.clear());
+        for (index, field) in self.fields.iter().enumerate().filter(|(index, _)| is_listed[*index]) {
+            self.parts[field.part].fields.push(index);
         }
     }
 }

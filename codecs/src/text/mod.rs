@@ -16,10 +16,15 @@ pub(crate) const NOT_IN_PAGE: Invalid = "a byte is not a character in this code 
 
 const EBCDIC_TABLES: &str = include_str!("tables/single-byte.txt");
 
+static CP037: LazyLock<Option<CodePage>> = LazyLock::new(|| CodePage::ebcdic(37));
+
 /// The byte of a character in code page 037, by which a mainframe sorts it.
 pub fn cp037_byte(c: char) -> Option<u8> {
-    static PAGE: LazyLock<Option<CodePage>> = LazyLock::new(|| CodePage::ebcdic(37));
-    PAGE.as_ref()?.byte(c)
+    CP037.as_ref()?.byte(c)
+}
+
+pub(crate) fn cp037_char(byte: u8) -> char {
+    CP037.as_ref().map_or(UNMAPPED, |page| page.chars[usize::from(byte)])
 }
 
 pub(crate) struct CodePage {

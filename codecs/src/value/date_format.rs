@@ -10,6 +10,8 @@ pub(super) const MICROS_IN_DAY: i64 = 86_400_000_000;
 const MONTHS: [&str; 12] = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"];
 const MISFIT: Invalid = "it does not match its date format";
 const NO_SUCH_DAY: Invalid = "there is no such day";
+const EARLY_YEAR: Invalid =
+    "its year is below 1000, as when a date lacks its century; check the format, or add --accept early-years";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Piece {
@@ -36,10 +38,12 @@ pub(crate) struct DateFormat {
     base: i32,
     has_date: bool,
     has_time: bool,
+    /// A year below 1000 is a year, rather than a sign of the wrong format.
+    has_early_years: bool,
 }
 
 impl DateFormat {
-    pub(crate) fn parse(text: &str) -> Result<Self> {
+    pub(crate) fn parse(text: &str, has_early_years: bool) -> Result<Self> {
         let wrong = |why: &str| {
             Error::options(format!("the date format {text:?} {why}")).with_help(
                 "formats look like YYYYMMDD, DD.MM.YYYY, \"YYMMDD pivot 1950\", CYYMMDD, YYYYDDD, \
@@ -56,7 +60,13 @@ impl DateFormat {
         };
         if let Some(epoch) = upper.strip_prefix("DAYS SINCE ") {
             let epoch: NaiveDate = epoch.trim().parse().map_err(|_| wrong("needs a day such as 1900-01-01"))?;
-            return Ok(Self { pieces: Vec::new(), base: epoch.to_epoch_days(), has_date: true, has_time: false });
+            return Ok(Self {
+                pieces: Vec::new(),
+                base: epoch.to_epoch_days(),
+                has_date: true,
+                has_time: false,
+                has_early_years,
+            });
         }
         let (pattern, pivot) = upper.split_once(" PIVOT ").map_or((upper, None), |(left, year)| (left, Some(year)));
         let mut pieces: Vec<(Piece, usize)> = Vec::new();
@@ -99,7 +109,7 @@ impl DateFormat {
             }
             _ => return Err(wrong("has its century, so it takes no pivot")),
         };
-        Ok(Self { pieces, base, has_date, has_time })
+        Ok(Self { pieces, base, has_date, has_time, has_early_years })
     }
 
     /// A number has no separators, whatever its picture prints.
@@ -162,7 +172,7 @@ impl DateFormat {
         if self.pieces != [(Piece::Year, 4), (Piece::Month, 2), (Piece::Day, 2)] {
             return None;
         }
-        let number = u32::try_from(number).ok().filter(|number| (1_0000..1_0000_0000).contains(number))?;
+        let number = u32::try_from(number).ok().filter(|number| (1000_0000..1_0000_0000).contains(number))?;
         let date = NaiveDate::from_ymd_opt((number / 1_0000) as i32, number / 100 % 100, number % 100)?;
         Some(date.to_epoch_days().into())
     }
@@ -222,7 +232,12 @@ impl DateFormat {
         };
         let date =
             day_of_year.map_or(NaiveDate::from_ymd_opt(year, month, day), |day| NaiveDate::from_yo_opt(year, day));
-        Ok(self.join(date.filter(|_| year > 0).ok_or(NO_SUCH_DAY)?.to_epoch_days().into(), micros))
+        let date = date.filter(|_| year > 0).ok_or(NO_SUCH_DAY)?;
+        // Db2 and IBM i fill an unknown date with the first day of all.
+        if year < 1000 && !self.has_early_years && (year, date.ordinal()) != (1, 1) {
+            return Err(EARLY_YEAR);
+        }
+        Ok(self.join(date.to_epoch_days().into(), micros))
     }
 
     /// Fails if the text would read as another moment.

@@ -10,8 +10,11 @@ use crate::copybook::{Class, Item, Usage};
 use crate::kernel::scalar::{self, Binary, Packed, Zoned};
 use crate::kernel::{Invalid, Program};
 use crate::limits;
-use crate::options::{ByteOrder, ReadOptions};
+use crate::options::{BinarySpaces, ByteOrder, ReadOptions};
 use crate::text::CodePage;
+
+pub(crate) const BINARY_SPACES: Invalid = "it is all spaces, which as a number is past its picture; \
+    --binary-spaces null reads that as no value, and --binary-spaces number as the number";
 
 #[derive(Clone)]
 enum Storage {
@@ -35,6 +38,10 @@ pub(crate) struct Number {
     pub(crate) space: u8,
     /// All spaces is how this field writes 0.
     spaces_are_zero: bool,
+    /// What all spaces are in a binary field.
+    binary_spaces: BinarySpaces,
+    /// It is a COMP field, whose picture should bound it though its bytes hold more.
+    is_bounded: bool,
 }
 
 impl Number {
@@ -67,8 +74,13 @@ impl Number {
             }
             _ => Storage::Binary(Binary { signed, little_endian: Self::is_little_endian(usage, options) }),
         };
+        // COMP-5, COMP-X and Db2's integers use their whole range, whatever their pictures say.
+        let is_bounded = matches!(usage, Usage::Binary | Usage::LittleEndian) && picture.is_some() && !item.is_dclgen;
+        let is_doubtful = is_bounded && spaces_as_binary(page.space(), item.length) >= 10u128.pow(digits as u32);
         Self {
             storage,
+            binary_spaces: if is_doubtful { options.binary_spaces } else { BinarySpaces::Number },
+            is_bounded: is_bounded && options.binary_spaces != BinarySpaces::Number,
             width: item.length,
             digits,
             signed,
@@ -96,6 +108,8 @@ impl Number {
             multiplier: 1,
             space: page.space(),
             spaces_are_zero: false,
+            binary_spaces: BinarySpaces::Number,
+            is_bounded: false,
         }
     }
 
@@ -114,6 +128,26 @@ impl Number {
 
     pub(crate) fn is_packed(&self) -> bool {
         matches!(self.storage, Storage::Packed(_))
+    }
+
+    /// Both make the same number of any bytes that both accept.
+    pub(crate) fn reads_like(&self, other: &Self) -> bool {
+        let is_same_usage = match (&self.storage, &other.storage) {
+            (Storage::Binary(own), Storage::Binary(theirs)) => own.little_endian == theirs.little_endian,
+            (Storage::Packed(own), Storage::Packed(theirs)) => own.sign_nibble == theirs.sign_nibble,
+            _ => self.is_display() && other.is_display(),
+        };
+        is_same_usage && (self.scale, self.multiplier) == (other.scale, other.multiplier)
+    }
+
+    /// For a COMP field, the least magnitude that is past its picture.
+    pub(crate) fn bound(&self) -> Option<u128> {
+        self.is_bounded.then(|| 10u128.pow(self.digits as u32).saturating_mul(self.multiplier.unsigned_abs()))
+    }
+
+    /// Its digits are characters.
+    pub(crate) fn is_display(&self) -> bool {
+        matches!(self.storage, Storage::Zoned(_) | Storage::Edited(_))
     }
 
     /// Positions at its end that a positive value leaves blank.
@@ -148,7 +182,10 @@ impl Number {
             _ if self.multiplier > 1 => None,
             Storage::Zoned(zoned) => Some(Program::zoned(zoned, self.width)),
             Storage::Packed(packed) => Some(Program::packed(packed, self.width)),
-            Storage::Binary(binary) => Program::binary(binary, self.width),
+            Storage::Binary(binary) => {
+                let spaces = spaces_as_binary(self.space, self.width) as u64;
+                Program::binary(binary, self.width, (self.binary_spaces != BinarySpaces::Number).then_some(spaces))
+            }
             Storage::Edited(_) => None,
         }
     }
@@ -164,6 +201,9 @@ impl Number {
             Storage::Zoned(zoned) => zoned.read(bytes),
             Storage::Packed(packed) => packed.read(bytes),
             Storage::Edited(edited) => edited.read(bytes),
+            Storage::Binary(_) if self.has_doubtful_spaces(bytes) => {
+                return if self.binary_spaces == BinarySpaces::Null { Ok(None) } else { Err(BINARY_SPACES) };
+            }
             Storage::Binary(binary) => {
                 let value = binary.read(bytes)?;
                 let value = if self.multiplier == 1 { Some(value) } else { value.checked_mul(self.multiplier) };
@@ -177,6 +217,11 @@ impl Number {
             Err(_) if scalar::is_blank(bytes, self.space) => Ok(None),
             Err(why) => Err(why),
         }
+    }
+
+    #[inline]
+    fn has_doubtful_spaces(&self, bytes: &[u8]) -> bool {
+        self.binary_spaces != BinarySpaces::Number && bytes.iter().all(|&byte| byte == self.space)
     }
 
     fn is_spaces(&self, bytes: &[u8]) -> bool {
@@ -233,6 +278,11 @@ impl Number {
                 if !binary.little_endian {
                     out.reverse();
                 }
+                if self.has_doubtful_spaces(out) {
+                    return Err(
+                        "it is past the picture, and its bytes are spaces; --binary-spaces number allows that".into()
+                    );
+                }
             }
             Storage::Edited(edited) => edited.write(stored, self.spaces_are_zero, out)?,
         }
@@ -278,6 +328,10 @@ impl Number {
         let magnitude = magnitude.filter(|&value| value < 10i128.pow(limits::DIGITS as u32));
         Ok(magnitude.ok_or("it has too many digits")? * if mantissa.starts_with('-') { -1 } else { 1 })
     }
+}
+
+fn spaces_as_binary(space: u8, width: usize) -> u128 {
+    (0..width).fold(0, |value, _| value << 8 | u128::from(space))
 }
 
 /// Yields a number's digits from the last, then zeros.

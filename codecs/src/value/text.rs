@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use unicode_normalization::{UnicodeNormalization, is_nfc};
+
 use crate::kernel::Invalid;
 use crate::text::CodePage;
 
@@ -98,7 +100,15 @@ impl Text {
         Ok(true)
     }
 
-    pub(crate) fn write(&self, text: &str, mut out: &mut [u8]) -> Result<(), String> {
+    /// Joins letters to their accents if the field cannot hold them apart.
+    pub(crate) fn write(&self, text: &str, out: &mut [u8]) -> Result<(), String> {
+        match self.write_exactly(text, out) {
+            Err(_) if !is_nfc(text) => self.write_exactly(&text.nfc().collect::<String>(), out),
+            written => written,
+        }
+    }
+
+    fn write_exactly(&self, text: &str, mut out: &mut [u8]) -> Result<(), String> {
         let mut bytes = Vec::with_capacity(out.len());
         let encoded = match self.width {
             Width::Mixed => self.page.encode(text, &mut bytes),

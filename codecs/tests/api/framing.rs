@@ -155,7 +155,8 @@ fn a_line_that_packed_data_has_ended_is_an_error() {
 
 #[test]
 fn a_rejected_line_keeps_its_line_end() {
-    let layout = Layout::new(ITEM, json!({ "format": "text", "encoding": "ascii", "on_error": "reject" }));
+    let options = json!({ "format": "text", "encoding": "ascii", "on_error": "reject", "accept": ["short-last-line"] });
+    let layout = Layout::new(ITEM, options);
     let bytes = |event| if let Event::Rejected(reject) = event { reject.bytes } else { Vec::new() };
     assert_eq!(
         layout.events(b"xx\r\n01\r\nyy").unwrap().into_iter().flat_map(bytes).collect::<Vec<_>>(),
@@ -169,4 +170,12 @@ fn data_after_a_short_alternative_is_an_error_unless_it_fills_the_record() {
     let layout = Layout::new(copybook, json!({ "format": "text", "encoding": "ascii", "when": ["A:*"] }));
     assert_eq!(layout.csv(b"a\nb \ncold").as_deref(), Ok("a,b|a,|b,|c,"));
     assert_says(layout.csv(b"ab"), &["it has 2 bytes, but its alternative has only 1"]);
+}
+
+#[test]
+fn a_short_01_level_may_be_padded_up_to_the_longest() {
+    let copybook = "01 A. 05 K PIC X. 01 B. 05 T PIC X(4).";
+    let layout = Layout::new(copybook, json!({ "format": "text", "encoding": "ascii", "when": ["A:K=a", "B:*"] }));
+    assert_eq!(layout.csv(b"a  \nbeta\n").as_deref(), Ok("k,t|a,|,beta"));
+    assert_says(layout.csv(b"a z\n"), &["it has 3 bytes, but its layout has only 1"]);
 }

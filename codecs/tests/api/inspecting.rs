@@ -175,3 +175,26 @@ fn it_tells_a_padded_table_of_binary_numbers_and_names_other_compression() {
     }
     assert_finds(&inspect(SALE, b"BZh91AY&SY and so on"), false, &["bzip2"]);
 }
+
+#[test]
+fn a_few_records_do_not_show_that_a_copybook_is_out_of_step() {
+    let other = made(&SALE.replace("X(18)", "X(16)").replace("PIC 9(8).", "PIC 9(8). 05 FILLER PIC XX."), json!({}));
+    for whole in [0, 5, 40] {
+        let file = [&other[..3 * 61], &made(SALE, json!({}))[..whole * 61]].concat();
+        let found = inspect(SALE, &file);
+        assert!(!found.readable && !found.findings.concat().contains("out of step"), "{whole}: {found:?}");
+    }
+}
+
+#[test]
+fn it_approves_neither_nonsense_nor_a_loss_of_values() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let noise: Vec<u8> = (0..2400).map(|_| random.u8(..)).collect();
+    let layout = Layout::new("01 R. 05 NAME PIC X(20). 05 N PIC S9(9) COMP.", json!({ "encoding": "cp037" }));
+    let found = Inspection::of(&layout.copybook, &layout.options, &Input::from_bytes("data", noise)).unwrap();
+    assert_finds(&found, false, &["real data"]);
+
+    let found = inspect(SALE, &made(&SALE.replace("SALE-ID PIC 9(6)", "CITY PIC X(6)"), json!({})));
+    assert_finds(&found, false, &["sale_id is invalid in", "check its picture"]);
+    assert_eq!(found.flags, [""; 0]);
+}

@@ -243,12 +243,12 @@ fn alternatives_record_types_and_unloads_round_trip() {
     let types = ["H:H-TYPE=H", "D:D-TYPE=D"];
     let nulls = json!({ "name": "after", "born": "before", "pay": "PAY-NULL" });
     for (copybook, options) in [
-        (ALTERNATIVES, json!({})),
+        (ALTERNATIVES, json!({ "alternatives": "all" })),
         (ALTERNATIVES, json!({ "when": ["A:KIND=A", "B:*"] })),
         (ALTERNATIVES, json!({ "when": ["A:KIND=A", "B:KIND=B"], "format": "rdw" })),
         (RECORD_TYPES, json!({ "when": types })),
         (RECORD_TYPES, json!({ "when": types, "format": "odo" })),
-        (RECORD_TYPES, json!({ "format": "rdw" })),
+        (RECORD_TYPES, json!({ "format": "rdw", "alternatives": "all" })),
         (UNLOAD, json!({ "null_indicators": nulls, "dates": { "born": "db2-date" } })),
         (UNLOAD, json!({ "null_indicators": nulls, "varchar": "slide", "format": "rdw" })),
     ] {

@@ -51,9 +51,13 @@ fn a_file_that_disagrees_with_its_trailer_is_refused() {
 }
 
 #[test]
-fn without_rules_all_alternatives_are_read_and_with_them_only_one() {
+fn all_alternatives_are_read_on_request_and_with_rules_only_one() {
     let columns = "head_kind,branch,detail_kind,amount,trail_kind,lines,total";
-    assert_eq!(lines(json!({})).csv(b"HNY\nD125"), Ok(format!("{columns}|H,NY,H,,H,,|D,12,D,12.5,D,,")));
+    assert_says(lines(json!({})).csv(b"HNY\nD125"), &["--when HEAD:KIND=H --when DETAIL:KIND=D"]);
+    assert_eq!(
+        lines(json!({ "alternatives": "all" })).csv(b"HNY\nD125"),
+        Ok(format!("{columns}|H,NY,H,,H,,|D,12,D,12.5,D,,"))
+    );
     let ruled = lines(json!({ "when": ["HEAD:KIND=H", "DETAIL:*"] }));
     assert_eq!(ruled.csv(b"HNY\nD125"), Ok(format!("{columns}|H,NY,,,,,|,,D,12.5,,,")));
     assert_says(ruled.csv(b"D1x5"), &["AMOUNT"]);

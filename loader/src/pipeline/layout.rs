@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use nybble_codecs::{Copybook, Decoder, Entry, OnError, ReadOptions};
+use nybble_codecs::{Anomaly, Copybook, Decoder, Entry, OnError, ReadOptions};
 use nybble_warehouse::{FILE_COLUMN, RECORD_COLUMN, SEQUENCE_COLUMN, wider};
 
 use super::sequence::Sequence;
@@ -41,6 +41,8 @@ impl Layout {
 
         let mut options = options.clone();
         options.record.iter_mut().for_each(|record| record.totals = None);
+        // Rejects come from anywhere in a file, so its ends are not theirs.
+        options.accept.extend([Anomaly::Header, Anomaly::Trailer]);
         let rejects_decoder = Decoder::new(&copybook, &options)?;
 
         for (number, record) in options.record.iter_mut().enumerate() {

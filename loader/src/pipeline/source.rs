@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use nybble_codecs::{Input, ReadOptions};
+use nybble_codecs::{Input, ReadOptions, Spelling};
 use nybble_warehouse::MaxDelete;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
@@ -182,6 +182,7 @@ impl Source {
         if keys.expect.max.is_some() && keys.expect.max < keys.expect.min {
             return Err(Failure::usage("`expect` has a `max` below its `min`"));
         }
+        options.spelling = Spelling::Toml;
         options.copy_path.iter_mut().for_each(|folder| *folder = resolve(directory, &folder));
         let always = keys.copybook.map(|copybook| LayoutKeys { from: None, copybook });
         let layouts = compile(always.into_iter().chain(keys.layouts), sequence, &options, directory)?;

@@ -166,6 +166,7 @@ impl Report {
                 "null as invalid in an alternative; --when chooses one",
             ),
             (total(|file| file.blank_lines), "empty line", "skipped"),
+            (total(|file| file.low_value_records), "record", "of low-values skipped"),
         ] {
             if count > 0 {
                 console::note(format_args!("{} {what}", console::counted(count, noun)));

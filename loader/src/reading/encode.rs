@@ -19,6 +19,10 @@ pub(crate) struct Encode {
     /// The rows, with columns named as decode names them; - is standard input
     input: PathBuf,
 
+    /// Keep the ' before a formula in CSV, as in a file that decode wrote with this flag
+    #[arg(long)]
+    no_guard_formulas: bool,
+
     #[command(flatten)]
     target: Target,
 }
@@ -63,7 +67,10 @@ impl Encode {
     pub(super) fn run(self) -> Result<()> {
         refuse_overwriting(Some(&self.target.output), [&self.input])?;
         let input = Input::open(&self.input)?.spooled()?;
-        self.target.write(|encoder, out| Ok(encoder.encode(input, out.writer()?, &out.name)?))
+        self.target.write(|encoder, out| {
+            let encoder = if self.no_guard_formulas { encoder.keeping_formula_guards() } else { encoder };
+            Ok(encoder.encode(input, out.writer()?, &out.name)?)
+        })
     }
 }
 
@@ -77,7 +84,7 @@ impl Generate {
 }
 
 impl Target {
-    fn write(&self, fill: impl FnOnce(&Encoder, &Destination) -> Result<u64>) -> Result<()> {
+    fn write(&self, fill: impl FnOnce(Encoder, &Destination) -> Result<u64>) -> Result<()> {
         if self.json && self.output == Path::new("-") {
             return Err(Failure::usage("the records and the --json summary would both go to standard output"));
         }
@@ -98,7 +105,7 @@ impl Target {
         if destination.is_temporary() {
             encoder = encoder.with_stop_flag(interrupt::watch());
         }
-        let records = fill(&encoder, &destination)?;
+        let records = fill(encoder, &destination)?;
         let name = destination.name.clone();
         destination.finish()?;
         if self.json {

@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use nybble_codecs::{
-    BinarySizes, ByteOrder, Compression, Float, Format, NullDate, Occurs, Odo, OnError, PicN, ReadOptions, Varchar,
-    When,
+    Alternatives, Anomaly, BinarySizes, BinarySpaces, ByteOrder, Compression, Float, Format, LowValues, NullDate,
+    Occurs, Odo, OnError, PicN, ReadOptions, Varchar, When,
 };
 
 use crate::failure::{Failure, Result};
@@ -90,6 +90,23 @@ pub(crate) struct ReadingFlags {
     #[arg(long, value_name = "GROUP:FIELD=V[,FIELD=V]")]
     when: Vec<When>,
 
+    /// With no --when: read all alternatives only while they agree, or always, with null where invalid [default: agreeing]
+    #[arg(long, value_name = "WHICH", ignore_case = true, value_parser = one_of::<Alternatives>(Alternatives::NAMES))]
+    alternatives: Option<Alternatives>,
+
+    /// What a COMP field of all spaces is, where that number is past its picture [default: invalid]
+    #[arg(long, value_name = "WHAT", ignore_case = true, value_parser = one_of::<BinarySpaces>(BinarySpaces::NAMES))]
+    binary_spaces: Option<BinarySpaces>,
+
+    /// Records that are all low-values: stop if 512 bytes of them end the file, skip them, or keep them [default: stop]
+    #[arg(long, value_name = "WHAT", ignore_case = true, value_parser = one_of::<LowValues>(LowValues::NAMES))]
+    low_values: Option<LowValues>,
+
+    /// Signs of a damaged or misread file that are real data in this one
+    #[arg(long, value_name = "SIGN", value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = one_of::<Anomaly>(Anomaly::NAMES))]
+    accept: Vec<Anomaly>,
+
     /// What becomes of a record with an invalid field [default: fail]
     #[arg(long, value_name = "WHAT", ignore_case = true, value_parser = one_of::<OnError>(OnError::NAMES))]
     on_error: Option<OnError>,
@@ -163,6 +180,10 @@ impl ReadingFlags {
         options.pic_n = flags.pic_n.unwrap_or_default();
         options.decimal_comma = flags.decimal_comma;
         options.when = flags.when;
+        options.alternatives = flags.alternatives.unwrap_or_default();
+        options.binary_spaces = flags.binary_spaces.unwrap_or_default();
+        options.low_values = flags.low_values.unwrap_or_default();
+        options.accept = flags.accept;
         options.on_error = flags.on_error.unwrap_or_default();
         options.max_rejects = flags.max_rejects;
         options.copy_path = flags.copy_path;

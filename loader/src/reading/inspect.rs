@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
-use nybble_codecs::{ColumnProfile, Copybook, FieldView, Input, Inspection, Reading, RecordView};
+use nybble_codecs::{ColumnProfile, Copybook, FieldView, Input, Inspection, Reading, RecordView, command_line};
 use serde::Serialize;
 
 use super::ReadingFlags;
@@ -12,8 +12,8 @@ use crate::failure::{Failure, Result};
 
 /// Work out how a file should be read, or why it cannot be
 ///
-/// Tries framings, record lengths, code pages and number formats, except those that you set. Exits 1 if the file cannot
-/// be read to its end.
+/// Tries framings, record lengths, code pages, number formats and --when rules, except those that you set. Exits 1 if the
+/// file cannot be read to its end, or its values do not look like real data.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   nybble inspect SALES.DAT --copybook sales.cpy
@@ -66,7 +66,7 @@ impl Inspect {
 }
 
 fn spelled(flags: &[String]) -> String {
-    if flags.is_empty() { "no flags".into() } else { flags.join(" ") }
+    if flags.is_empty() { "no flags".into() } else { command_line(flags) }
 }
 
 fn text(found: &Inspection) -> String {

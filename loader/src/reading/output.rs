@@ -35,8 +35,12 @@ pub(crate) struct OutputFlags {
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
 
-    /// In CSV, put ' before text that a spreadsheet would run as a formula
+    /// In CSV, put no ' before text that a spreadsheet would run as a formula; for files that only programs read
     #[arg(long)]
+    no_guard_formulas: bool,
+
+    /// The default
+    #[arg(long, hide = true, conflicts_with = "no_guard_formulas")]
     guard_formulas: bool,
 }
 
@@ -79,8 +83,8 @@ impl OutputFlags {
             }
             To::None => Sink::Nothing,
             To::Table => Sink::Table(Pages::new(schema)),
-            To::Csv if self.guard_formulas => writer(OutputFormat::GuardedCsv)?,
-            To::Csv => writer(OutputFormat::Csv)?,
+            To::Csv if self.no_guard_formulas => writer(OutputFormat::Csv)?,
+            To::Csv => writer(OutputFormat::GuardedCsv)?,
             To::Jsonl => writer(OutputFormat::JsonLines)?,
             To::Parquet => writer(OutputFormat::Parquet)?,
             To::Arrow => writer(OutputFormat::ArrowIpc)?,
@@ -111,12 +115,23 @@ impl Output {
     }
 
     pub(crate) fn finish(self) -> Result<()> {
+        let mut guarded = 0;
         match self.sink {
             Sink::Nothing => {}
             Sink::Table(mut pages) => pages.print(&self.destination)?,
-            Sink::File(writer) => writer.finish()?,
+            Sink::File(mut writer) => {
+                guarded = writer.guarded_cells()?;
+                writer.finish()?;
+            }
         }
-        self.destination.finish()
+        self.destination.finish()?;
+        if guarded > 0 {
+            console::note(format_args!(
+                "guarded {} that a spreadsheet would run as a formula, with ' in front; --no-guard-formulas leaves them as they are",
+                console::counted(guarded, "cell")
+            ));
+        }
+        Ok(())
     }
 
     /// A progress bar would be drawn among the rows.

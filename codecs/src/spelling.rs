@@ -1,0 +1,156 @@
+//! Messages name options as flags. This respells them for those who set options in a pipeline or in SQL.
+
+use serde_json::{Value, json};
+
+use crate::options::ReadOptions;
+
+/// How the user writes options, and so how errors should name them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Spelling {
+    /// `--skip-tail 80`
+    #[default]
+    Flags,
+    /// `skip_tail = 80`, `accept = ["header"]`
+    Toml,
+    /// `skip_tail = 80`, `accept = 'header'`
+    Sql,
+}
+
+/// An option that a message names.
+struct Setting {
+    key: String,
+    /// As its key takes it. A message may name an option without one.
+    value: Option<Value>,
+}
+
+impl Spelling {
+    pub(crate) fn respell(self, message: &str) -> String {
+        let (mut text, mut rest) = (String::new(), message);
+        while let Some(start) = rest.find(" --").filter(|_| self != Self::Flags) {
+            text += &rest[..=start];
+            rest = &rest[start + 1..];
+            let mut settings: Vec<Setting> = Vec::new();
+            while let Some((setting, after)) = Setting::parse(rest.trim_start()) {
+                settings.push(setting);
+                rest = after;
+            }
+            let spelled = settings.chunk_by(|a, b| a.key == b.key).map(|same| self.spell(same));
+            text += &spelled.collect::<Vec<_>>().join(", ");
+        }
+        text + rest
+    }
+
+    /// A flag that is repeated becomes one key.
+    fn spell(self, same: &[Setting]) -> String {
+        let key = &same[0].key;
+        let values: Vec<_> = same.iter().filter_map(|setting| setting.value.as_ref()).collect();
+        let items = || values.iter().flat_map(|value| value.as_array().map_or(std::slice::from_ref(*value), |all| all));
+        let list = |items: Vec<String>| items.join(", ");
+        match (self, values.first()) {
+            (_, None) => format!("`{key}`"),
+            (Self::Sql, _) => list(items().map(|item| format!("{key} = {}", sql_literal(item))).collect()),
+            (_, Some(Value::Array(_))) => format!("{key} = [{}]", list(items().map(Value::to_string).collect())),
+            (_, Some(Value::Object(map))) => {
+                let pairs = map.iter().map(|(name, value)| format!("{} = {value}", json!(name)));
+                format!("{key} = {{ {} }}", list(pairs.collect()))
+            }
+            (_, Some(value)) => format!("{key} = {value}"),
+        }
+    }
+}
+
+impl Setting {
+    /// The flag that `text` starts with, and the text after it.
+    fn parse(text: &str) -> Option<(Self, &str)> {
+        let text = text.strip_prefix("--")?;
+        let (name, rest) =
+            text.split_at(text.find(|c: char| c != '-' && !c.is_ascii_lowercase()).unwrap_or(text.len()));
+        let key = name.replace('-', "_");
+        // `inspect --record` is not the key of that name.
+        if !ReadOptions::KEYS.contains(&key.as_str()) || key == "record" {
+            return None;
+        }
+        let fits = |value: &Value| serde_json::from_value::<ReadOptions>(json!({ &key: value })).is_ok();
+        if fits(&json!(true)) {
+            return Some((Self { key, value: Some(json!(true)) }, rest));
+        }
+        let (word, after) = first_word(rest);
+        let readings = [
+            word.parse::<i64>().ok().map(Value::from),
+            Some(json!(word)),
+            Some(json!([word])),
+            word.split_once('=').map(|(name, value)| json!({ name: value })),
+        ];
+        let value = readings.into_iter().flatten().find(|value| !word.is_empty() && fits(value));
+        let rest = if value.is_some() { after } else { rest };
+        Some((Self { key, value }, rest))
+    }
+}
+
+/// The word after a space, without its quotes or the sentence's punctuation, and the text after it.
+fn first_word(text: &str) -> (&str, &str) {
+    let Some(text) = text.strip_prefix(' ') else { return ("", text) };
+    let quoted = ['\'', '"'].into_iter().find_map(|quote| text.strip_prefix(quote)?.split_once(quote));
+    quoted.unwrap_or_else(|| {
+        let word = text.split(' ').next().unwrap_or_default();
+        text.split_at(word.trim_end_matches([',', ';', '.']).len())
+    })
+}
+
+fn sql_literal(value: &Value) -> String {
+    let quoted = |text: &str| format!("'{}'", text.replace('\'', "''"));
+    match value {
+        Value::String(text) => quoted(text),
+        Value::Bool(is_set) => u8::from(*is_set).to_string(),
+        Value::Object(map) => {
+            let pairs = map.iter().map(|(name, value)| format!("{name}={}", value.as_str().unwrap_or_default()));
+            quoted(&pairs.collect::<Vec<_>>().join(","))
+        }
+        other => other.to_string(),
+    }
+}
+
+/// Flags as they would be typed at a shell.
+pub fn command_line(flags: &[String]) -> String {
+    let quoted = |word: &String| match word {
+        _ if word.chars().all(|c| c.is_alphanumeric() || "-_.,:=".contains(c)) => word.clone(),
+        _ if word.contains('\'') => format!("\"{word}\""),
+        _ => format!("'{word}'"),
+    };
+    flags.iter().map(quoted).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn flags_become_keys() {
+        for (flags, toml, sql) in [
+            ("add --skip-tail 80; or", "add skip_tail = 80; or", "add skip_tail = 80; or"),
+            ("add --accept header", r#"add accept = ["header"]"#, "add accept = 'header'"),
+            ("add --when to it", "add `when` to it", "add `when` to it"),
+            ("with --record N --x", "with --record N --x", "with --record N --x"),
+            (
+                "with --format rdw --rdw-excludes-header.",
+                r#"with format = "rdw", rdw_excludes_header = true."#,
+                "with format = 'rdw', rdw_excludes_header = 1.",
+            ),
+            (
+                "as in --field-encodings A-B=ascii, or",
+                r#"as in field_encodings = { "A-B" = "ascii" }, or"#,
+                "as in field_encodings = 'A-B=ascii', or",
+            ),
+            (
+                "add --when \"A:K=X'01'\" --when 'B:*'. Or",
+                r#"add when = ["A:K=X'01'", "B:*"]. Or"#,
+                "add when = 'A:K=X''01''', when = 'B:*'. Or",
+            ),
+        ] {
+            assert_eq!(Spelling::Flags.respell(flags), flags);
+            assert_eq!(Spelling::Toml.respell(flags), toml);
+            assert_eq!(Spelling::Sql.respell(flags), sql);
+        }
+    }
+}
