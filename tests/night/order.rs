@@ -105,6 +105,23 @@ fn the_newest_snapshot_is_the_one_with_the_latest_date() {
 }
 
 #[test]
+fn an_older_set_does_not_replace_a_newer_one() {
+    for sequence in ["", "sequence = 'date'"] {
+        let site = Site::new(&format!("delivery = 'all'\narchive = 'done'\n{sequence}"), "mode = 'replace'");
+        let send_set = |day: u32| {
+            send(&site, &format!("S.EAST.2025010{day}"), &[(1, day)]);
+            send(&site, &format!("S.WEST.2025010{day}"), &[(2, day)]);
+        };
+        send_set(2);
+        site.night("").ok();
+        send_set(1);
+        site.night("").fails(1, &["but older than", "--allow-late"]);
+        site.night("--allow-late").ok();
+        assert_eq!(site.table(), "1,1 2,1");
+    }
+}
+
+#[test]
 fn the_same_content_under_other_digits_needs_identity_only_in_an_append() {
     for (identity, table) in [("name", "1,10 1,10"), ("content", "1,10")] {
         for is_one_run in [false, true] {

@@ -7,6 +7,7 @@ use super::name::{has_other_digits, natural_key};
 use super::seen::Past;
 use super::{Fate, Found, Rules, Seen, gap, later_version, open_order};
 use crate::pipeline::Identity;
+use crate::pipeline::sequence::{Kind, Position};
 
 /// Puts a `latest` source's files in the order of their arrival, where their names do not say which is newer.
 pub(super) fn sort_by_arrival_where_names_tie(rules: &Rules, files: &mut [Found]) {
@@ -131,15 +132,36 @@ fn snapshot(rules: &Rules, file: &Found, seen: &Seen, id: u64) -> Fate {
     gap(rules, seen.highest(), file).unwrap_or(Fate::Load { id, supersedes: seen.with_mends(corrected), later: None })
 }
 
+/// Refuses a set that has just come, if its newest date in some series is before one that was loaded.
+fn older_set(rules: &Rules, files: &[Found], seen: &Seen) -> Option<(usize, Fate)> {
+    let by_series = files.iter().enumerate().map(|(at, file)| (file.implied.series, at));
+    let mut newest: Vec<usize> = by_series.collect::<HashMap<_, _>>().into_values().collect();
+    newest.sort_unstable();
+    let dates = rules.sequence.filter(|sequence| sequence.kind == Kind::Date);
+    let loaded_later = |file: &Found| match (dates, file.position) {
+        (Some(dates), Some(own)) => {
+            seen.highest().filter(|value| own.value < *value).map(|value| dates.show(Position { value, revision: 0 }))
+        }
+        _ => file.implied.day.and(file.implied.later.as_ref()).map(|later| later.name.clone()),
+    };
+    let has_just_come = |at: &usize| files[*at].known.is_none() && !files[*at].reload && !rules.force_late;
+    let (at, later) = newest.into_iter().filter(has_just_come).find_map(|at| Some((at, loaded_later(&files[at])?)))?;
+    let help = "put the newer files back; to go back to these, run once with --allow-late; \
+                if the digits in the names do not say which is newer, set sequence = \"none\"";
+    Some((at, Fate::refused(format!("it is the newest file here, but older than {later}, which is loaded"), help)))
+}
+
 /// Every file is staged, or none is.
 pub(super) fn all<'a>(rules: &Rules, files: &'a [Found], seen: &mut Seen<'a>, next_id: &mut u64) -> Fates {
     let unready = files.iter().find(|file| file.unready.is_some());
+    let older = older_set(rules, files, seen);
     let (mut staged, mut before) = (HashMap::<&str, &str>::new(), None);
     let judge_one = |(at, file): (usize, &'a Found)| {
         let itself = seen.itself(file);
         let may_be_twin = file.bytes > 0 && !file.has_no_rows && rules.identity != Some(Identity::Name);
         let twin = staged.get(file.hash.as_str()).filter(|_| may_be_twin);
-        let fate = match (unready, gap(rules, before, file), later_version(files, at), twin) {
+        let is_older = older.as_ref().filter(|(newest, _)| *newest == at).map(|(_, refusal)| refusal.clone());
+        let fate = match (unready, gap(rules, before, file).or(is_older), later_version(files, at), twin) {
             _ if file.unready.is_some() => Fate::Unready,
             (Some(by), ..) => Fate::HeldBack { by: by.name.clone() },
             (_, Some(refusal), ..) => refusal,
