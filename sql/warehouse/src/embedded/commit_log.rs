@@ -147,7 +147,7 @@ impl CommitLog {
     fn refuse(&self, verb: &str, lost: &[&str]) -> Result<()> {
         let listed = match lost.len() {
             0 => return Ok(()),
-            ..=MOST_LISTED => lost.join(", "),
+            1..=MOST_LISTED => lost.join(", "),
             count => format!("{} and {} more", lost[..MOST_LISTED].join(", "), count - MOST_LISTED),
         };
         let catalog = self.folder.catalog();
