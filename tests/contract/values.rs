@@ -147,8 +147,9 @@ fn names_full_of_quotes_brackets_and_semicolons_stay_names(on: Warehouse) {
     site.night("").ok().says(&["nothing new"]);
     let rows =
         tables.each_ref().map(|(_, table)| site.query(&format!("SELECT {key}, {value} FROM {table} ORDER BY 2")));
-    assert_eq!(rows, ["',10 ',11 ],20 ],20 ;,30", "',11 ],20 ;,30", "',11 ],20 ;,30", "',10 ',11 ],20 ;,30"]);
-    assert_eq!(site.query(&format!("SELECT min(_file) FROM {}", tables[0].1)), "S1'); --");
+    let expected = ["',10 ',11 ],20 ],20", "',11 ],20", "',11 ],20", "',10 ',11 ],20"];
+    assert_eq!(rows, expected.map(|rows| format!("{rows} \";\",30")));
+    assert_eq!(site.query(&format!("SELECT min(_file) FROM {}", tables[0].1)), "\"S1'); --\"");
     assert_eq!(site.run(&["history", "--file", "S2\"]\\", "--json"]).ok().json()["files"][0]["source"], "s'];");
 }
 
