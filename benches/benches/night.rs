@@ -6,7 +6,7 @@ use criterion::{BatchSize, BenchmarkId, Criterion, Throughput, criterion_group, 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::SchemaRef;
 use nybble_staging::{Options, Script, Stage};
-use nybble_warehouse::{Changes, Commit, Mode, Publish, Rows, TableName};
+use nybble_warehouse::{Changes, Commit, Mode, Publish, Rows, TableName, Warehouse};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
@@ -54,7 +54,7 @@ impl Rows for Batches {
         self.0.schema()
     }
 
-    fn batches(&self) -> Box<dyn Iterator<Item = nybble_warehouse::Result<RecordBatch>> + '_> {
+    fn batches(&self) -> Box<dyn Iterator<Item = nybble_diagnostics::Result<RecordBatch>> + '_> {
         Box::new((0..ROWS).step_by(BATCH_ROWS).map(|start| Ok(self.0.slice(start, BATCH_ROWS.min(ROWS - start)))))
     }
 }
@@ -62,7 +62,7 @@ impl Rows for Batches {
 async fn commit(folder: &TempDir, mode: Mode, rows: &RecordBatch) -> Changes {
     let mut publish = Publish::new(TableName::new(None, "sales"), mode, Arc::new(Batches(rows.clone())));
     publish.key.extend((mode != Mode::Append).then(|| "id".to_owned()));
-    let warehouse = nybble_warehouse::open(folder.path().to_str().unwrap()).await.unwrap();
+    let warehouse = nybble_ducklake::DuckLake::at(folder.path());
     let mut writer = warehouse.lock(Arc::default()).await.unwrap();
     let changes = writer.publish(publish).await.unwrap();
     writer.commit(Commit::default()).await.unwrap();

@@ -9,6 +9,7 @@
 //! ```
 
 mod cli;
+mod connect;
 mod console;
 mod failure;
 mod federation;

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use chrono::DateTime;
-use datafusion::arrow::array::TimestampMicrosecondArray;
-use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray};
+use datafusion::arrow::array::{
+    ArrayRef, AsArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
+};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit};
 use datafusion::prelude::{SessionContext, ident, lit};
-use nybble_warehouse::{Error, ErrorKind, Mode, Publish, TableName, Warehouse};
+use nybble_diagnostics::{Error, ErrorKind};
+use nybble_warehouse::{Mode, Publish, TableName, Warehouse};
 
 use super::graph::Node;
 use super::record::{Record, Time, VERSION};

@@ -1,6 +1,7 @@
 //! Whether a job's table is known to be behind what it was made from.
 
-use nybble_warehouse::{Owed, Result, TableName, TableStates, Warehouse};
+use nybble_diagnostics::Result;
+use nybble_warehouse::{Owed, TableName, TableStates, Warehouse};
 
 use super::graph::{Graph, Node};
 use super::owed;

@@ -82,7 +82,7 @@ struct Site {
 impl Site {
     async fn open(flags: &SiteFlags) -> Result<Self> {
         let pipeline = Pipeline::read(&flags.pipeline)?;
-        let warehouse = nybble_warehouse::open(&pipeline.warehouse(flags.warehouse.as_deref())?).await?;
+        let warehouse = crate::connect::open(&pipeline.warehouse(flags.warehouse.as_deref())?)?;
         Ok(Self { graph: Graph::new(&pipeline, warehouse.default_schema())?, pipeline, warehouse })
     }
 }

@@ -49,10 +49,8 @@ impl Graph {
     pub(crate) fn to_owe(&self, published: &[TableName]) -> Vec<Owed> {
         let tables: Vec<_> = published.iter().map(TableName::canonical).collect();
         let owe = |job: usize| {
-            let mut owed = Owed::default();
-            owed.kind = KIND.into();
-            owed.detail = serde_json::json!({ "version": VERSION, "job": self.nodes[job].job.id(), "tables": tables });
-            owed
+            let detail = serde_json::json!({ "version": VERSION, "job": self.nodes[job].job.id(), "tables": tables });
+            Owed::new(KIND, detail)
         };
         self.downstream_of(published).into_iter().map(owe).collect()
     }

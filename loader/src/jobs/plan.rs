@@ -57,7 +57,7 @@ struct Planned<'a> {
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let mut pipeline = Pipeline::read(&arguments.site.pipeline)?;
     // Only the name of its default schema is wanted, so a plan does without a warehouse that is out of reach.
-    let warehouse = nybble_warehouse::open(&pipeline.warehouse(arguments.site.warehouse.as_deref())?).await;
+    let warehouse = crate::connect::open(&pipeline.warehouse(arguments.site.warehouse.as_deref())?);
     let default_schema = warehouse.as_ref().map_or("dbo", |warehouse| warehouse.default_schema());
     let proposed = arguments.query.map(|query| propose::add(&mut pipeline, default_schema, arguments.name, &query));
     let (proposed, graph) = (proposed.transpose()?, Graph::new(&pipeline, default_schema)?);

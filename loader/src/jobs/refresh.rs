@@ -5,10 +5,11 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
 use datafusion::catalog::CatalogProvider;
 use datafusion::prelude::SessionContext;
+use nybble_diagnostics::{Error, ErrorKind};
 use nybble_staging::{Options, Script, Stage, StagedTable};
 use nybble_tsql::SqlType;
 use nybble_tsql::lone::LoneSelect;
-use nybble_warehouse::{Error, ErrorKind, MaxDelete, Mode, Publish, wider};
+use nybble_warehouse::{MaxDelete, Mode, Publish, wider};
 
 use super::agenda::Wake;
 use super::derive::Role;

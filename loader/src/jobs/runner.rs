@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use nybble_warehouse::{Claim, ErrorKind};
+use nybble_diagnostics::ErrorKind;
+use nybble_warehouse::Claim;
 
 use super::agenda::Wake;
 use super::command::Program;

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
-use nybble_warehouse::{Claim, ErrorKind};
+use nybble_diagnostics::ErrorKind;
+use nybble_warehouse::Claim;
 
 use super::agenda::{Ending, Origin};
 use super::calendar::{Calendar, Due};

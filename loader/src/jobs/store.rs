@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use datafusion::catalog::{CatalogProvider, TableProvider};
-use nybble_warehouse::{Changes, Claim, Commit, Error, ErrorKind, Publish, Result, TableName, Warehouse};
+use nybble_diagnostics::{Error, ErrorKind, Result};
+use nybble_warehouse::{Changes, Claim, Commit, Publish, TableName, Warehouse};
 
 use super::agenda::Standing;
 use super::graph::{Graph, Node};

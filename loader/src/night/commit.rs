@@ -57,13 +57,20 @@ fn stamp(choice: &Choice) -> String {
 }
 
 fn entry(id: u64, source: &Source, tables: &[String], choice: &Choice) -> LedgerEntry {
-    let (file, mut entry) = (&choice.file, LedgerEntry::default());
-    (entry.id, entry.source, entry.tables) = (id, source.name.clone(), tables.to_vec());
-    (entry.name, entry.hash, entry.bytes) = (file.name.clone(), file.hash.clone(), file.bytes);
-    (entry.stamp, entry.mends) = (stamp(choice), file.mends);
-    entry.sequence = file.position.map(|position| position.value);
-    entry.revision = file.position.map_or(0, |position| position.revision);
-    entry
+    let file = &choice.file;
+    LedgerEntry {
+        id,
+        source: source.name.clone(),
+        tables: tables.to_vec(),
+        name: file.name.clone(),
+        hash: file.hash.clone(),
+        bytes: file.bytes,
+        stamp: stamp(choice),
+        sequence: file.position.map(|position| position.value),
+        revision: file.position.map_or(0, |position| position.revision),
+        mends: file.mends,
+        ..LedgerEntry::default()
+    }
 }
 
 /// Notes the files that will never load, and the new stamps of known ones, so that neither is read again.

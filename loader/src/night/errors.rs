@@ -2,15 +2,15 @@
 
 use crate::failure::{Exit, Failure};
 
-impl From<nybble_warehouse::Error> for Failure {
-    fn from(error: nybble_warehouse::Error) -> Self {
+impl From<nybble_diagnostics::Error> for Failure {
+    fn from(error: nybble_diagnostics::Error) -> Self {
         let exit = match error.kind() {
-            nybble_warehouse::ErrorKind::Request => Exit::Usage,
-            nybble_warehouse::ErrorKind::UnknownCommit => Exit::UnknownCommit,
+            nybble_diagnostics::ErrorKind::Usage => Exit::Usage,
+            nybble_diagnostics::ErrorKind::UnknownCommit => Exit::UnknownCommit,
             _ => Exit::Failed,
         };
         let mut failure = Self::new(exit, &error);
-        failure.is_transient = error.kind() == nybble_warehouse::ErrorKind::Transient;
+        failure.is_transient = error.kind() == nybble_diagnostics::ErrorKind::Transient;
         error.help().into_iter().fold(failure, Self::help)
     }
 }

@@ -125,8 +125,8 @@ async fn verify(writer: &mut dyn Writer, json: bool) -> Result<()> {
 
 /// Returns the columns that it rewrote.
 async fn rekey(pipeline: &Pipeline, warehouse: &dyn Warehouse, writer: &mut dyn Writer) -> Result<Vec<String>> {
-    let mut run = Run::default();
-    (run.id, run.started) = (warehouse.ledger().await?.last_run + 1, chrono::Utc::now());
+    let id = warehouse.ledger().await?.last_run + 1;
+    let started = chrono::Utc::now();
     let (catalog, mut columns) = (writer.stored_tables().await?, Vec::new());
     let default_schema = warehouse.default_schema();
     let setting = Setting {
@@ -152,11 +152,9 @@ async fn rekey(pipeline: &Pipeline, warehouse: &dyn Warehouse, writer: &mut dyn 
         }
     }
     if !columns.is_empty() {
-        (run.command, run.finished) = ("maintain --rekey".into(), chrono::Utc::now());
-        run.summary = stored(&Summary::default())?;
-        let mut commit = Commit::default();
-        commit.run = Some(run);
-        writer.commit(commit).await?;
+        let summary = stored(&Summary::default())?;
+        let run = Run { id, started, finished: chrono::Utc::now(), command: "maintain --rekey".into(), summary };
+        writer.commit(Commit { run: Some(run), ..Commit::default() }).await?;
     }
     Ok(columns)
 }

@@ -31,7 +31,8 @@ mod tonight;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use nybble_warehouse::{ErrorKind, MaxDelete, Warehouse, Writer};
+use nybble_diagnostics::ErrorKind;
+use nybble_warehouse::{MaxDelete, Warehouse, Writer};
 
 pub(crate) use self::inbox::disk;
 pub(crate) use self::stage::{StagedRows, half_of_memory};
@@ -239,7 +240,7 @@ pub(crate) async fn pause(time: Duration) -> Result<()> {
 /// Opens a warehouse that must be there already, so that a mistyped name does not pass for an empty one.
 pub(crate) async fn open_existing(flag: Option<&str>, pipeline: Option<&Pipeline>) -> Result<Box<dyn Warehouse>> {
     let location = pipeline.unwrap_or(&Pipeline::default()).warehouse(flag)?;
-    let warehouse = nybble_warehouse::open(&location).await?;
+    let warehouse = crate::connect::open(&location)?;
     if !warehouse.exists().await? {
         return Err(Failure::failed(format!("there is no warehouse at {}", warehouse.location()))
             .help("name it with --warehouse; `load` and `run` create one"));

@@ -1,6 +1,6 @@
 //! A night's report as a page.
 
-use nybble_warehouse::replication::span;
+use nybble_replication::span;
 
 use super::report::{FileReport, Lap, Outcome, Report, StepReport, TableReport};
 use crate::console::{count, counted};

@@ -5,7 +5,8 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use nybble_warehouse::replication::{self, Latency, Progress, Replication, Topology, Trace};
+use nybble_replication as replication;
+use nybble_replication::{Latency, Progress, Replication, Topology, Trace};
 use nybble_warehouse::{Commit, Owed, Warehouse};
 use serde::{Deserialize, Serialize};
 
@@ -64,7 +65,7 @@ impl Replicated {
 
 /// The pipeline's waits, unless its warehouse is a folder: one pipeline runs on every warehouse.
 fn waits<'a>(pipeline: &'a Pipeline, flags: &Flags) -> Result<&'a [Wait]> {
-    let is_folder = nybble_warehouse::is_folder(&pipeline.warehouse(flags.warehouse.as_deref())?);
+    let is_folder = nybble_drivers::is_folder(&pipeline.warehouse(flags.warehouse.as_deref())?);
     Ok(if is_folder { &[] } else { &pipeline.replication.waits })
 }
 
@@ -104,12 +105,7 @@ fn kinds(pipeline: &Pipeline, flags: &Flags) -> Result<Vec<&'static str>> {
 /// What tonight's commit will owe.
 pub(super) fn to_owe(pipeline: &Pipeline, flags: &Flags) -> Result<Vec<Owed>> {
     let detail = commit::stored(&Unconfirmed { version: 1, tables: published(pipeline) })?;
-    let owe = |kind: &str| {
-        let mut owed = Owed::default();
-        (owed.kind, owed.detail) = (kind.into(), detail.clone());
-        owed
-    };
-    Ok(kinds(pipeline, flags)?.into_iter().map(owe).collect())
+    Ok(kinds(pipeline, flags)?.into_iter().map(|kind| Owed::new(kind, detail.clone())).collect())
 }
 
 pub(super) fn is_pending(pipeline: &Pipeline, flags: &Flags, owed: &[Owed]) -> Result<bool> {
@@ -193,8 +189,7 @@ async fn wait(
 
 async fn settle(warehouse: &dyn Warehouse, flags: &Flags, owed: Vec<u64>) -> Result<()> {
     if !owed.is_empty() {
-        let mut commit = Commit::default();
-        commit.settled = owed;
+        let commit = Commit { settled: owed, ..Commit::default() };
         lock(warehouse, &flags.lock).await?.commit(commit).await?;
     }
     Ok(())

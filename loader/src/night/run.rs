@@ -62,7 +62,7 @@ async fn persist(mut pipeline: Pipeline, options: &Options, report: &mut Report)
 
 async fn attempt(pipeline: &mut Pipeline, options: &Options, report: &mut Report) -> Result<()> {
     let flags = &options.flags;
-    let warehouse = nybble_warehouse::open(&pipeline.warehouse(flags.warehouse.as_deref())?).await?;
+    let warehouse = crate::connect::open(&pipeline.warehouse(flags.warehouse.as_deref())?)?;
     pipeline.use_default_schema(warehouse.default_schema());
     let (warehouse, pipeline) = (warehouse.as_ref(), &*pipeline);
     let jobs = &Graph::new(pipeline, warehouse.default_schema())?;

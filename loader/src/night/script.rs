@@ -19,10 +19,9 @@ pub(super) enum Dialect {
 /// Reports the script for a new SQL Server database, without asking any server.
 pub(super) async fn without_server(pipeline: &Pipeline, options: &Options, report: &mut Report) -> Result<()> {
     let (warehouse, location) =
-        (nybble_warehouse::imagined_sql_server()?, pipeline.warehouse(options.flags.warehouse.as_deref())?);
+        (crate::connect::empty_sql_server()?, pipeline.warehouse(options.flags.warehouse.as_deref())?);
     // An embedded warehouse can say what the tables are that the steps look up.
-    let folder =
-        if nybble_warehouse::is_folder(&location) { Some(nybble_warehouse::open(&location).await?) } else { None };
+    let folder = if nybble_drivers::is_folder(&location) { Some(crate::connect::open(&location)?) } else { None };
     let lookups = folder.as_deref().unwrap_or(warehouse.as_ref());
     let setting =
         Setting { engine: Engine::SqlServer, is_blind: true, ..Setting::of(pipeline, lookups, options).await? };

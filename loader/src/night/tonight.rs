@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
+use nybble_diagnostics::ErrorKind;
 use nybble_staging::StagedTable;
-use nybble_warehouse::{Changes, Commit, ErrorKind, Ledger, Mode, Run, TableName, Warehouse, Writer};
+use nybble_warehouse::{Changes, Commit, Ledger, Mode, Run, TableName, Warehouse, Writer};
 
 use super::catch_up::Schedule;
 use super::choose::Choice;
@@ -68,17 +69,16 @@ impl Night<'_> {
             if !skipped {
                 self.refuse_forgotten_key(publish)?;
             }
-            let mut changes = Changes::default();
-            changes.notes = match self.warehouse.rehearse(request.wanted).await {
+            let notes = match self.warehouse.rehearse(request.wanted).await {
                 Ok(notes) if !skipped => notes,
-                Err(error) if !skipped || error.kind() == ErrorKind::Request => return Err(publish.blame(error.into())),
+                Err(error) if !skipped || error.kind() == ErrorKind::Usage => return Err(publish.blame(error.into())),
                 _ => Vec::new(),
             };
             report.tables.push(TableReport {
                 table: publish.to.to_string(),
                 mode: publish.mode,
                 skipped,
-                changes,
+                changes: Changes { notes, ..Changes::default() },
                 seconds: 0.0,
             });
         }
@@ -145,10 +145,13 @@ impl Night<'_> {
             report.warn([format!("{values} null as invalid in an alternative; `when` chooses one")]);
         }
 
-        let mut run = Run::default();
-        (run.id, run.started, run.finished) = (self.ledger.last_run + 1, self.started, Utc::now());
-        run.command = self.plan.pipeline.command.clone();
-        run.summary = commit::stored(&Summary { tables: report.tables.clone() })?;
+        let run = Run {
+            id: self.ledger.last_run + 1,
+            started: self.started,
+            finished: Utc::now(),
+            command: self.plan.pipeline.command.clone(),
+            summary: commit::stored(&Summary { tables: report.tables.clone() })?,
+        };
         commit::add_loaded(&mut commit, self.plan, &staged, self.ledger, run.id)?;
         commit.owed.extend(replicate::to_owe(self.plan.pipeline, &self.options.flags)?);
         let id = commit.run.insert(run).id;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use nybble_warehouse::replication::span;
+use nybble_replication::span;
 
 use super::{Graph, Html, Node, Tone, badge, table};
 use crate::console::counted;

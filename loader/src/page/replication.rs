@@ -1,6 +1,6 @@
 //! The topology with each hop's latency, and a diagnosis.
 
-use nybble_warehouse::replication::{
+use nybble_replication::{
     AgentKind, AgentState, Arrival, Bottleneck, Hop, Latency, Progress, Publication, PublicationKind, Publisher,
     Subscription, SubscriptionState, Topology, Trace, span,
 };

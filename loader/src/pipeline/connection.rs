@@ -1,6 +1,6 @@
 //! `[[connection]]`: a database that is only read.
 
-use nybble_warehouse::Source;
+use nybble_server::Source;
 use serde::Deserialize;
 use toml::Spanned;
 

@@ -185,13 +185,13 @@ impl Pipeline {
     /// The warehouse that `--warehouse` names, or else the file does.
     pub(crate) fn warehouse(&self, flag: Option<&str>) -> Result<String> {
         let own = self.warehouse.as_deref().unwrap_or(DEFAULT_WAREHOUSE);
-        nybble_warehouse::check_location(flag.unwrap_or(own))?;
-        if flag.is_some() || own.is_empty() || !nybble_warehouse::is_folder(own) {
+        nybble_drivers::check_location(flag.unwrap_or(own))?;
+        if flag.is_some() || own.is_empty() || !nybble_drivers::is_folder(own) {
             return Ok(flag.unwrap_or(own).to_owned());
         }
         let mut folder = resolve(&self.directory, own);
         // The pipeline's own folder may have a name that looks like an address.
-        if folder.to_str().is_some_and(|path| !nybble_warehouse::is_folder(path)) {
+        if folder.to_str().is_some_and(|path| !nybble_drivers::is_folder(path)) {
             folder = Path::new(".").join(folder);
         }
         let folder = folder.into_os_string();

@@ -5,9 +5,9 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nybble_replication::Audience;
+use nybble_replication::sqlserver::Margin;
 use nybble_warehouse::TableName;
-use nybble_warehouse::replication::Audience;
-use nybble_warehouse::replication::sqlserver::Margin;
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};

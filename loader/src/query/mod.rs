@@ -118,7 +118,7 @@ impl Arguments {
             options.prefix_collisions = pipeline.has_jobs_or_connections();
             pipeline.connections.attach(&mut options);
         }
-        let warehouse = nybble_warehouse::open(&location).await?;
+        let warehouse = crate::connect::open(&location)?;
         if flag.is_some() && !warehouse.exists().await? {
             console::note(format_args!("there is no warehouse at {}", warehouse.location()));
         }

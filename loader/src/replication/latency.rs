@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use nybble_warehouse::replication::sqlserver::diagnose_log;
-use nybble_warehouse::replication::{Bottleneck, Hop, Latency, span};
+use nybble_replication::sqlserver::diagnose_log;
+use nybble_replication::{Bottleneck, Hop, Latency, span};
 
 use super::saved::Saved;
 use super::{AudienceFlags, Target, list, table};

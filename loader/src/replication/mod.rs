@@ -9,7 +9,8 @@ pub(crate) mod trace;
 
 use std::path::PathBuf;
 
-use nybble_warehouse::replication::{self, Audience, Replication};
+use nybble_replication as replication;
+use nybble_replication::{Audience, Replication};
 
 use crate::cli::block_on;
 use crate::console;

@@ -4,8 +4,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use nybble_replication::sqlserver::{Comparison, Cost, Design, Setup, SqlServer, is_sql_server};
 use nybble_warehouse::TableName;
-use nybble_warehouse::replication::sqlserver::{Comparison, Cost, Design, Setup, SqlServer, is_sql_server};
 use serde::Serialize;
 
 use super::saved::Saved;
@@ -103,7 +103,7 @@ pub(super) async fn run(mut arguments: Arguments) -> Result<()> {
 
 async fn ask(target: Target, counts_commands: bool) -> Result<Setup> {
     let target = target.resolve()?;
-    if nybble_warehouse::is_folder(&target.warehouse) {
+    if nybble_drivers::is_folder(&target.warehouse) {
         return Err(Failure::usage("the warehouse is a folder, which has no publications")
             .help("give --warehouse sqlserver://..., or --script FILE"));
     }

@@ -41,7 +41,7 @@ impl Saved {
         Ok(Self { text: text.into_owned(), name })
     }
 
-    pub(super) fn blame(&self, error: nybble_warehouse::Error) -> Failure {
+    pub(super) fn blame(&self, error: nybble_diagnostics::Error) -> Failure {
         let mut failure = Failure::from(error);
         failure.message = format!("{}: {}", self.name, failure.message);
         failure

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use nybble_warehouse::replication::sqlserver::{self, SqlServer};
-use nybble_warehouse::replication::{Agent, Publication, Publisher, Subscription, Topology};
+use nybble_replication::sqlserver::{self, SqlServer};
+use nybble_replication::{Agent, Publication, Publisher, Subscription, Topology};
 
 use super::Target;
 use crate::console::{self, counted, printable};

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use nybble_warehouse::replication::{
-    self, Arrival, Audience, Latency, Progress, PublicationKind, Replication, Token, Trace, span,
-};
+use nybble_replication as replication;
+use nybble_replication::{Arrival, Audience, Latency, Progress, PublicationKind, Replication, Token, Trace, span};
 use serde::Serialize;
 
 use super::{AudienceFlags, Target, latency, table};

@@ -12,6 +12,7 @@
 //! # Ok::<(), nybble_tsql::SyntaxError>(())
 //! ```
 
+mod arrow_types;
 // The tree grows with the dialect, so it is for nybble's own crates alone.
 #[doc(hidden)]
 pub mod ast;
@@ -24,11 +25,14 @@ mod parser;
 #[doc(hidden)]
 pub mod server;
 mod source;
+mod table_name;
 mod types;
 
+pub use arrow_types::{integer_range, type_name};
 pub use collation::{COLLATION_KEY, Collation, ENCRYPTION_KEY, SENSITIVE_KEY};
 pub use parser::{parse, parse_table_name};
 pub use source::{Position, Span, SyntaxError};
+pub use table_name::{TableName, same_name};
 pub use types::{Length, SqlType, TYPE_KEY};
 
 /// Brackets a name so that it stays one identifier whatever it holds.

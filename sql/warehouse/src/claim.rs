@@ -16,12 +16,11 @@ impl Claim {
         Self(Holder::Session { _open: Box::new(holder) })
     }
 
-    pub(crate) fn of_locked(file: File) -> Self {
+    pub fn of_locked(file: File) -> Self {
         Self(Holder::File(file))
     }
 
     /// An empty file for a child process to inherit, which keeps the claim if this process is killed.
-    #[doc(hidden)]
     pub fn for_child(&self) -> Option<File> {
         match &self.0 {
             Holder::File(file) => file.try_clone().ok(),

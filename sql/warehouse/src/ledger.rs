@@ -7,7 +7,6 @@ use serde_json::Value;
 
 /// Everything that deciding the next run depends on, from one consistent read.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Ledger {
     /// Every file ever seen, oldest first.
     pub files: Vec<LedgerEntry>,
@@ -19,7 +18,6 @@ pub struct Ledger {
 
 /// One file as the ledger knows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct LedgerEntry {
     /// Counts from 1, in the order of loading. The writer's caller assigns it.
     pub id: u64,
@@ -50,7 +48,6 @@ pub struct LedgerEntry {
 
 /// A committed run.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Run {
     /// One more than [`Ledger::last_run`] when it started.
     pub id: u64,
@@ -64,7 +61,6 @@ pub struct Run {
 
 /// Work that follows a commit and is stored with it, so that a later run can finish it.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Owed {
     /// Assigned by the commit.
     pub id: u64,
@@ -73,9 +69,14 @@ pub struct Owed {
     pub detail: Value,
 }
 
+impl Owed {
+    pub fn new(kind: &str, detail: Value) -> Self {
+        Self { id: 0, kind: kind.to_owned(), detail }
+    }
+}
+
 /// What one commit adds to the ledger.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Commit {
     pub run: Option<Run>,
     /// New entries, each with details that only [`Warehouse::details`](crate::Warehouse::details) reads back.

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
+use nybble_diagnostics::Result;
 
-use crate::{Result, Rows};
+use crate::Rows;
 
 /// What kind of warehouse it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

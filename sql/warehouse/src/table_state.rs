@@ -5,13 +5,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use datafusion::arrow::datatypes::{Field, Schema};
-use nybble_tsql::{ENCRYPTION_KEY, SENSITIVE_KEY};
+use nybble_diagnostics::{Error, Result};
+use nybble_tsql::{ENCRYPTION_KEY, SENSITIVE_KEY, same_name};
 use serde::{Deserialize, Serialize};
 
-use crate::name::same_name;
-use crate::{Commit, Error, Publish, Result, TableName};
+use crate::{Commit, Publish, TableName};
 
-pub(crate) const MARK: &str = "table ";
+pub const MARK: &str = "table ";
 const FORMAT: u32 = 1;
 
 /// Columns are named in lower case.
@@ -39,7 +39,7 @@ pub struct TableStates {
 
 impl TableStates {
     /// `marks` are those that start with [`MARK`].
-    pub(crate) fn new(default_schema: &str, marks: BTreeMap<String, String>) -> Result<Self> {
+    pub fn new(default_schema: &str, marks: BTreeMap<String, String>) -> Result<Self> {
         let parse = |(mark, text): (String, String)| {
             let (name, state) = (&mark[MARK.len()..], serde_json::from_str::<TableState>(&text)?);
             if state.version > FORMAT {
@@ -51,7 +51,7 @@ impl TableStates {
         Ok(Self { default_schema: default_schema.to_owned(), committed, ..Self::default() })
     }
 
-    pub(crate) fn seeing_other_writers(self, last_write: String) -> Self {
+    pub fn seeing_other_writers(self, last_write: String) -> Self {
         Self { other_writers: Some(last_write), ..self }
     }
 
@@ -73,12 +73,12 @@ impl TableStates {
     }
 
     /// The name of the table's mark, if it has one.
-    pub(crate) fn mark(&self, table: &TableName) -> Option<String> {
+    pub fn mark(&self, table: &TableName) -> Option<String> {
         self.get(table).map(|_| format!("{MARK}{}", self.key(table)))
     }
 
     /// A column's field, with what was published about its values.
-    pub(crate) fn annotate(&self, table: &TableName, mut field: Field) -> Field {
+    pub fn annotate(&self, table: &TableName, mut field: Field) -> Field {
         let Some(state) = self.get(table) else { return field };
         let name = field.name().to_lowercase();
         let sensitive = state.sensitive.contains(&name).then(|| (SENSITIVE_KEY.to_owned(), true.to_string()));
@@ -88,14 +88,14 @@ impl TableStates {
     }
 
     /// The publish, also hiding the columns that were sensitive in an earlier one.
-    pub(crate) fn protect(&self, mut publish: Publish) -> Publish {
+    pub fn protect(&self, mut publish: Publish) -> Publish {
         let earlier = self.get(&publish.to).into_iter().flat_map(|state| &state.sensitive);
         publish.sensitive.extend(earlier.cloned());
         publish
     }
 
     /// Whether some SQL may read a table that has a sensitive column. It errs towards yes.
-    pub(crate) fn may_read_secrets(&self, sql: &str) -> bool {
+    pub fn may_read_secrets(&self, sql: &str) -> bool {
         let sql = sql.to_lowercase();
         let is_word = |c: char| c.is_alphanumeric() || c == '_';
         let words: BTreeSet<&str> = sql.split(|c| !is_word(c)).collect();
@@ -112,21 +112,21 @@ impl TableStates {
     }
 
     /// Notes that the next commit writes a table, if it is one that has a version.
-    pub(crate) fn touch(&mut self, table: &TableName) {
+    pub fn touch(&mut self, table: &TableName) {
         if self.get(table).is_some() {
             self.write(self.key(table));
         }
     }
 
     /// Notes that the next commit may write any table.
-    pub(crate) fn touch_all(&mut self) {
+    pub fn touch_all(&mut self) {
         for key in self.committed.keys().cloned().collect::<Vec<_>>() {
             self.write(key);
         }
     }
 
     /// Notes that the next commit writes rows with these columns.
-    pub(crate) fn record_rows(&mut self, table: &TableName, columns: &Schema) {
+    pub fn record_rows(&mut self, table: &TableName, columns: &Schema) {
         let state = self.write(self.key(table));
         for field in columns.fields() {
             let name = field.name().to_lowercase();
@@ -140,13 +140,13 @@ impl TableStates {
         }
     }
 
-    pub(crate) fn record_publish(&mut self, publish: &Publish) {
+    pub fn record_publish(&mut self, publish: &Publish) {
         self.record_rows(&publish.to, &publish.rows.schema());
         self.write(self.key(&publish.to)).sensitive.extend(publish.sensitive.iter().map(|name| name.to_lowercase()));
     }
 
     /// Adds the pending changes to a commit. Follow it with [`settle`](Self::settle).
-    pub(crate) fn add_to(&self, commit: &mut Commit) -> Result<()> {
+    pub fn add_to(&self, commit: &mut Commit) -> Result<()> {
         for (name, state) in &self.pending {
             commit.marks.insert(format!("{MARK}{name}"), serde_json::to_string(state)?);
         }
@@ -154,7 +154,7 @@ impl TableStates {
     }
 
     /// Ends a transaction.
-    pub(crate) fn settle(&mut self, is_committed: bool) {
+    pub fn settle(&mut self, is_committed: bool) {
         let pending = std::mem::take(&mut self.pending);
         if is_committed {
             self.committed.extend(pending);

@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use datafusion::catalog::CatalogProvider;
+use nybble_diagnostics::{Error, Result};
 use serde::Serialize;
 
-use crate::{
-    Changes, Claim, Commit, Engine, Error, Ledger, Owed, Publish, Result, Rows, Run, Steps, TableName, TableStates,
-};
+use crate::{Changes, Claim, Commit, Engine, Ledger, Owed, Publish, Rows, Run, Steps, TableName, TableStates};
 
 /// A warehouse as its readers see it. Reading takes no lock, and never sees part of a commit.
 #[async_trait]
@@ -22,13 +21,11 @@ pub trait Warehouse: Send + Sync {
     /// The schema that `dbo`, or no schema, stands for.
     fn default_schema(&self) -> &str;
 
-    #[doc(hidden)]
     fn engine(&self) -> Engine {
         Engine::Embedded
     }
 
     /// On a server, a writer that takes no lock and changes nothing, and only keeps its [script](Writer::script).
-    #[doc(hidden)]
     async fn scribe(&self) -> Result<Option<Box<dyn Writer>>> {
         Ok(None)
     }
@@ -63,13 +60,13 @@ pub trait Warehouse: Send + Sync {
     async fn rehearse(&self, publish: Publish) -> Result<Vec<String>>;
 
     /// Becomes the one writer, setting the warehouse up if need be, or fails at once with
-    /// [`ErrorKind::Locked`](crate::ErrorKind::Locked). The writer's long operations end early once `stop` is set.
+    /// [`ErrorKind::Locked`](nybble_diagnostics::ErrorKind::Locked). The writer's long operations end early once `stop` is set.
     async fn lock(&self, stop: Arc<AtomicBool>) -> Result<Box<dyn Writer>>;
 
     /// Takes the lock of this name, which no one else can then take, in this process or any other that uses the
-    /// warehouse. Fails at once with [`ErrorKind::Locked`](crate::ErrorKind::Locked) if it is held.
+    /// warehouse. Fails at once with [`ErrorKind::Locked`](nybble_diagnostics::ErrorKind::Locked) if it is held.
     async fn claim(&self, _name: &str) -> Result<Claim> {
-        Err(Error::request("this warehouse has no named locks"))
+        Err(Error::usage("this warehouse has no named locks"))
     }
 }
 
@@ -81,13 +78,11 @@ pub trait Writer: Send {
         Ok(())
     }
 
-    #[doc(hidden)]
     fn steps(&mut self) -> Option<&mut dyn Steps> {
         None
     }
 
     /// What a [scribe](Warehouse::scribe) would have sent so far.
-    #[doc(hidden)]
     fn script(&self) -> Option<&str> {
         None
     }
@@ -110,17 +105,17 @@ pub trait Writer: Send {
 
     /// The tables with any bookkeeping columns that [`rewrite`](Self::rewrite) must be given back.
     async fn stored_tables(&mut self) -> Result<Arc<dyn CatalogProvider>> {
-        Err(Error::request("this warehouse cannot rewrite its tables"))
+        Err(Error::usage("this warehouse cannot rewrite its tables"))
     }
 
     /// Adds to the next commit that `table` holds `rows`: its [stored](Self::stored_tables) rows with other values.
     async fn rewrite(&mut self, table: TableName, _rows: Arc<dyn Rows>) -> Result<()> {
-        Err(Error::request(format!("this warehouse cannot rewrite {table}")))
+        Err(Error::usage(format!("this warehouse cannot rewrite {table}")))
     }
 
     /// Reads every stored file whole, fails if any is damaged, and counts them.
     async fn verify(&mut self) -> Result<u64> {
-        Err(Error::request("only the embedded warehouse has files for nybble to verify")
+        Err(Error::usage("only the embedded warehouse has files for nybble to verify")
             .with_help("a server checks its own: use DBCC CHECKDB, or pg_amcheck"))
     }
 
@@ -132,7 +127,6 @@ pub trait Writer: Send {
 
 /// How long [`Writer::maintain`] keeps what the present no longer needs.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Retention {
     /// Every state that the tables were in during this time stays readable.
     pub snapshots: Duration,
@@ -150,7 +144,6 @@ impl Retention {
 
 /// What [`Writer::maintain`] did.
 #[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Maintained {
     pub files_compacted: u64,
     pub files_written: u64,

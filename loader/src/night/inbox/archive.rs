@@ -81,10 +81,8 @@ pub(crate) fn to_owe(plan: &Plan, chosen: &Chosen, leaving: &HashSet<(PathBuf, S
             let (name, stamp, hash) = (file.name.clone(), file.stamp.clone(), file.hash.clone());
             let detail =
                 Move { source: source.name.clone(), tables: plan.tables_of(at), from, name, stamp, hash, marker };
-            let mut owed = Owed::default();
-            owed.kind = KIND.into();
-            owed.detail = serde_json::to_value(detail).map_err(|error| cannot("archive", &file.path, error))?;
-            all.push(owed);
+            let detail = serde_json::to_value(detail).map_err(|error| cannot("archive", &file.path, error))?;
+            all.push(Owed::new(KIND, detail));
         }
     }
     Ok(all)

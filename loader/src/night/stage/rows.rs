@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_staging::StagedTable;
 use nybble_tsql::{COLLATION_KEY, Collation};
-use nybble_warehouse::{Error, ErrorKind, FILE_COLUMN, Result, Rows};
+use nybble_warehouse::{FILE_COLUMN, Rows};
 
 /// One table, or several with the same columns one after another.
 pub(crate) struct StagedRows {

@@ -6,7 +6,8 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
-use nybble_warehouse::{Engine, Error, ErrorKind, FILE_COLUMN, Found, RECORD_COLUMN, Shared, Steps, Writer};
+use nybble_diagnostics::{Error, ErrorKind};
+use nybble_warehouse::{Engine, FILE_COLUMN, Found, RECORD_COLUMN, Shared, Steps, Writer};
 use regex::Regex;
 
 use super::{Play, ROWS_SHOWN, Setting, StagedRows, finding, refuse_findings};

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use futures::{StreamExt, stream};
-use nybble_warehouse::replication::sqlserver::{Due, Partition, SqlServer};
+use nybble_replication::sqlserver::{Due, Partition, SqlServer};
 use zip::CompressionMethod;
 
 use super::bundle::Bundle;

@@ -19,7 +19,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use nybble_warehouse::replication::sqlserver::{Margin, is_sql_server};
+use nybble_replication::sqlserver::{Margin, is_sql_server};
 use serde_json::json;
 
 pub(crate) use self::report::{Action, Refreshed};

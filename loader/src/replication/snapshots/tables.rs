@@ -15,8 +15,8 @@ use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::{StreamExt, TryStreamExt, stream};
 use nybble_codecs::{OutputFormat, Writer};
+use nybble_replication::sqlserver::Margin;
 use nybble_warehouse::TableName;
-use nybble_warehouse::replication::sqlserver::Margin;
 use zip::CompressionMethod;
 
 use super::bundle::Bundle;

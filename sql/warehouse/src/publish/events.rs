@@ -5,52 +5,52 @@ use std::sync::{Arc, LazyLock};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, new_null_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
+use nybble_diagnostics::{Error, Result};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::input::{Input, cast};
-use crate::{Error, Result};
 
 /// 128 bits that stand for some values. Digests are never stored, so each process can seed its own.
-pub(crate) type Digest = u128;
+pub type Digest = u128;
 
 static SEED: LazyLock<u64> = LazyLock::new(|| uuid::Uuid::new_v4().as_u64_pair().1);
 
 /// A version or a time, as bytes that sort as its values do.
-pub(crate) type Moment = Box<[u8]>;
+pub type Moment = Box<[u8]>;
 
 /// Turns rows of these types into bytes that are equal, and sort, as the rows do.
-pub(crate) struct Encoder {
+pub struct Encoder {
     converter: RowConverter,
     types: Vec<DataType>,
 }
 
 impl Encoder {
-    pub(crate) fn new(types: Vec<DataType>) -> Result<Self> {
+    pub fn new(types: Vec<DataType>) -> Result<Self> {
         Ok(Self { converter: RowConverter::new(types.iter().cloned().map(SortField::new).collect())?, types })
     }
 
-    pub(crate) fn rows(&self, columns: &[ArrayRef]) -> Result<Rows> {
+    pub fn rows(&self, columns: &[ArrayRef]) -> Result<Rows> {
         Ok(self.converter.convert_columns(columns)?)
     }
 
-    pub(crate) fn digests(&self, columns: &[ArrayRef]) -> Result<Vec<Digest>> {
+    pub fn digests(&self, columns: &[ArrayRef]) -> Result<Vec<Digest>> {
         let (rows, seed) = (self.rows(columns)?, *SEED);
         Ok(rows.iter().map(|row| xxh3_128_with_seed(row.data(), seed)).collect())
     }
 
     /// As `digests`, under BIN2: trailing spaces do not count.
-    pub(crate) fn key_digests(&self, columns: &[ArrayRef]) -> Result<Vec<Digest>> {
+    pub fn key_digests(&self, columns: &[ArrayRef]) -> Result<Vec<Digest>> {
         self.digests(&columns.iter().map(without_trailing_spaces).collect::<Vec<_>>())
     }
 
-    pub(crate) fn moments(&self, column: &ArrayRef) -> Result<Vec<Option<Moment>>> {
+    pub fn moments(&self, column: &ArrayRef) -> Result<Vec<Option<Moment>>> {
         let rows = self.converter.convert_columns(&[cast(column, &self.types[0])?])?;
         Ok(rows.iter().enumerate().map(|(at, row)| column.is_valid(at).then(|| row.data().into())).collect())
     }
 
     /// Undoes `moments`.
-    pub(crate) fn values<'m>(&self, moments: impl Iterator<Item = Option<&'m Moment>>) -> Result<ArrayRef> {
+    pub fn values<'m>(&self, moments: impl Iterator<Item = Option<&'m Moment>>) -> Result<ArrayRef> {
         let null = self.converter.convert_columns(&[new_null_array(&self.types[0], 1)])?;
         let parser = self.converter.parser();
         let rows = moments.map(|moment| moment.map_or_else(|| null.row(0), |bytes| parser.parse(bytes)));
@@ -58,7 +58,7 @@ impl Encoder {
     }
 }
 
-pub(crate) fn without_trailing_spaces(column: &ArrayRef) -> ArrayRef {
+pub fn without_trailing_spaces(column: &ArrayRef) -> ArrayRef {
     match column.as_string_opt::<i32>() {
         Some(text) if text.iter().flatten().any(|value| value.ends_with(' ')) => {
             Arc::new(text.iter().map(|value| Some(value?.trim_end_matches(' '))).collect::<StringArray>())
@@ -69,27 +69,27 @@ pub(crate) fn without_trailing_spaces(column: &ArrayRef) -> ArrayRef {
 
 /// What one offered row says about its key.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Event {
-    pub(crate) key: Digest,
-    pub(crate) values: Digest,
-    pub(crate) file: u32,
-    pub(crate) record: i64,
+pub struct Event {
+    pub key: Digest,
+    pub values: Digest,
+    pub file: u32,
+    pub record: i64,
     /// Its place among all the offered rows.
-    pub(crate) row: u64,
-    pub(crate) deletes: bool,
+    pub row: u64,
+    pub deletes: bool,
     /// Empty unless the publish has a version column.
-    pub(crate) version: Moment,
+    pub version: Moment,
 }
 
 /// The encoders of one publish, for its rows and its table's rows alike.
-pub(crate) struct Encoders {
-    pub(crate) key: Encoder,
-    pub(crate) values: Encoder,
-    pub(crate) moment: Encoder,
+pub struct Encoders {
+    pub key: Encoder,
+    pub values: Encoder,
+    pub moment: Encoder,
 }
 
 impl Encoders {
-    pub(crate) fn new(input: &Input) -> Result<Self> {
+    pub fn new(input: &Input) -> Result<Self> {
         let moment = input.validity.map(|[from, _]| from).or(input.version);
         Ok(Self {
             key: Encoder::new(input.data_types(&input.key))?,
@@ -100,7 +100,7 @@ impl Encoders {
 }
 
 /// `describe` says where a row of the batch came from.
-pub(crate) fn refuse_null_keys(input: &Input, batch: &RecordBatch, describe: impl Fn(usize) -> String) -> Result<()> {
+pub fn refuse_null_keys(input: &Input, batch: &RecordBatch, describe: impl Fn(usize) -> String) -> Result<()> {
     input.refuse_binary_keys(batch, &describe)?;
     let required = input.key.iter().map(|place| ("key", *place)).chain(input.version.map(|place| ("version", place)));
     for (role, place) in required {
@@ -116,7 +116,7 @@ pub(crate) fn refuse_null_keys(input: &Input, batch: &RecordBatch, describe: imp
 }
 
 /// The events of one batch, whose first row is `first_row` of all.
-pub(crate) fn of_batch(input: &Input, encoders: &Encoders, batch: &RecordBatch, first_row: u64) -> Result<Vec<Event>> {
+pub fn of_batch(input: &Input, encoders: &Encoders, batch: &RecordBatch, first_row: u64) -> Result<Vec<Event>> {
     let (files, records, deletes) = (input.file_ranks(batch)?, input.records(batch)?, input.deletes(batch)?);
     refuse_null_keys(input, batch, |at| input.describe_row(files[at], records[at], first_row + at as u64))?;
     let keys = encoders.key.key_digests(&input.columns(batch, &input.key)?)?;
@@ -138,17 +138,17 @@ pub(crate) fn of_batch(input: &Input, encoders: &Encoders, batch: &RecordBatch, 
 }
 
 /// Groups events by key, in the order in which they apply, and refuses a key that comes twice in one file.
-pub(crate) fn arrange(input: &Input, events: &mut [Event]) -> Result<()> {
+pub fn arrange(input: &Input, events: &mut [Event]) -> Result<()> {
     events.par_sort_unstable_by(order);
     first_clash(input, events).map_or(Ok(()), |(a, b)| Err(key_comes_twice(input, a, b)?))
 }
 
-pub(crate) fn order(a: &Event, b: &Event) -> std::cmp::Ordering {
+pub fn order(a: &Event, b: &Event) -> std::cmp::Ordering {
     (a.key, a.file, &a.version, a.record, a.row).cmp(&(b.key, b.file, &b.version, b.record, b.row))
 }
 
 /// Of events that are in [`order`], the earliest two that may not share their key.
-pub(crate) fn first_clash<'e>(input: &Input, events: &'e [Event]) -> Option<(&'e Event, &'e Event)> {
+pub fn first_clash<'e>(input: &Input, events: &'e [Event]) -> Option<(&'e Event, &'e Event)> {
     let unordered = |a: &Event, b: &Event| {
         (&a.version, a.record) == (&b.version, b.record) && (a.values, a.deletes) != (b.values, b.deletes)
     };
@@ -159,7 +159,7 @@ pub(crate) fn first_clash<'e>(input: &Input, events: &'e [Event]) -> Option<(&'e
     clashes.min_by_key(|(a, b)| a.row.max(b.row))
 }
 
-pub(crate) fn key_comes_twice(input: &Input, a: &Event, b: &Event) -> Result<Error> {
+pub fn key_comes_twice(input: &Input, a: &Event, b: &Event) -> Result<Error> {
     let [first, second] = [a, b].map(|event| input.describe_row(event.file, event.record, event.row));
     let message = format!(
         "the key {} of {} comes twice: in {first} and in {second}",

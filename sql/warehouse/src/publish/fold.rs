@@ -9,23 +9,23 @@ use super::late::Late;
 
 /// A row that the table holds, at some place `P`.
 #[derive(Debug)]
-pub(crate) struct Stored<P> {
-    pub(crate) place: P,
-    pub(crate) key: Digest,
-    pub(crate) values: Digest,
+pub struct Stored<P> {
+    pub place: P,
+    pub key: Digest,
+    pub values: Digest,
     /// Its version, or its `valid_from`. Empty if it has neither.
-    pub(crate) from: Moment,
-    pub(crate) to: Option<Moment>,
+    pub from: Moment,
+    pub to: Option<Moment>,
 }
 
 /// An offered row that is to be written.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Write<'a, P> {
-    pub(crate) row: u64,
+pub struct Write<'a, P> {
+    pub row: u64,
     /// The stored row whose values stand in the columns that are not supplied.
-    pub(crate) inherits: Option<P>,
-    pub(crate) from: Option<&'a Moment>,
-    pub(crate) to: Option<&'a Moment>,
+    pub inherits: Option<P>,
+    pub from: Option<&'a Moment>,
+    pub to: Option<&'a Moment>,
 }
 
 /// Why the events of a history cannot be recorded.
@@ -38,22 +38,24 @@ pub(crate) enum Conflict<'a> {
 
 /// The edits that a publish comes to.
 #[derive(Debug)]
-pub(crate) struct Plan<'a, P> {
-    pub(crate) remove: Vec<P>,
-    pub(crate) write: Vec<Write<'a, P>>,
+pub struct Plan<'a, P> {
+    pub remove: Vec<P>,
+    pub write: Vec<Write<'a, P>>,
     /// Stored versions that get another `valid_to`.
-    pub(crate) redate: Vec<(P, Option<&'a Moment>)>,
-    pub(crate) changes: Changes,
+    pub redate: Vec<(P, Option<&'a Moment>)>,
+    pub changes: Changes,
+}
+
+impl<P> Default for Plan<'_, P> {
+    fn default() -> Self {
+        Self { remove: Vec::new(), write: Vec::new(), redate: Vec::new(), changes: Changes::default() }
+    }
 }
 
 impl<'a, P: Copy> Plan<'a, P> {
-    pub(crate) fn new() -> Self {
-        Self { remove: Vec::new(), write: Vec::new(), redate: Vec::new(), changes: Changes::default() }
-    }
-
     /// Leaves the key with its last row or highest version, or deletes it. `deleted` is its tombstone's version.
     /// Fails with an event of a late file, if that would undo what a newer file may have done.
-    pub(crate) fn upsert<'e>(
+    pub fn upsert<'e>(
         &mut self,
         stored: Option<&Stored<P>>,
         deleted: Option<&Moment>,
@@ -156,19 +158,19 @@ impl<'a, P: Copy> Plan<'a, P> {
 }
 
 /// When the events of a history take effect. Each list has an entry for each file, and one for rows without a file.
-pub(crate) struct Calendar {
-    pub(crate) times: Vec<Moment>,
+pub struct Calendar {
+    pub times: Vec<Moment>,
     /// The file withdraws what was recorded at its time.
     pub(crate) corrections: Vec<bool>,
-    pub(crate) lateness: Vec<Option<Late>>,
+    pub lateness: Vec<Option<Late>>,
     /// Each row's version is its time.
-    pub(crate) by_version: bool,
-    pub(crate) snapshots: bool,
+    pub by_version: bool,
+    pub snapshots: bool,
 }
 
 impl Calendar {
     /// Whether it can change keys that are not offered.
-    pub(crate) fn touches_every_key(&self) -> bool {
+    pub fn touches_every_key(&self) -> bool {
         self.snapshots || self.corrections.contains(&true)
     }
 }
@@ -176,8 +178,8 @@ impl Calendar {
 /// How many keys were open before one snapshot, and how many of them it closed.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Tally {
-    pub(crate) open: u64,
-    pub(crate) closed: u64,
+    pub open: u64,
+    pub closed: u64,
 }
 
 enum Effect {
@@ -292,7 +294,7 @@ impl<'a, P: Copy> Timeline<'a, P> {
 }
 
 /// Walks two lists that are sorted by key, giving each key's part of both.
-pub(crate) fn by_key<'a, P>(
+pub fn by_key<'a, P>(
     mut stored: &'a [Stored<P>],
     mut events: &'a [Event],
 ) -> impl Iterator<Item = (&'a [Stored<P>], &'a [Event])> {

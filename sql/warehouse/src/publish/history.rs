@@ -2,25 +2,25 @@
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::scalar::ScalarValue;
+use nybble_diagnostics::{Error, Result};
 
 use super::events::{Encoder, Event};
 use super::fold::{Calendar, Conflict, Plan, Stored, Tally, by_key};
 use super::input::Input;
 use super::late;
-use crate::{Error, Result};
 
 /// The time of each file, and last of the rows that name none. There are none if a version column dates each row.
-pub(crate) fn times(input: &Input) -> Result<Option<ArrayRef>> {
+pub fn times(input: &Input) -> Result<Option<ArrayRef>> {
     let publish = input.publish;
     if input.version.is_some() && publish.snapshots {
-        return Err(Error::request(format!("the snapshots of {} cannot be dated by a version column", publish.to))
+        return Err(Error::usage(format!("the snapshots of {} cannot be dated by a version column", publish.to))
             .with_help("a key that is gone has no version: give the source a `sequence` instead"));
     }
     let times = publish.files.iter().map(|file| &file.effective).chain([&publish.effective]).cloned();
-    input.version.is_none().then(|| ScalarValue::iter_to_array(times).map_err(Error::request)).transpose()
+    input.version.is_none().then(|| ScalarValue::iter_to_array(times).map_err(Error::usage)).transpose()
 }
 
-pub(crate) fn calendar(input: &Input, times: Option<&ArrayRef>, encoder: &Encoder) -> Result<Calendar> {
+pub fn calendar(input: &Input, times: Option<&ArrayRef>, encoder: &Encoder) -> Result<Calendar> {
     let (publish, by_version) = (input.publish, times.is_none());
     let times = times.map_or_else(|| Ok(vec![None; publish.files.len() + 1]), |times| encoder.moments(times))?;
     Ok(Calendar {
@@ -33,14 +33,14 @@ pub(crate) fn calendar(input: &Input, times: Option<&ArrayRef>, encoder: &Encode
 }
 
 /// Both lists are sorted by key.
-pub(crate) fn plan<'a, P: Copy>(
+pub fn plan<'a, P: Copy>(
     input: &Input,
     stored: &'a [Stored<P>],
     events: &'a [Event],
     calendar: &'a Calendar,
 ) -> Result<Plan<'a, P>> {
     let publish = input.publish;
-    let (mut plan, mut tallies) = (Plan::new(), vec![Tally::default(); publish.files.len()]);
+    let (mut plan, mut tallies) = (Plan::default(), vec![Tally::default(); publish.files.len()]);
     for (stored, events) in by_key(stored, events) {
         match plan.history(stored, events, calendar, &mut tallies) {
             Ok(()) => {}

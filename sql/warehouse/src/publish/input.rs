@@ -6,33 +6,33 @@ use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, new_null_array};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, Fields, Int64Type};
 use datafusion::arrow::util::display::array_value_to_string;
+use nybble_diagnostics::{Error, Result};
+use nybble_tsql::same_name;
 
 use super::shape::{Shape, evolve, position};
 use super::{FILE_COLUMN, Mode, Publish, RECORD_COLUMN, SEQUENCE_COLUMN};
-use crate::name::same_name;
-use crate::{Error, Result};
 
 /// Why a file's appended rows cannot be found again.
-pub(crate) const UNTRACED: &str =
+pub const UNTRACED: &str =
     "its rows were not appended, or a step had dropped their _file column or combined them with those of other files";
 
 /// Converts without loss, or fails.
-pub(crate) fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 
 /// Unless a field says otherwise, a column is a place in `shape.fields`.
-pub(crate) struct Input<'a> {
-    pub(crate) publish: &'a Publish,
-    pub(crate) shape: Shape,
+pub struct Input<'a> {
+    pub publish: &'a Publish,
+    pub shape: Shape,
     /// For each of the table's columns, the column of the rows that supplies it.
-    pub(crate) supplier: Vec<Option<usize>>,
-    pub(crate) key: Vec<usize>,
+    pub supplier: Vec<Option<usize>>,
+    pub key: Vec<usize>,
     /// The columns whose change makes a row differ. Where a row came from is not one of them.
-    pub(crate) compared: Vec<usize>,
-    pub(crate) version: Option<usize>,
+    pub compared: Vec<usize>,
+    pub version: Option<usize>,
     /// `valid_from` and `valid_to` of a history table.
-    pub(crate) validity: Option<[usize; 2]>,
+    pub validity: Option<[usize; 2]>,
     /// These three are columns of the rows.
     file: Option<usize>,
     record: Option<usize>,
@@ -41,26 +41,26 @@ pub(crate) struct Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    pub(crate) fn bind(publish: &'a Publish, existing: Option<&Fields>) -> Result<Self> {
+    pub fn bind(publish: &'a Publish, existing: Option<&Fields>) -> Result<Self> {
         let (to, schema) = (&publish.to, publish.rows.schema());
         let columns = schema.fields();
         let find = |role: &str, name: &String| {
             position(columns, name).ok_or_else(|| {
                 let names: Vec<_> = columns.iter().take(30).map(|field| field.name().as_str()).collect();
-                Error::request(format!("the {role} of {to} is {name}, but the rows have no such column"))
+                Error::usage(format!("the {role} of {to} is {name}, but the rows have no such column"))
                     .with_help(format!("they have {}", names.join(", ")))
             })
         };
         let key = publish.key.iter().map(|name| find("key", name)).collect::<Result<Vec<_>>>()?;
         let version = publish.version.as_ref().map(|name| find("version", name)).transpose()?;
         if key.is_empty() && matches!(publish.mode, Mode::Upsert | Mode::History) {
-            return Err(Error::request(format!("{} to {to} needs a key", publish.mode)));
+            return Err(Error::usage(format!("{} to {to} needs a key", publish.mode)));
         }
         let omitted = |at: usize| publish.omit.iter().any(|name| same_name(name, columns[at].name()));
         let stored: Vec<usize> =
             (0..columns.len()).filter(|at| key.contains(at) || version == Some(*at) || !omitted(*at)).collect();
         if stored.is_empty() {
-            return Err(Error::request(format!("there is no column to publish to {to}")));
+            return Err(Error::usage(format!("there is no column to publish to {to}")));
         }
 
         let mut offered: Vec<Field> = stored.iter().map(|&at| columns[at].as_ref().clone()).collect();
@@ -119,27 +119,27 @@ impl<'a> Input<'a> {
     }
 
     /// The table's columns that the rows supply.
-    pub(crate) fn supplied(&self) -> impl Iterator<Item = usize> {
+    pub fn supplied(&self) -> impl Iterator<Item = usize> {
         (0..self.supplier.len()).filter(|&place| self.supplier[place].is_some())
     }
 
     /// Whether the rows supply this column, or the publish dates it.
-    pub(crate) fn writes(&self, place: usize) -> bool {
+    pub fn writes(&self, place: usize) -> bool {
         self.supplier[place].is_some() || self.validity.is_some_and(|dates| dates.contains(&place))
     }
 
-    pub(crate) fn written(&self) -> impl Iterator<Item = usize> {
+    pub fn written(&self) -> impl Iterator<Item = usize> {
         (0..self.supplier.len()).filter(|&place| self.writes(place))
     }
 
     /// For each file, how many appended rows can be traced to it. The last of `counts` is of rows that name no file.
-    pub(crate) fn traced(&self, counts: &[u64]) -> Vec<Option<u64>> {
+    pub fn traced(&self, counts: &[u64]) -> Vec<Option<u64>> {
         let (unnamed, named) = counts.split_last().unwrap_or((&0, &[]));
         let traced = *unnamed == 0 && !(self.publish.blends_files && named.len() > 1);
         named.iter().map(|rows| traced.then_some(*rows)).collect()
     }
 
-    pub(crate) fn cannot_take_out(&self, label: &str, reason: &str) -> Error {
+    pub fn cannot_take_out(&self, label: &str, reason: &str) -> Error {
         Error::refused(format!("cannot take the earlier {label} out of {}: {reason}", self.publish.to))
             .with_help("load all the files into a new table, or move the resent file out of the inbox")
     }
@@ -147,7 +147,7 @@ impl<'a> Input<'a> {
     /// The first row with a control character in a text column of its key, and that column.
     ///
     /// Such a field is binary, and reading it as text can make two keys one. Text that came from no file is as it is.
-    pub(crate) fn binary_key(&self, batch: &RecordBatch) -> Result<Option<(usize, usize)>> {
+    pub fn binary_key(&self, batch: &RecordBatch) -> Result<Option<(usize, usize)>> {
         let is_text = |place: &&usize| *self.data_type(**place) == DataType::Utf8 && !self.publish.files.is_empty();
         for &place in self.key.iter().filter(is_text) {
             let values = self.column(batch, place)?;
@@ -175,12 +175,12 @@ impl<'a> Input<'a> {
     }
 
     /// The table has `copies` rows with the key of the offered `row`.
-    pub(crate) fn key_is_not_unique(&self, row: u64, copies: usize) -> Result<Error> {
+    pub fn key_is_not_unique(&self, row: u64, copies: usize) -> Result<Error> {
         Ok(Error::refused(format!("{} already holds {copies} rows with {}", self.publish.to, self.describe_key(row)?))
             .with_help("an upsert needs a key that is unique in its table: add a column to the key"))
     }
 
-    pub(crate) fn data_type(&self, place: usize) -> &DataType {
+    pub fn data_type(&self, place: usize) -> &DataType {
         self.shape.fields[place].data_type()
     }
 
@@ -189,19 +189,19 @@ impl<'a> Input<'a> {
     }
 
     /// One of the table's columns for these rows. One that they do not supply is null.
-    pub(crate) fn column(&self, batch: &RecordBatch, place: usize) -> Result<ArrayRef> {
+    pub fn column(&self, batch: &RecordBatch, place: usize) -> Result<ArrayRef> {
         match self.supplier[place] {
             Some(column) => cast(batch.column(column), self.data_type(place)),
             None => Ok(new_null_array(self.data_type(place), batch.num_rows())),
         }
     }
 
-    pub(crate) fn columns(&self, batch: &RecordBatch, places: &[usize]) -> Result<Vec<ArrayRef>> {
+    pub fn columns(&self, batch: &RecordBatch, places: &[usize]) -> Result<Vec<ArrayRef>> {
         places.iter().map(|&place| self.column(batch, place)).collect()
     }
 
     /// Each row's place in `publish.files`, or the length of that list for a row that names none of them.
-    pub(crate) fn file_ranks(&self, batch: &RecordBatch) -> Result<Vec<u32>> {
+    pub fn file_ranks(&self, batch: &RecordBatch) -> Result<Vec<u32>> {
         let none = self.publish.files.len() as u32;
         // One snapshot may come in several parts.
         let Some(column) = self.file.filter(|_| !(self.publish.snapshots && none == 1)) else {
@@ -219,11 +219,11 @@ impl<'a> Input<'a> {
     }
 
     /// Each row's record number, or 0.
-    pub(crate) fn records(&self, batch: &RecordBatch) -> Result<Vec<i64>> {
+    pub fn records(&self, batch: &RecordBatch) -> Result<Vec<i64>> {
         numbers(batch, self.record)
     }
 
-    pub(crate) fn deletes(&self, batch: &RecordBatch) -> Result<Vec<bool>> {
+    pub fn deletes(&self, batch: &RecordBatch) -> Result<Vec<bool>> {
         Ok(numbers(batch, self.delete_flag)?.into_iter().map(|flag| flag != 0).collect())
     }
 
@@ -252,14 +252,14 @@ impl<'a> Input<'a> {
     }
 
     /// Where a row came from, for a message.
-    pub(crate) fn describe_row(&self, file_rank: u32, record: i64, row: u64) -> String {
+    pub fn describe_row(&self, file_rank: u32, record: i64, row: u64) -> String {
         match self.publish.files.get(file_rank as usize) {
             Some(file) if record != 0 => format!("record {record} of {}", file.label),
             _ => format!("row {}", row + 1),
         }
     }
 
-    pub(crate) fn rows_changed(&self) -> Error {
+    pub fn rows_changed(&self) -> Error {
         Error::storage(format!("the rows for {} changed while they were being published", self.publish.to))
     }
 }

@@ -1,9 +1,10 @@
 //! Files that come after newer ones. Such a file loads only if its place in the order makes no difference.
 
+use nybble_diagnostics::{Error, Result};
+
 use super::events::Event;
 use super::input::Input;
 use super::{Mode, Publish, SourceFile};
-use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub struct Late {
@@ -21,13 +22,13 @@ impl Publish {
     }
 
     /// For each file, and last for the rows that name none, how it is late.
-    pub(crate) fn lateness(&self) -> Vec<Option<Late>> {
+    pub fn lateness(&self) -> Vec<Option<Late>> {
         (0..=self.files.len() as u32).map(|rank| self.late_file(rank).map(|(_, late)| late.clone())).collect()
     }
 }
 
 /// Refuses the late file at `rank`, for the sake of one of its rows or else of a key that it lacks.
-pub(crate) fn refusal(input: &Input, rank: u32, event: Option<&Event>) -> Result<Error> {
+pub fn refusal(input: &Input, rank: u32, event: Option<&Event>) -> Result<Error> {
     let (publish, to) = (input.publish, &input.publish.to);
     let (label, newer) = publish.late_file(rank).map_or(("a file", ""), |(file, late)| (&file.label, &late.newer));
     let row = match event {

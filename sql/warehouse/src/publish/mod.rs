@@ -1,21 +1,22 @@
 //! Publishing rows to a table: the request, and the rules that are the same on every warehouse.
 
-pub(crate) mod events;
-pub(crate) mod fold;
-pub(crate) mod history;
-pub(crate) mod input;
-pub(crate) mod late;
-pub(crate) mod shape;
-pub(crate) mod tombstones;
+pub mod events;
+pub mod fold;
+pub mod history;
+pub mod input;
+pub mod late;
+pub mod shape;
+pub mod tombstones;
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::scalar::ScalarValue;
+use nybble_diagnostics::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Late, Result, TableName};
+use crate::{Late, TableName};
 
 /// The column that names a row's file.
 pub const FILE_COLUMN: &str = "_file";
@@ -42,7 +43,6 @@ impl Rows for RecordBatch {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Mode {
     /// Adds every row.
     Append,
@@ -69,7 +69,6 @@ pub enum MaxDelete {
 
 /// One file that the rows came from.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct SourceFile {
     /// Its value in the `_file` column.
     pub label: String,
@@ -91,7 +90,6 @@ impl SourceFile {
 
 /// Rows for one table. Column names match ignoring case.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Publish {
     pub to: TableName,
     pub mode: Mode,
@@ -152,7 +150,7 @@ impl Publish {
     }
 
     /// Refuses to take `deleted` of `before` rows away if that is more than allowed.
-    pub(crate) fn check_deletes(&self, what: &str, deleted: u64, before: u64) -> Result<()> {
+    pub fn check_deletes(&self, what: &str, deleted: u64, before: u64) -> Result<()> {
         let (too_many, limit) = match self.max_delete {
             MaxDelete::Percent(percent) => (deleted as f64 * 100.0 > before as f64 * percent, format!("{percent}%")),
             MaxDelete::Rows(rows) => (deleted > rows, rows.to_string()),
@@ -170,7 +168,6 @@ impl Publish {
 
 /// What a publish does to its table.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Changes {
     /// Rows offered.
     pub rows: u64,

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use nybble_diagnostics::{Error, Result};
+use nybble_tsql::{integer_range, same_name, type_name};
 
-use crate::name::same_name;
-use crate::{Error, Result, TableName};
+use crate::TableName;
 
 /// The type that stores values of this type without loss, if there is one.
-pub(crate) fn storable(data_type: &DataType) -> Option<DataType> {
+pub fn storable(data_type: &DataType) -> Option<DataType> {
     use DataType::*;
     Some(match data_type {
         Null | Boolean | Int8 | Int16 | Int32 | Int64 | UInt8 | UInt16 | UInt32 | UInt64 => data_type.clone(),
@@ -41,34 +42,6 @@ pub(crate) fn storable(data_type: &DataType) -> Option<DataType> {
 /// As in SQL Server, a column of untyped nulls is an `int`.
 fn typed(data_type: &DataType) -> Option<DataType> {
     storable(data_type).map(|stored| if stored == DataType::Null { DataType::Int32 } else { stored })
-}
-
-/// A type's name in DuckLake, which messages use too.
-pub(crate) fn type_name(data_type: &DataType) -> String {
-    use DataType::*;
-    match data_type {
-        Utf8 => "varchar".into(),
-        Binary => "blob".into(),
-        Decimal128(precision, scale) => format!("decimal({precision},{scale})"),
-        Date32 => "date".into(),
-        Time64(TimeUnit::Nanosecond) => "time_ns".into(),
-        Time64(_) => "time".into(),
-        Timestamp(TimeUnit::Nanosecond, None) => "timestamp_ns".into(),
-        Timestamp(_, None) => "timestamp".into(),
-        Timestamp(_, Some(_)) => "timestamptz".into(),
-        List(item) => format!("list<{}>", type_name(item.data_type())),
-        Struct(fields) => {
-            let fields = fields.iter().map(|field| format!("{} {}", field.name(), type_name(field.data_type())));
-            format!("struct<{}>", fields.collect::<Vec<_>>().join(", "))
-        }
-        other => other.to_string().to_lowercase(),
-    }
-}
-
-/// The least and greatest values of a whole-number type.
-pub(crate) fn integer_range(data_type: &DataType) -> Option<(i128, i128)> {
-    let bits = data_type.primitive_width().filter(|_| data_type.is_integer())? * 8;
-    Some(if data_type.is_signed_integer() { (-1 << (bits - 1), (1 << (bits - 1)) - 1) } else { (0, (1 << bits) - 1) })
 }
 
 /// The type of a column of type `old` once it also holds values of type `new`, if one of them is the wider.
@@ -111,15 +84,15 @@ fn with_decimals(integer: &DataType, decimal: &DataType) -> Option<DataType> {
 }
 
 /// A table's columns once it has taken the offered ones.
-pub(crate) struct Shape {
+pub struct Shape {
     /// The old columns in their order, then the new ones.
-    pub(crate) fields: Fields,
+    pub fields: Fields,
     /// For each offered column, its place in `fields`.
-    pub(crate) places: Vec<usize>,
-    pub(crate) notes: Vec<String>,
+    pub places: Vec<usize>,
+    pub notes: Vec<String>,
 }
 
-pub(crate) fn evolve(table: &TableName, existing: Option<&Fields>, offered: &[Field]) -> Result<Shape> {
+pub fn evolve(table: &TableName, existing: Option<&Fields>, offered: &[Field]) -> Result<Shape> {
     let mut fields: Vec<Field> = existing.into_iter().flatten().map(|field| field.as_ref().clone()).collect();
     let mut by_name: HashMap<String, usize> = fields.iter().map(|field| field.name().to_lowercase()).zip(0..).collect();
     let (mut places, mut notes, mut differences) = (Vec::new(), Vec::new(), Vec::new());
@@ -127,7 +100,7 @@ pub(crate) fn evolve(table: &TableName, existing: Option<&Fields>, offered: &[Fi
         let name = field.name();
         let Some(new) = storable(field.data_type()) else {
             let message = format!("column {name} has the type {}, which {table} cannot store", field.data_type());
-            return Err(Error::request(message).with_help("cast it in a step"));
+            return Err(Error::usage(message).with_help("cast it in a step"));
         };
         let place = *by_name.entry(name.to_lowercase()).or_insert_with(|| {
             let new = typed(&new).unwrap_or(DataType::Int32);
@@ -136,7 +109,7 @@ pub(crate) fn evolve(table: &TableName, existing: Option<&Fields>, offered: &[Fi
             fields.len() - 1
         });
         if places.contains(&place) {
-            return Err(Error::request(format!("{table} would get the column {name} twice")));
+            return Err(Error::usage(format!("{table} would get the column {name} twice")));
         }
         places.push(place);
         let old = fields[place].data_type().clone();
@@ -162,7 +135,7 @@ pub(crate) fn evolve(table: &TableName, existing: Option<&Fields>, offered: &[Fi
     Ok(Shape { fields: fields.into(), places, notes })
 }
 
-pub(crate) fn position(fields: &Fields, name: &str) -> Option<usize> {
+pub fn position(fields: &Fields, name: &str) -> Option<usize> {
     fields.iter().position(|field| same_name(field.name(), name))
 }
 

@@ -5,23 +5,24 @@ use std::sync::Arc;
 use datafusion::arrow::array::{BooleanArray, RecordBatch};
 use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use nybble_diagnostics::Result;
 
 use super::input::Input;
 use super::{Mode, Publish, Rows};
-use crate::{Result, TableName};
+use crate::TableName;
 
 /// The table that holds the key columns and the version of the rows deleted from `table`.
-pub(crate) fn table_of(table: &TableName) -> TableName {
+pub fn table_of(table: &TableName) -> TableName {
     TableName::new(Some("nybble_deleted"), &table.canonical())
 }
 
 /// Whether a publish keeps tombstones and heeds them.
-pub(crate) fn apply_to(publish: &Publish) -> bool {
+pub fn apply_to(publish: &Publish) -> bool {
     publish.mode == Mode::Upsert && publish.version.is_some()
 }
 
 /// The upsert that records the deletes of a publish, if it has any. The highest version of each key stays.
-pub(crate) fn of(input: &Input) -> Result<Option<Publish>> {
+pub fn of(input: &Input) -> Result<Option<Publish>> {
     let publish = input.publish;
     if !apply_to(publish) || publish.delete_flag.is_none() {
         return Ok(None);

@@ -1,0 +1,201 @@
+//! The embedded warehouse: a folder in the DuckLake 1.0 format.
+//!
+//! A publish writes new Parquet files and syncs them. Nobody reads a file before the catalog names it, and one
+//! SQLite transaction names all of a night's files and extends the ledger. So a crash leaves at worst some
+//! unnamed files, which `maintain` removes.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use datafusion::arrow::array::{ArrayRef, Int32Array, RecordBatch};
+//! use nybble_ducklake::DuckLake;
+//! use nybble_warehouse::{Commit, Mode, Publish, TableName, Warehouse};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! let rows = RecordBatch::try_from_iter([("id", Arc::new(Int32Array::from(vec![1, 2])) as ArrayRef)])?;
+//! let mut publish = Publish::new(TableName::new(None, "stores"), Mode::Upsert, Arc::new(rows));
+//! publish.key = vec!["id".into()];
+//!
+//! let mut writer = DuckLake::at(folder.path()).lock(Arc::default()).await?;
+//! assert_eq!(writer.publish(publish).await?.inserted, 2);
+//! writer.commit(Commit::default()).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod catalog;
+mod commit_log;
+mod diff;
+mod files;
+mod maintain;
+mod permissions;
+mod provider;
+mod session;
+#[cfg(test)]
+mod tests;
+mod verify;
+mod widening;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use datafusion::catalog::CatalogProvider;
+use nybble_diagnostics::{Error, Result};
+use nybble_warehouse::publish::input::Input;
+use nybble_warehouse::{
+    Changes, Claim, Commit, Ledger, Maintained, Owed, Publish, Retention, Rows, Run, TableName, TableStates, Warehouse,
+    Writer,
+};
+
+use self::catalog::{DEFAULT_SCHEMA, Folder, columns, ledger, tables};
+use self::session::Session;
+
+/// Runs file and catalog work off the runtime's own threads.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::storage)?
+}
+
+/// Nothing is created before a writer [locks](Warehouse::lock) it.
+pub struct DuckLake {
+    folder: Folder,
+}
+
+impl DuckLake {
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self { folder: Folder(path.into()) }
+    }
+
+    async fn read<T: Default + Send + 'static>(
+        &self,
+        read: impl FnOnce(&rusqlite::Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let folder = self.folder.clone();
+        blocking(move || Ok(folder.read(read)?.unwrap_or_default())).await
+    }
+}
+
+fn snapshot(folder: Folder, as_of: Option<u64>, with_origin: bool) -> Result<Arc<dyn CatalogProvider>> {
+    let found = folder.read(|db| {
+        let id = as_of.map_or_else(|| tables::latest_snapshot(db), |run| ledger::snapshot_of(db, run))?;
+        Ok((id, tables::list(db, &folder, id)?, ledger::table_states(db)?))
+    })?;
+    if let (None, Some(run)) = (&found, as_of) {
+        return Err(ledger::no_such_run(run));
+    }
+    let (id, tables, states) = found.unwrap_or_default();
+    Ok(Arc::new(provider::Snapshot { folder, id, tables, states: Arc::new(states), with_origin }))
+}
+
+#[async_trait]
+impl Warehouse for DuckLake {
+    fn location(&self) -> String {
+        self.folder.0.display().to_string()
+    }
+
+    fn default_schema(&self) -> &str {
+        DEFAULT_SCHEMA
+    }
+
+    async fn exists(&self) -> Result<bool> {
+        self.read(|_| Ok(true)).await
+    }
+
+    async fn catalog(&self, as_of: Option<u64>) -> Result<Arc<dyn CatalogProvider>> {
+        let folder = self.folder.clone();
+        blocking(move || snapshot(folder, as_of, false)).await
+    }
+
+    async fn ledger(&self) -> Result<Ledger> {
+        self.read(ledger::read).await
+    }
+
+    async fn marks(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
+        let prefix = prefix.to_owned();
+        self.read(move |db| ledger::marks(db, &prefix)).await
+    }
+
+    async fn table_states(&self) -> Result<TableStates> {
+        self.read(ledger::table_states).await
+    }
+
+    async fn owed(&self) -> Result<Vec<Owed>> {
+        self.read(ledger::owed).await
+    }
+
+    async fn details(&self, entries: Vec<u64>) -> Result<Vec<serde_json::Value>> {
+        self.read(move |db| ledger::details(db, &entries)).await
+    }
+
+    async fn runs(&self) -> Result<Vec<Run>> {
+        self.read(ledger::runs).await
+    }
+
+    async fn rehearse(&self, publish: Publish) -> Result<Vec<String>> {
+        let (folder, name) = (self.folder.clone(), publish.to.clone());
+        let table = self.read(move |db| tables::find(db, &folder, &name)).await?;
+        let existing = table.filter(|_| !publish.recreate).map(|table| columns::fields(&table.columns));
+        Ok(Input::bind(&publish, existing.as_ref())?.shape.notes)
+    }
+
+    async fn lock(&self, stop: Arc<AtomicBool>) -> Result<Box<dyn Writer>> {
+        let folder = self.folder.clone();
+        let session = blocking(move || Session::begin(folder, stop)).await?;
+        Ok(Box::new(EmbeddedWriter(Arc::new(Mutex::new(session)))))
+    }
+
+    async fn claim(&self, name: &str) -> Result<Claim> {
+        session::claim(&self.folder, name)
+    }
+}
+
+struct EmbeddedWriter(Arc<Mutex<Session>>);
+
+impl EmbeddedWriter {
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let session = Arc::clone(&self.0);
+        blocking(move || work(&mut *session.lock().map_err(Error::storage)?)).await
+    }
+}
+
+#[async_trait]
+impl Writer for EmbeddedWriter {
+    async fn publish(&mut self, publish: Publish) -> Result<Changes> {
+        self.with(move |session| session.publish(publish)).await
+    }
+
+    fn table_states(&self) -> Result<TableStates> {
+        Ok(self.0.lock().map_err(Error::storage)?.states.clone())
+    }
+
+    async fn refuse_lost_loads(&mut self) -> Result<()> {
+        self.with(|session| session.log.refuse_lost_loads(&session.db, &Commit::default())).await
+    }
+
+    async fn commit(&mut self, commit: Commit) -> Result<()> {
+        self.with(move |session| session.commit(commit)).await
+    }
+
+    async fn stored_tables(&mut self) -> Result<Arc<dyn CatalogProvider>> {
+        self.with(|session| snapshot(session.folder.clone(), None, true)).await
+    }
+
+    async fn rewrite(&mut self, table: TableName, rows: Arc<dyn Rows>) -> Result<()> {
+        self.with(move |session| session.rewrite(&table, rows.as_ref())).await
+    }
+
+    async fn verify(&mut self) -> Result<u64> {
+        self.with(|session| verify::run(session)).await
+    }
+
+    async fn maintain(&mut self, retention: Retention) -> Result<Maintained> {
+        self.with(move |session| maintain::run(session, retention)).await
+    }
+}

@@ -1,0 +1,102 @@
+//! Compacting small files, expiring snapshots, and removing the files that nothing needs.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::Duration;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use nybble_diagnostics::{Doing, Result};
+use nybble_warehouse::{Commit, Maintained, Retention};
+
+use crate::catalog::tables::{self, DataFile};
+use crate::catalog::{commit, expiry};
+use crate::files::write::{FILE_BYTES, FILE_ROWS};
+use crate::session::Session;
+use crate::{files, widening};
+
+pub(super) fn run(session: &mut Session, retention: Retention) -> Result<Maintained> {
+    let mut report = Maintained::default();
+    // Freeing space comes first, as compacting needs some.
+    let is_idle = session.edits.is_empty();
+    if is_idle {
+        remove_orphans(session, retention, &mut report)?;
+    }
+    expire(session, retention, &mut report)?;
+    compact(session, &mut report)?;
+    widening::rewrite_earlier(session)?;
+    expire(session, retention, &mut report)?;
+    if is_idle {
+        session.log.restart(&session.db)?;
+    }
+    commit::checkpoint(&session.db);
+    Ok(report)
+}
+
+fn ago(duration: Duration) -> DateTime<Utc> {
+    let delta = TimeDelta::from_std(duration).ok();
+    delta.and_then(|delta| Utc::now().checked_sub_signed(delta)).unwrap_or(DateTime::<Utc>::MIN_UTC)
+}
+
+fn expire(session: &mut Session, retention: Retention, report: &mut Maintained) -> Result<()> {
+    report.snapshots_expired += expiry::expire(&mut session.db, ago(retention.snapshots))?;
+    let cutoff = ago(retention.grace);
+    let (due, waiting): (Vec<_>, Vec<_>) =
+        expiry::scheduled(&session.db)?.into_iter().partition(|file| file.since <= cutoff);
+    for file in &due {
+        report.bytes_freed += remove(&session.folder.data().join(&file.path))?;
+    }
+    report.files_removed += due.len() as u64;
+    report.files_waiting = waiting.len() as u64;
+    expiry::forget(&mut session.db, &due)
+}
+
+/// Removes a file, which an earlier attempt may have done already, and returns its size.
+fn remove(path: &Path) -> Result<u64> {
+    match fs::metadata(path).and_then(|metadata| fs::remove_file(path).map(|()| metadata.len())) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(0),
+        outcome => outcome.doing("remove", path),
+    }
+}
+
+/// No reader can know these files, and no writer is at work on them while we hold the lock.
+fn remove_orphans(session: &mut Session, retention: Retention, report: &mut Maintained) -> Result<()> {
+    let orphans = files::unknown(&session.folder.data(), &expiry::known_files(&session.db)?)?;
+    if !retention.accepts_catalog {
+        session.log.refuse_lost_files(&session.db, &orphans)?;
+    }
+    // A crashed run's commit can lie unseen in SQLite's log, and come to light later. Any other commit rules that out.
+    let marks = [("maintained".to_owned(), Utc::now().to_rfc3339())].into();
+    session.commit(Commit { marks, ..Commit::default() })?;
+    for path in &orphans {
+        report.bytes_freed += remove(path)?;
+        report.orphans_removed += 1;
+    }
+    Ok(())
+}
+
+/// The files worth writing again: small ones, if there are several, and those with a fifth of their rows deleted.
+fn worth_compacting(files: &[DataFile]) -> Vec<&DataFile> {
+    let is_sparse = |file: &DataFile| file.deleted * 5 >= file.rows;
+    let is_small = |file: &DataFile| file.rows < FILE_ROWS / 2 && file.stored.bytes < FILE_BYTES / 2;
+    let chosen: Vec<_> = files.iter().filter(|file| is_small(file) || is_sparse(file)).collect();
+    if matches!(chosen[..], [only] if !is_sparse(only)) { Vec::new() } else { chosen }
+}
+
+fn compact(session: &mut Session, report: &mut Maintained) -> Result<()> {
+    let snapshot = tables::latest_snapshot(&session.db)?;
+    for listed in tables::list(&session.db, &session.folder, snapshot)? {
+        let table = tables::load(&session.db, listed, snapshot)?;
+        let files = worth_compacting(&table.files);
+        if files.is_empty() {
+            continue;
+        }
+        let added = files::copy_rows(&table, &files, &table.columns, &session.stop)?;
+        let dropped: Vec<i64> = files.iter().map(|file| file.id).collect();
+        report.files_compacted += dropped.len() as u64;
+        report.files_written += added.len() as u64;
+        let edit = session.edit(&table.listed.table_name(), Some(table))?;
+        session.edits.push(commit::Edit { dropped, added, ..edit });
+    }
+    session.commit(Commit::default())
+}

@@ -1,0 +1,241 @@
+//! One snapshot of the warehouse, for DataFusion to query.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{ArrayRef, BooleanArray, UInt64Array};
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::catalog::{CatalogProvider, SchemaProvider, Session, TableProvider};
+use datafusion::common::pruning::PruningStatistics;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{self, DFSchema, DataFusionError, ScalarValue, Statistics};
+use datafusion::datasource::source::{DataSource, DataSourceExec};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
+use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
+use nybble_diagnostics::Error;
+use nybble_tsql::same_name;
+use nybble_warehouse::TableStates;
+
+use crate::blocking;
+use crate::catalog::columns::Column;
+use crate::catalog::tables::{self, DataFile, Listed, Table};
+use crate::catalog::{DEFAULT_SCHEMA, Folder};
+use crate::files::bounds::{self, Bounds};
+use crate::files::read::{self, Part};
+
+fn external(error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+/// All the tables of a snapshot, or those of one schema.
+#[derive(Clone, Debug)]
+pub(super) struct Snapshot {
+    pub(super) folder: Folder,
+    pub(super) id: i64,
+    pub(super) tables: Vec<Listed>,
+    pub(super) states: Arc<TableStates>,
+    /// Shows each row's origin as a last column.
+    pub(super) with_origin: bool,
+}
+
+impl CatalogProvider for Snapshot {
+    fn schema_names(&self) -> Vec<String> {
+        let names = self.tables.iter().map(|table| table.schema.as_str()).chain([DEFAULT_SCHEMA]);
+        names.collect::<std::collections::BTreeSet<_>>().into_iter().map(str::to_owned).collect()
+    }
+
+    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
+        let tables: Vec<_> = self.tables.iter().filter(|table| same_name(&table.schema, name)).cloned().collect();
+        let exists = !tables.is_empty() || same_name(name, DEFAULT_SCHEMA);
+        exists.then(|| Arc::new(Self { tables, ..self.clone() }) as _)
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for Snapshot {
+    fn table_names(&self) -> Vec<String> {
+        self.tables.iter().map(|table| table.name.clone()).collect()
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.tables.iter().any(|table| same_name(&table.name, name))
+    }
+
+    async fn table(&self, name: &str) -> common::Result<Option<Arc<dyn TableProvider>>> {
+        let Some(listed) = self.tables.iter().find(|table| same_name(&table.name, name)).cloned() else {
+            return Ok(None);
+        };
+        let (folder, id) = (self.folder.clone(), self.id);
+        let load = move || {
+            let table =
+                folder.read(|db| tables::snapshot_exists(db, id)?.then(|| tables::load(db, listed, id)).transpose())?;
+            table.flatten().ok_or_else(|| Error::storage("the snapshot being read has just expired: ask again"))
+        };
+        let mut table = blocking(load).await.map_err(external)?;
+        table.columns.extend(self.with_origin.then(Column::origin));
+        let name = table.listed.table_name();
+        let fields: Vec<_> = table.columns.iter().map(|column| self.states.annotate(&name, column.field())).collect();
+        Ok(Some(Arc::new(Provider { schema: Arc::new(Schema::new(fields)), table: Arc::new(table) })))
+    }
+}
+
+#[derive(Debug)]
+struct Provider {
+    table: Arc<Table>,
+    schema: SchemaRef,
+}
+
+impl Provider {
+    /// For each file, whether it may hold a row that passes the filters.
+    fn prune(&self, state: &dyn Session, filters: &[Expr]) -> Option<Vec<bool>> {
+        let schema = DFSchema::try_from(Arc::clone(&self.schema)).ok()?;
+        let filter = state.create_physical_expr(conjunction(filters.to_vec())?, &schema).ok()?;
+        let predicate = PruningPredicateBuilder::new().with_file_schema(Arc::clone(&self.schema)).try_build(filter);
+        predicate.ok()?.prune(self).ok()
+    }
+
+    fn bounds(&self, column: &common::Column) -> Option<(&Column, impl Iterator<Item = Option<&Bounds>>)> {
+        let column = self.table.columns.iter().find(|candidate| candidate.name == column.name)?;
+        Some((column, self.table.files.iter().map(|file| file.bounds.get(&column.id))))
+    }
+}
+
+impl PruningStatistics for Provider {
+    fn min_values(&self, column: &common::Column) -> Option<ArrayRef> {
+        let (column, files) = self.bounds(column)?;
+        Some(bounds::parse(files.map(|file| file?.min.as_deref()), &column.data_type))
+    }
+
+    fn max_values(&self, column: &common::Column) -> Option<ArrayRef> {
+        let (column, files) = self.bounds(column)?;
+        Some(bounds::parse(files.map(|file| file?.max.as_deref()), &column.data_type))
+    }
+
+    fn null_counts(&self, column: &common::Column) -> Option<ArrayRef> {
+        let (_, files) = self.bounds(column)?;
+        Some(Arc::new(files.map(|file| Some(file?.nulls?.cast_unsigned())).collect::<UInt64Array>()))
+    }
+
+    fn row_counts(&self) -> Option<ArrayRef> {
+        Some(Arc::new(UInt64Array::from_iter_values(self.table.files.iter().map(|file| file.rows))))
+    }
+
+    fn num_containers(&self) -> usize {
+        self.table.files.len()
+    }
+
+    fn contained(&self, _column: &common::Column, _values: &HashSet<ScalarValue>) -> Option<BooleanArray> {
+        None
+    }
+}
+
+#[async_trait]
+impl TableProvider for Provider {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        let rows = self.table.files.iter().map(DataFile::live_rows).sum::<u64>();
+        Some(Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(rows as usize)))
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> common::Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _limit: Option<usize>,
+    ) -> common::Result<Arc<dyn ExecutionPlan>> {
+        let (table, wanted) = (Arc::clone(&self.table), self.prune(state, filters));
+        let open = move || {
+            let files =
+                table.files.iter().enumerate().filter(|(at, _)| wanted.as_ref().is_none_or(|wanted| wanted[*at]));
+            read::parts(&table, &files.map(|(_, file)| file).collect::<Vec<_>>())
+        };
+        let parts = blocking(open).await.map_err(external)?;
+        let share = parts.len().div_ceil(state.config().target_partitions().max(1)).max(1);
+        let mut partitions: Vec<Vec<Part>> = parts.chunks(share).map(<[Part]>::to_vec).collect();
+        partitions.resize(partitions.len().max(1), Vec::new());
+        let columns: Vec<Column> = match projection {
+            Some(places) => places.iter().map(|&at| self.table.columns[at].clone()).collect(),
+            None => self.table.columns.clone(),
+        };
+        let schema = common::project_schema(&self.schema, projection)?;
+        Ok(DataSourceExec::from_data_source(Scan { columns: columns.into(), schema, partitions }))
+    }
+}
+
+#[derive(Debug)]
+struct Scan {
+    columns: Arc<[Column]>,
+    schema: SchemaRef,
+    partitions: Vec<Vec<Part>>,
+}
+
+impl DataSource for Scan {
+    fn open(&self, partition: usize, _context: Arc<TaskContext>) -> common::Result<SendableRecordBatchStream> {
+        let columns = Arc::clone(&self.columns);
+        let batches = self.partitions[partition].clone().into_iter().flat_map(move |part| {
+            part.read(&columns, &part.live()).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+        });
+        let schema = Arc::clone(&self.schema);
+        let annotated = batches.map(move |batch| Ok(batch.map_err(external)?.with_schema(Arc::clone(&schema))?));
+        let stream = futures::stream::iter(annotated);
+        Ok(Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), stream)))
+    }
+
+    fn fmt_as(&self, _format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "row_groups={}", self.partitions.iter().map(Vec::len).sum::<usize>())
+    }
+
+    fn output_partitioning(&self) -> Partitioning {
+        Partitioning::UnknownPartitioning(self.partitions.len())
+    }
+
+    fn eq_properties(&self) -> EquivalenceProperties {
+        EquivalenceProperties::new(Arc::clone(&self.schema))
+    }
+
+    fn partition_statistics(&self, partition: Option<usize>) -> common::Result<Arc<Statistics>> {
+        let partitions = partition.map_or(&self.partitions[..], |at| &self.partitions[at..=at]);
+        let rows = partitions.iter().flatten().map(Part::live_rows).sum();
+        Ok(Arc::new(Statistics::new_unknown(&self.schema).with_num_rows(Precision::Exact(rows))))
+    }
+
+    fn with_fetch(&self, _limit: Option<usize>) -> Option<Arc<dyn DataSource>> {
+        None
+    }
+
+    fn fetch(&self) -> Option<usize> {
+        None
+    }
+
+    fn try_swapping_with_projection(&self, _: &ProjectionExprs) -> common::Result<Option<Arc<dyn DataSource>>> {
+        Ok(None)
+    }
+
+    fn apply_expressions(
+        &self,
+        _visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> common::Result<TreeNodeRecursion>,
+    ) -> common::Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+}

@@ -1,0 +1,218 @@
+//! The one writer: its lock, and the edits that wait for its commit.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nybble_diagnostics::{Doing, Error, ErrorKind, Result};
+use nybble_warehouse::publish::input::{Input, cast};
+use nybble_warehouse::publish::tombstones;
+use nybble_warehouse::{Changes, Claim, Commit, Mode, Publish, Rows, TableName, TableStates};
+use rusqlite::Connection;
+
+use crate::catalog::columns::{self, Column};
+use crate::catalog::commit::{self, Edit, folder_name};
+use crate::catalog::tables::{self, Table};
+use crate::catalog::{DEFAULT_SCHEMA, Folder, ledger};
+use crate::commit_log::CommitLog;
+use crate::files::sync_folder;
+use crate::files::write::{FileWriter, Written};
+use crate::{diff, permissions, verify, widening};
+
+/// The caller's way to end long work early.
+#[derive(Clone)]
+pub(super) struct Stop(Arc<AtomicBool>);
+
+impl Stop {
+    pub(super) fn check(&self) -> Result<()> {
+        if self.0.load(Ordering::Relaxed) { Err(Error::new(ErrorKind::Interrupted, "interrupted")) } else { Ok(()) }
+    }
+}
+
+pub(super) struct Session {
+    pub(super) folder: Folder,
+    pub(super) stop: Stop,
+    pub(super) db: Connection,
+    pub(super) log: CommitLog,
+    pub(super) edits: Vec<Edit>,
+    pub(super) states: TableStates,
+    /// The edits change rows, which those of maintenance never do.
+    has_published: bool,
+    /// Last, so that it is held until the rest has been cleared away. The system frees it if the process dies.
+    _lock: File,
+}
+
+impl Session {
+    pub(super) fn begin(folder: Folder, stop: Arc<AtomicBool>) -> Result<Self> {
+        let lock = lock(&folder)?;
+        let db = folder.open_for_writing()?;
+        let (mut log, states) = (CommitLog::open(&folder)?, ledger::table_states(&db)?);
+        log.follow(&db)?;
+        let (stop, edits) = (Stop(stop), Vec::new());
+        let mut session = Self { db, log, folder, stop, edits, states, has_published: false, _lock: lock };
+        verify::add_missing_checksums(&mut session)?;
+        // This needs room and sound files, and must not keep `maintain` from making the one or checking the other.
+        // The next writer tries again, and `maintain` reports why it fails.
+        let _ = widening::rewrite_earlier(&mut session);
+        Ok(session)
+    }
+
+    /// An edit that changes nothing yet.
+    pub(super) fn edit(&self, name: &TableName, before: Option<Table>) -> Result<Edit> {
+        let spelled = |name: &TableName| TableName::new(name.schema().or(Some(DEFAULT_SCHEMA)), name.table());
+        if self.edits.iter().any(|edit| spelled(&edit.name) == spelled(name)) {
+            return Err(Error::usage(format!("{name} is written twice in one commit")));
+        }
+        let folder = match &before {
+            Some(table) => table.listed.folder.clone(),
+            None => {
+                let schema = name.schema().unwrap_or(DEFAULT_SCHEMA);
+                let schema = tables::schema(&self.db, schema)?.map_or_else(|| folder_name(schema), |(_, path)| path);
+                self.folder.data().join(schema).join(folder_name(name.table()))
+            }
+        };
+        Ok(Edit {
+            name: name.clone(),
+            folder,
+            columns: before.as_ref().map(|table| table.columns.clone()).unwrap_or_default(),
+            before,
+            replaces: None,
+            added: Vec::new(),
+            dropped: Vec::new(),
+            deletes: Vec::new(),
+            appended: Vec::new(),
+        })
+    }
+
+    pub(super) fn publish(&mut self, publish: Publish) -> Result<Changes> {
+        let publish = &self.states.protect(publish);
+        let mut before = tables::find(&self.db, &self.folder, &publish.to)?;
+        let replaces = before.take_if(|_| publish.recreate && publish.mode == Mode::Replace);
+        let mut edit = Edit { replaces, ..self.edit(&publish.to, before)? };
+        let input = Input::bind(publish, edit.before.as_ref().map(|table| columns::fields(&table.columns)).as_ref())?;
+        let mut next_id =
+            edit.before.as_ref().map_or(Ok(1), |table| tables::next_column_id(&self.db, table.listed.id))?;
+        let column = |(at, field): (usize, &Arc<datafusion::arrow::datatypes::Field>)| match edit.columns.get(at) {
+            Some(old) => old.widened(field.data_type()),
+            None => Column::new(field.name(), field.data_type(), &mut next_id),
+        };
+        edit.columns = input.shape.fields.iter().enumerate().map(column).collect();
+        let tombstones = match tombstones::apply_to(publish) {
+            true => tables::find(&self.db, &self.folder, &tombstones::table_of(&publish.to))?,
+            false => None,
+        };
+        let changes = diff::publish(&self.db, &input, tombstones.as_ref(), &mut edit, &self.stop)?;
+        widening::rewrite_with(&mut edit, &self.stop)?;
+        if let Some(deletes) = tombstones::of(&input)? {
+            self.publish(deletes)?;
+        }
+        self.states.record_publish(publish);
+        self.edits.push(edit);
+        self.has_published = true;
+        Ok(Changes { notes: input.shape.notes, ..changes })
+    }
+
+    pub(super) fn rewrite(&mut self, name: &TableName, rows: &dyn Rows) -> Result<()> {
+        let table = tables::find(&self.db, &self.folder, name)?;
+        let table = table.ok_or_else(|| Error::usage(format!("there is no table {name}")))?;
+        let (files, live) = (table.files.iter().map(|file| file.id), table.files.iter().map(|file| file.live_rows()));
+        let (dropped, expected) = (files.collect(), live.sum::<u64>());
+        let mut edit = Edit { dropped, ..self.edit(name, Some(table))? };
+        let columns: Vec<Column> = edit.columns.iter().cloned().chain([Column::origin()]).collect();
+        let mut writer = FileWriter::for_data(&edit.folder, &edit.columns);
+        for batch in rows.batches() {
+            self.stop.check()?;
+            let batch = batch?;
+            let values = |column: &Column| match batch.column_by_name(&column.name) {
+                Some(values) => cast(values, &column.data_type),
+                None => Err(Error::usage(format!("the new rows of {name} lack the column {}", column.name))),
+            };
+            writer.write(columns.iter().map(values).collect::<Result<_>>()?)?;
+        }
+        edit.added = writer.finish()?;
+        let written = edit.added.iter().map(|file| file.rows.cast_unsigned()).sum::<u64>();
+        if written != expected {
+            return Err(Error::refused(format!("rewriting {name} would leave {written} rows in place of {expected}")));
+        }
+        self.states.record_rows(name, &rows.schema());
+        self.edits.push(edit);
+        Ok(())
+    }
+
+    pub(super) fn commit(&mut self, mut additions: Commit) -> Result<()> {
+        self.states.add_to(&mut additions)?;
+        let outcome = self.commit_to_catalog(&additions);
+        self.states.settle(outcome.is_ok());
+        outcome?;
+        // Nothing may build on a commit that only the catalog knows of, as archiving its input would.
+        self.log.follow(&self.db).map_err(|error| {
+            Error::new(
+                ErrorKind::UnknownCommit,
+                format!("the commit is in the catalog, but not yet in its log: {error}"),
+            )
+            .with_help("see to the disk, then run again: the ledger says what is still to do")
+        })
+    }
+
+    fn commit_to_catalog(&mut self, additions: &Commit) -> Result<()> {
+        let mut edits = std::mem::take(&mut self.edits);
+        if additions.run.is_some() {
+            self.log.refuse_lost_loads(&self.db, additions)?;
+        }
+        edits.iter_mut().flat_map(Edit::written).try_for_each(Written::wait_until_durable)?;
+        let with_files = edits.iter().filter(|edit| !(edit.added.is_empty() && edit.deletes.is_empty()));
+        let folders =
+            with_files.flat_map(|edit| edit.folder.ancestors().take_while(|at| at.starts_with(&self.folder.0)));
+        folders.collect::<BTreeSet<_>>().into_iter().try_for_each(sync_folder)?;
+        if !edits.is_empty() {
+            self.stop.check()?;
+        }
+        let purpose = if std::mem::take(&mut self.has_published) { "publish" } else { "maintain" };
+        let message = additions.run.as_ref().map_or(purpose.into(), |run| format!("run {}", run.id));
+        let outcome = commit::commit(&mut self.db, &edits, additions, &message);
+        if outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::UnknownCommit) {
+            edits.iter_mut().flat_map(Edit::written).for_each(Written::keep);
+        }
+        outcome
+    }
+}
+
+impl Edit {
+    fn written(&mut self) -> impl Iterator<Item = &mut Written> {
+        self.added.iter_mut().chain(self.deletes.iter_mut().map(|(_, file)| file))
+    }
+}
+
+fn lock(folder: &Folder) -> Result<File> {
+    permissions::create_root(folder)?;
+    let path = folder.0.join("lock");
+    let mut file = File::options().write(true).create(true).truncate(false).open(&path).doing("open", &path)?;
+    match file.try_lock() {
+        Ok(()) => {
+            // Only for the message below, so a full disk may leave it out.
+            let _ = file.write_all(format!("{:<10}", std::process::id()).as_bytes());
+            Ok(file)
+        }
+        Err(TryLockError::WouldBlock) => {
+            let holder = fs::read_to_string(&path).ok().and_then(|text| text.trim().parse::<u32>().ok());
+            let holder = holder.map(|process| format!(" (process {process})")).unwrap_or_default();
+            Err(Error::new(ErrorKind::Locked, format!("another writer{holder} holds {}", path.display())))
+        }
+        Err(TryLockError::Error(error)) => Err(error).doing("lock", &path),
+    }
+}
+
+pub(super) fn claim(folder: &Folder, name: &str) -> Result<Claim> {
+    permissions::create_root(folder)?;
+    let claims = folder.0.join("claims");
+    fs::create_dir_all(&claims).doing("create", &claims)?;
+    let path = claims.join(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(name.as_bytes())));
+    let file = File::options().read(true).write(true).create(true).truncate(false).open(&path).doing("open", &path)?;
+    match file.try_lock() {
+        Ok(()) => Ok(Claim::of_locked(file)),
+        Err(TryLockError::WouldBlock) => Err(Error::new(ErrorKind::Locked, format!("{name} is taken"))),
+        Err(TryLockError::Error(error)) => Err(error).doing("lock", &path),
+    }
+}

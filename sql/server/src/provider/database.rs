@@ -1,0 +1,153 @@
+//! The connections through which one database is read.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use nybble_diagnostics::{Error, ErrorKind, Result};
+use nybble_drivers::column::Column;
+use nybble_drivers::connection::{Connection, Server};
+use nybble_drivers::dialect::Dialect;
+use nybble_tsql::same_name;
+use nybble_warehouse::TableStates;
+use tokio::sync::{Mutex, OnceCell};
+
+use crate::write::{LEDGER_SCHEMA, ORIGIN_COLUMN, STAGE_SCHEMA};
+
+/// In a warehouse, these hold nybble's own tables.
+const OWN_SCHEMAS: [&str; 2] = [LEDGER_SCHEMA, STAGE_SCHEMA];
+const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ";
+
+pub(crate) enum Role {
+    /// Columns keep their collations and T-SQL types.
+    Warehouse { default_schema: String, states: TableStates },
+    /// Columns behave as their copies will in any warehouse, so text compares as BIN2.
+    Source { does_joins: bool },
+}
+
+pub(crate) struct Database {
+    pub(super) server: Arc<dyn Server>,
+    pub(super) role: Role,
+    listing: OnceCell<Listing>,
+    /// Describes tables, and keeps the snapshot alive.
+    keeper: Mutex<Option<Box<dyn Connection>>>,
+}
+
+pub(super) struct Listing {
+    default_schema: String,
+    tables: Vec<(String, String)>,
+    /// On PostgreSQL every scan reads this one snapshot, so that a query never sees part of a commit.
+    snapshot: Option<String>,
+}
+
+impl Listing {
+    pub(super) fn schemas(&self) -> Vec<String> {
+        let names = self.tables.iter().map(|(schema, _)| schema).chain([&self.default_schema]);
+        names.collect::<BTreeSet<_>>().into_iter().cloned().collect()
+    }
+
+    /// No name stands for the default schema.
+    pub(super) fn schema_called<'a>(&'a self, name: &'a str) -> &'a str {
+        if name.is_empty() { &self.default_schema } else { name }
+    }
+
+    pub(super) fn tables_in<'a>(&'a self, schema: &'a str) -> impl Iterator<Item = &'a (String, String)> {
+        let wanted = self.schema_called(schema);
+        let is_spelled = wanted == self.default_schema;
+        self.tables.iter().filter(move |(schema, _)| schema == wanted || (!is_spelled && same_name(schema, wanted)))
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.server.location())
+    }
+}
+
+impl Database {
+    pub(crate) fn new(server: Arc<dyn Server>, role: Role) -> Arc<Self> {
+        Arc::new(Self { server, role, listing: OnceCell::new(), keeper: Mutex::default() })
+    }
+
+    pub(super) fn dialect(&self) -> Dialect {
+        self.server.dialect()
+    }
+
+    /// A session that cannot write, where the server has such a thing. MySQL's driver makes no other kind.
+    async fn connect(&self) -> Result<Box<dyn Connection>> {
+        let mut connection = self.server.connect().await?;
+        if self.dialect() == Dialect::Postgres {
+            connection
+                .run("SET default_transaction_read_only = on; SET idle_in_transaction_session_timeout = 0")
+                .await?;
+        }
+        Ok(connection)
+    }
+
+    /// A connection for one scan.
+    pub(super) async fn reader(&self) -> Result<Box<dyn Connection>> {
+        let mut connection = self.connect().await?;
+        if let Some(snapshot) = self.listed().and_then(|listing| listing.snapshot.as_ref()) {
+            let join = format!("{BEGIN}; SET TRANSACTION SNAPSHOT {}", self.dialect().text(snapshot));
+            connection.run(&join).await.map_err(|error| {
+                Error::new(ErrorKind::Transient, format!("the snapshot being read of {self:?} has gone: {error}"))
+            })?;
+        }
+        Ok(connection)
+    }
+
+    pub(super) fn listed(&self) -> Option<&Listing> {
+        self.listing.get()
+    }
+
+    pub(super) async fn listing(&self) -> Result<&Listing> {
+        self.listing.get_or_try_init(|| self.list()).await
+    }
+
+    async fn list(&self) -> Result<Listing> {
+        let (mut connection, mut snapshot) = (self.connect().await?, None);
+        if self.dialect() == Dialect::Postgres {
+            match connection.rows(&format!("{BEGIN}; SELECT pg_catalog.pg_export_snapshot()")).await {
+                Ok(rows) => snapshot = rows.first().and_then(|row| row.text(0)).map(str::to_owned),
+                // Some servers that speak PostgreSQL's protocol cannot share a snapshot.
+                Err(_) => drop(connection.run("ROLLBACK").await?),
+            }
+        }
+        let mut tables = connection.tables().await?;
+        let default_schema = match &self.role {
+            Role::Warehouse { default_schema, .. } => {
+                tables.retain(|(schema, _)| schema == default_schema || !OWN_SCHEMAS.contains(&schema.as_str()));
+                default_schema.clone()
+            }
+            Role::Source { .. } => {
+                let query = match self.dialect() {
+                    Dialect::SqlServer => "SELECT SCHEMA_NAME()",
+                    Dialect::Postgres => "SELECT current_schema()",
+                    Dialect::MySql => "SELECT DATABASE()",
+                };
+                connection.rows(query).await?.first().and_then(|row| row.text(0)).unwrap_or_default().to_owned()
+            }
+        };
+        *self.keeper.lock().await = Some(connection);
+        Ok(Listing { default_schema, tables, snapshot })
+    }
+
+    /// A table's columns, and about how many rows it has.
+    pub(super) async fn describe(&self, schema: &str, table: &str) -> Result<(Vec<Column>, Option<usize>)> {
+        let mut keeper = self.keeper.lock().await;
+        // The server may have closed a connection that was idle.
+        if let Some(connection) = keeper.as_mut() {
+            match described(connection.as_mut(), schema, table).await {
+                Err(error) if error.kind() == ErrorKind::Transient => {}
+                outcome => return outcome,
+            }
+        }
+        described(keeper.insert(self.connect().await?).as_mut(), schema, table).await
+    }
+}
+
+async fn described(connection: &mut dyn Connection, schema: &str, table: &str) -> Result<(Vec<Column>, Option<usize>)> {
+    let mut columns = connection.columns(schema, table).await?;
+    columns.retain(|column| column.name != ORIGIN_COLUMN);
+    Ok((columns, connection.estimated_rows(schema, table).await?))
+}

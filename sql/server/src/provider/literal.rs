@@ -1,0 +1,90 @@
+//! Comparing a column with a constant that is not text.
+
+use chrono::{DateTime, Datelike, NaiveDateTime};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::Operator;
+use nybble_drivers::dialect::Dialect;
+
+use super::condition::Condition;
+use super::term::{Kind, Term};
+
+const DAY: i64 = 86_400_000_000;
+/// SQL Server's `datetime` counts three-hundredths of a second, and `datetime2` tenths of a microsecond. Both are
+/// within this many microseconds of what is read.
+const SLACK: i64 = 4000;
+
+pub(super) fn compare(term: &Term, operator: Operator, value: &ScalarValue) -> Option<Condition> {
+    let test =
+        |operator, literal: String| term.unless_zero(format!("{} {} {literal}", term.operand(), symbol(operator)));
+    if term.kind() == Kind::Timestamp && term.dialect == Dialect::SqlServer {
+        let ScalarValue::TimestampMicrosecond(Some(instant), _) = value else { return None };
+        let from = test(Operator::GtEq, timestamp(term, instant.checked_sub(SLACK)?)?);
+        let to = test(Operator::LtEq, timestamp(term, instant.checked_add(SLACK)?)?);
+        return Some(Condition::superset(match operator {
+            Operator::Gt | Operator::GtEq => from,
+            Operator::Lt | Operator::LtEq => to,
+            Operator::Eq => format!("({from} AND {to})"),
+            _ => return None,
+        }));
+    }
+    Some(Condition::exact(test(operator, literal(term, value)?)))
+}
+
+pub(super) fn one_of(term: &Term, values: &[&ScalarValue], is_negated: bool) -> Option<Condition> {
+    if term.kind() == Kind::Timestamp && term.dialect == Dialect::SqlServer {
+        return None;
+    }
+    let list = values.iter().map(|value| literal(term, value)).collect::<Option<Vec<_>>>()?.join(", ");
+    let not = if is_negated { "NOT " } else { "" };
+    Some(Condition::exact(term.unless_zero(format!("{} {not}IN ({list})", term.operand()))))
+}
+
+pub(super) fn symbol(operator: Operator) -> String {
+    if operator == Operator::NotEq { "<>".to_owned() } else { operator.to_string() }
+}
+
+fn literal(term: &Term, value: &ScalarValue) -> Option<String> {
+    Some(match (term.kind(), value) {
+        _ if value.is_null() => return None,
+        (Kind::Number, ScalarValue::Int16(_) | ScalarValue::Int32(_) | ScalarValue::Int64(_)) => value.to_string(),
+        (Kind::Number, ScalarValue::Decimal128(Some(value), _, scale @ 0..)) => decimal(*value, *scale as usize),
+        (Kind::Flag, ScalarValue::Int32(Some(number @ (0 | 1)))) => return literal(term, &(*number == 1).into()),
+        (Kind::Flag, ScalarValue::Boolean(Some(flag))) if term.dialect == Dialect::Postgres => flag.to_string(),
+        (Kind::Flag, ScalarValue::Boolean(Some(flag))) => u8::from(*flag).to_string(),
+        (Kind::Date, ScalarValue::Date32(Some(day))) => {
+            format!("CAST('{}' AS date)", calendar(DAY.checked_mul((*day).into())?)?.date())
+        }
+        (Kind::Timestamp, ScalarValue::TimestampMicrosecond(Some(instant), _)) => timestamp(term, *instant)?,
+        (Kind::RowVersion, ScalarValue::Binary(Some(bytes))) if bytes.len() <= 8 => {
+            format!("0x{:0<16}", bytes.iter().map(|byte| format!("{byte:02X}")).collect::<String>())
+        }
+        _ => return None,
+    })
+}
+
+/// With no more digits than it needs, so that a whole number can use an integer's index.
+fn decimal(value: i128, scale: usize) -> String {
+    let digits = format!("{:0>width$}", value.unsigned_abs(), width = scale + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - scale);
+    let sign = if value < 0 { "-" } else { "" };
+    format!("{sign}{whole}.{}", fraction.trim_end_matches('0')).trim_end_matches('.').to_owned()
+}
+
+fn calendar(instant: i64) -> Option<NaiveDateTime> {
+    DateTime::from_timestamp_micros(instant).map(|utc| utc.naive_utc()).filter(|time| (1..=9999).contains(&time.year()))
+}
+
+/// Sessions are in UTC, as the stage holds times that have a zone.
+fn timestamp(term: &Term, instant: i64) -> Option<String> {
+    let time = calendar(instant)?;
+    let type_name = match term.dialect {
+        Dialect::SqlServer => "datetime2",
+        Dialect::Postgres => "timestamp",
+        // An index on a TIMESTAMP is searched by a value of that type, which these years do not fit.
+        Dialect::MySql if term.column.base_type() == "timestamp" && !(1971..2038).contains(&time.year()) => {
+            return None;
+        }
+        Dialect::MySql => "datetime(6)",
+    };
+    Some(format!("CAST('{}' AS {type_name})", time.format("%Y-%m-%d %H:%M:%S%.6f")))
+}

@@ -1,0 +1,86 @@
+//! A server's tables, for DataFusion to query.
+//!
+//! Whatever is left to the server gives the rows that the stage would have found.
+
+mod condition;
+mod database;
+pub(crate) mod join;
+mod literal;
+mod relation;
+mod term;
+mod text;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider};
+use datafusion::common::{self, DataFusionError};
+use nybble_diagnostics::{Error, Result};
+use nybble_drivers::connection::Server;
+use nybble_tsql::same_name;
+use nybble_warehouse::TableStates;
+
+pub(crate) use self::database::{Database, Role};
+use self::relation::Relation;
+
+/// A warehouse's tables as they are now. Names match ignoring case.
+pub(crate) async fn catalog(server: Arc<dyn Server>, states: TableStates) -> Result<Arc<dyn CatalogProvider>> {
+    let default_schema = server.dialect().default_schema().to_owned();
+    let database = Database::new(server, Role::Warehouse { default_schema, states });
+    database.listing().await?;
+    Ok(Arc::new(Catalog(database)))
+}
+
+/// Only the message gets through DataFusion and the stage, so the help goes into it.
+fn external(error: Error) -> DataFusionError {
+    let help = error.help().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
+    DataFusionError::External(Box::new(Error::new(error.kind(), format!("{error}{help}"))))
+}
+
+/// It knows no names until the database has been listed, which asking for a table does.
+#[derive(Debug)]
+pub(crate) struct Catalog(pub(crate) Arc<Database>);
+
+impl CatalogProvider for Catalog {
+    fn schema_names(&self) -> Vec<String> {
+        self.0.listed().map(database::Listing::schemas).unwrap_or_default()
+    }
+
+    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
+        let exists = |listing: &database::Listing| {
+            listing.schemas().iter().any(|schema| same_name(schema, listing.schema_called(name)))
+        };
+        let schema = Schema { database: Arc::clone(&self.0), name: name.to_owned() };
+        self.0.listed().is_none_or(exists).then(|| Arc::new(schema) as _)
+    }
+}
+
+#[derive(Debug)]
+struct Schema {
+    database: Arc<Database>,
+    name: String,
+}
+
+#[async_trait]
+impl SchemaProvider for Schema {
+    fn table_names(&self) -> Vec<String> {
+        let tables = self.database.listed().into_iter().flat_map(|listing| listing.tables_in(&self.name));
+        tables.map(|(_, table)| table.clone()).collect()
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.table_names().iter().any(|table| same_name(table, name))
+    }
+
+    async fn table(&self, name: &str) -> common::Result<Option<Arc<dyn TableProvider>>> {
+        let listing = self.database.listing().await.map_err(external)?;
+        let found: Vec<_> = listing.tables_in(&self.name).filter(|(_, table)| same_name(table, name)).collect();
+        let Some((schema, table)) = found.first() else { return Ok(None) };
+        let (columns, rows) = self.database.describe(schema, table).await.map_err(external)?;
+        let mut relation = Relation::of_table(&self.database, schema, table, columns, rows);
+        relation.refusal = found.get(1).map(|(other_schema, other)| {
+            format!("{schema}.{table} and {other_schema}.{other} differ only in case, which nybble ignores")
+        });
+        Ok(Some(Arc::new(relation)))
+    }
+}

@@ -1,0 +1,135 @@
+//! A database server as the warehouse.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use async_trait::async_trait;
+use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider};
+use nybble_diagnostics::{Error, Result};
+use nybble_drivers::connection::Server;
+use nybble_drivers::dialect::Dialect;
+use nybble_warehouse::{Claim, Engine, Ledger, Owed, Publish, Run, TableStates, Warehouse, Writer};
+
+use crate::write::session::Session;
+use crate::write::target::Target;
+use crate::write::writer::ServerWriter;
+use crate::write::{feed, ledger, lock};
+
+/// PostgreSQL's SQLSTATE, and SQL Server's error number.
+const PERMISSION_DENIED: [&str; 2] = ["42501", "229"];
+
+/// Nothing connects before it is used.
+pub struct ServerWarehouse {
+    server: Arc<dyn Server>,
+    /// It stands for an empty database of a current version, and never connects.
+    is_imagined: bool,
+}
+
+impl ServerWarehouse {
+    pub fn at(address: &str) -> Result<Self> {
+        let server = nybble_drivers::named(address)?;
+        if server.dialect() == Dialect::MySql {
+            return Err(Error::usage("MySQL can be a [[connection]] to read from, but not the warehouse")
+                .with_help("the warehouse is a folder, PostgreSQL or SQL Server"));
+        }
+        Ok(Self { server, is_imagined: false })
+    }
+
+    /// An empty database on a current SQL Server, good only for its [scribe](Warehouse::scribe).
+    pub fn imagined_sql_server() -> Result<Self> {
+        Ok(Self {
+            server: nybble_drivers::sqlserver::server("sqlserver://nybble:none@localhost/warehouse")?,
+            is_imagined: true,
+        })
+    }
+
+    /// Each reading has a connection of its own, so none goes stale in a process that lives for months.
+    async fn session(&self, stop: Arc<AtomicBool>) -> Result<Session> {
+        let server = Arc::clone(&self.server);
+        if self.is_imagined { Ok(Session::unconnected(server)) } else { Session::connect(server, stop).await }
+    }
+
+    async fn reader(&self) -> Result<ledger::Reader> {
+        ledger::Reader::new(self.session(Arc::default()).await?).await
+    }
+}
+
+#[async_trait]
+impl Warehouse for ServerWarehouse {
+    fn location(&self) -> String {
+        if self.is_imagined { "a new SQL Server database".to_owned() } else { self.server.location() }
+    }
+
+    fn default_schema(&self) -> &str {
+        self.server.dialect().default_schema()
+    }
+
+    fn engine(&self) -> Engine {
+        if self.server.dialect() == Dialect::SqlServer { Engine::SqlServer } else { Engine::Postgres }
+    }
+
+    /// A database has tables of its own before nybble writes any.
+    async fn exists(&self) -> Result<bool> {
+        Ok(true)
+    }
+
+    async fn catalog(&self, as_of: Option<u64>) -> Result<Arc<dyn CatalogProvider>> {
+        if as_of.is_some() {
+            return Err(Error::usage("only the embedded warehouse keeps its tables as earlier runs left them"));
+        }
+        if self.is_imagined {
+            return Ok(Arc::new(MemoryCatalogProvider::new()));
+        }
+        let states = match self.table_states().await {
+            // A login that may read the tables and not the ledger can still query them.
+            Err(error) if error.code().is_some_and(|code| PERMISSION_DENIED.contains(&code)) => TableStates::default(),
+            states => states?,
+        };
+        crate::provider::catalog(Arc::clone(&self.server), states).await
+    }
+
+    async fn ledger(&self) -> Result<Ledger> {
+        self.reader().await?.ledger().await
+    }
+
+    async fn marks(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
+        self.reader().await?.marks(prefix).await
+    }
+
+    async fn table_states(&self) -> Result<TableStates> {
+        ledger::table_states(&mut self.session(Arc::default()).await?).await
+    }
+
+    async fn owed(&self) -> Result<Vec<Owed>> {
+        self.reader().await?.owed().await
+    }
+
+    async fn details(&self, entries: Vec<u64>) -> Result<Vec<serde_json::Value>> {
+        if entries.is_empty() { Ok(Vec::new()) } else { self.reader().await?.details(&entries).await }
+    }
+
+    async fn runs(&self) -> Result<Vec<Run>> {
+        self.reader().await?.runs().await
+    }
+
+    async fn rehearse(&self, publish: Publish) -> Result<Vec<String>> {
+        let mut session = self.session(Arc::default()).await?;
+        Ok(Target::fit(&mut session, &publish, &feed::Size::default()).await?.notes)
+    }
+
+    async fn lock(&self, stop: Arc<AtomicBool>) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(ServerWriter::begin(self.session(stop).await?).await?))
+    }
+
+    async fn scribe(&self) -> Result<Option<Box<dyn Writer>>> {
+        let session = self.session(Arc::default()).await?.only_writing_down();
+        Ok(Some(Box::new(ServerWriter::begin(session).await?)))
+    }
+
+    async fn claim(&self, name: &str) -> Result<Claim> {
+        let mut session = self.session(Arc::default()).await?;
+        lock::claim(&mut session, name).await?;
+        Ok(Claim::held_by(session))
+    }
+}

@@ -1,0 +1,87 @@
+//! Appending rows, after taking out those of the files that they supersede.
+
+use std::sync::Arc;
+
+use nybble_diagnostics::{Error, Result};
+use nybble_warehouse::publish::input::Input;
+use nybble_warehouse::{Changes, SourceFile};
+
+use super::{Diff, discarded};
+use crate::write::session::Session;
+use crate::write::syntax::list;
+use crate::write::target::Target;
+use crate::write::{ORIGIN_COLUMN, feed, ledger};
+
+impl Diff<'_> {
+    pub(super) async fn append(&self, session: &mut Session, counts: &[u64]) -> Result<Changes> {
+        let deleted = take_out_superseded(session, self.input, self.target).await?;
+        let mut names = self.names(&self.input.supplied().collect::<Vec<_>>());
+        names.extend(self.target.has_origin.then(|| self.dialect.name(ORIGIN_COLUMN)));
+        let (names, table) = (list(names), &self.target.table.name);
+        let inserted =
+            session.execute(&format!("INSERT INTO {table} ({names})\nSELECT {names}\nFROM {}", self.s())).await?;
+        note_origins(session, self.input, self.target, counts).await?;
+        let notes = discarded(self.input, self.rows.saturating_sub(inserted));
+        Ok(Changes { inserted, deleted, notes, ..Changes::default() })
+    }
+}
+
+/// For rows that need no stage.
+pub(super) async fn straight(session: &mut Session, input: &Input<'_>, target: &Target) -> Result<Changes> {
+    let (deleted, server) = (take_out_superseded(session, input, target).await?, Arc::clone(&session.server));
+    let mut columns: Vec<_> = input.supplied().map(|place| target.columns[place].clone()).collect();
+    columns.extend(feed::bookkeeping(server.as_ref(), input.publish, target)?);
+    let offered = feed::offered(server, input.publish.clone(), target.clone());
+    let (inserted, counts) = session.copy((&target.table.name, &columns), 1, offered).await?;
+    note_origins(session, input, target, &counts).await?;
+    let rows: u64 = counts.iter().sum();
+    Ok(Changes {
+        rows,
+        inserted,
+        deleted,
+        notes: discarded(input, rows.saturating_sub(inserted)),
+        ..Changes::default()
+    })
+}
+
+async fn note_origins(session: &mut Session, input: &Input<'_>, target: &Target, counts: &[u64]) -> Result<()> {
+    if !target.has_origin && target.file_column(input).is_none() {
+        return Ok(());
+    }
+    let files = input.publish.files.iter().zip(input.traced(counts));
+    let files = files.map(|(file, rows)| (file.origin, (file.label.clone(), rows))).collect();
+    ledger::note_appended(session, &input.publish.to, files).await
+}
+
+async fn take_out_superseded(session: &mut Session, input: &Input<'_>, target: &Target) -> Result<u64> {
+    let (dialect, publish, mut deleted) = (session.dialect, input.publish, 0);
+    for SourceFile { label, origin, .. } in publish.supersede.iter().filter(|_| !target.is_new()) {
+        let refusal = |reason: String| input.cannot_take_out(label, &reason);
+        let untraced = || -> Error {
+            let error = refusal("the table does not say which file each of its rows came from".to_owned());
+            let help = format!("move the resent file out of the inbox; {}", target.how_to_trace(dialect));
+            error.with_help(help)
+        };
+        let (label, expected) = match ledger::appended(session, &publish.to, *origin).await? {
+            Some((label, Some(rows))) => (label, rows),
+            Some((_, None)) => return Err(refusal(nybble_warehouse::publish::input::UNTRACED.to_owned())),
+            None => return Err(untraced()),
+        };
+        let by_label = target
+            .file_column(input)
+            .map(|column| format!("{} = {}", dialect.column_of("t", column), dialect.text(&label)));
+        let by_origin = format!("t.{ORIGIN_COLUMN} = {origin}");
+        let condition = match (target.has_origin, by_label) {
+            // The table may have gained its origins after this file came.
+            (true, Some(by_label)) => format!("{by_origin} OR (t.{ORIGIN_COLUMN} IS NULL AND {by_label})"),
+            (true, None) => by_origin,
+            (false, by_label) => by_label.ok_or_else(untraced)?,
+        };
+        let found = session.execute(&dialect.delete(&target.table, "t", &condition)).await?;
+        if found != expected {
+            return Err(refusal(format!("it appended {expected} rows, and {found} can still be traced to it")));
+        }
+        deleted += found;
+    }
+    Ok(deleted)
+}

@@ -1,0 +1,266 @@
+//! Histories. The server says which rows have the same key and which the same values, the rules that every
+//! warehouse shares turn that into edits, and three statements apply them.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Field, Int64Type, Schema};
+use datafusion::arrow::util::display::array_value_to_string;
+use futures::TryStreamExt;
+use nybble_diagnostics::{Error, Result};
+use nybble_drivers::column::Column;
+use nybble_drivers::values::conform;
+use nybble_warehouse::Changes;
+use nybble_warehouse::publish::events::{self, Encoder, Event, Moment};
+use nybble_warehouse::publish::fold::{Calendar, Plan, Stored};
+use nybble_warehouse::publish::history;
+use rayon::prelude::*;
+
+use super::{Diff, discarded, numbered};
+use crate::write::creation::column_of_type;
+use crate::write::feed::{DELETES, FILE, RECORD, ROW};
+use crate::write::session::{Session, unless_stopped};
+use crate::write::stage::Stages;
+use crate::write::syntax::{joined, list};
+
+/// The column that numbers the stored versions which tonight's rows may touch.
+const PLACE: &str = "_nybble_place";
+/// What an edit does.
+const REMOVE: i64 = 1;
+const REDATE: i64 = 2;
+const WRITE: i64 = 3;
+const EDITS_PER_BATCH: usize = 65_536;
+
+/// What is done, to which stored version, from which staged row, and the dates that it gets.
+type Edit<'a> = (i64, Option<i64>, Option<i64>, Option<&'a Moment>, Option<&'a Moment>);
+
+/// A history's `valid_from` and `valid_to`.
+struct Dates<'a> {
+    from: &'a Column,
+    to: &'a Column,
+    encoder: Encoder,
+}
+
+impl Diff<'_> {
+    pub(super) async fn extend_history(&self, session: &mut Session, stages: &mut Stages) -> Result<Changes> {
+        let places = self.input.validity.ok_or_else(|| Error::usage("a history needs valid_from and valid_to"))?;
+        let [from, to] = places.map(|place| &self.target.columns[place]);
+        if from.declared != to.declared {
+            return Err(Error::refused(format!(
+                "valid_from and valid_to of {} have different types",
+                self.input.publish.to
+            )));
+        }
+        let dates = Dates { from, to, encoder: Encoder::new(Vec::from_iter(from.data_type.clone()))? };
+        let times = history::times(self.input)?.map(|times| self.as_dates(&dates, &times)).transpose()?;
+        let calendar = history::calendar(self.input, times.as_ref(), &dates.encoder)?;
+
+        let versions = stages.temporary_name(self.dialect, "versions");
+        self.gather_versions(session, &versions, (&dates, times.as_ref()), &calendar).await?;
+        let (mut stored, mut events) = self.identities(session, &versions, &dates).await?;
+        events::arrange(self.input, &mut events)?;
+        stored.par_sort_unstable_by(|a, b| (a.key, &a.from, a.place).cmp(&(b.key, &b.from, b.place)));
+        if stored.windows(2).any(|pair| (pair[0].key, &pair[0].from) == (pair[1].key, &pair[1].from)) {
+            return Err(Error::refused(format!(
+                "{} holds two versions of a key with one valid_from",
+                self.input.publish.to
+            ))
+            .with_help("remove one of them, or add a column to the key"));
+        }
+        let plan = history::plan(self.input, &stored, &events, &calendar)?;
+        let edits = self.send_edits(session, stages, &dates, &plan).await?;
+        let inserted = self.apply_edits(session, &versions, &edits, &dates).await?;
+        Ok(Changes { notes: discarded(self.input, (plan.write.len() as u64).saturating_sub(inserted)), ..plan.changes })
+    }
+
+    fn as_dates(&self, dates: &Dates, times: &ArrayRef) -> Result<ArrayRef> {
+        conform(self.dialect.base(), dates.from, times).map_err(|misfit| {
+            let (to, declared) = (&self.input.publish.to, &dates.from.declared);
+            Error::refused(format!("valid_from of {to} is {declared}, and tonight's time {}", misfit.why))
+                .with_help("give the source a `sequence`, or valid_from and valid_to a finer type")
+        })
+    }
+
+    /// The columns that a new version takes from the one that it follows.
+    fn inherited(&self) -> Vec<usize> {
+        let columns = self.target.columns.iter().enumerate();
+        let is_inherited =
+            |(place, column): &(usize, &Column)| !self.input.writes(*place) && !column.generated && !column.has_default;
+        columns.filter(is_inherited).map(|(place, _)| place).collect()
+    }
+
+    /// Copies the versions that are open, or were closed since the earliest of tonight's times.
+    async fn gather_versions(
+        &self,
+        session: &mut Session,
+        versions: &str,
+        (dates, times): (&Dates<'_>, Option<&ArrayRef>),
+        calendar: &Calendar,
+    ) -> Result<()> {
+        let (dialect, valid_to) = (self.dialect, self.dialect.column_of("t", dates.to));
+        let first = (0..calendar.times.len()).min_by_key(|&at| &calendar.times[at]).unwrap_or(0);
+        let earliest = match times {
+            Some(times) => {
+                format!("CAST({} AS {})", dialect.text(&array_value_to_string(times, first)?), dates.to.declared)
+            }
+            None => format!("(SELECT MIN({}) FROM {})", self.forms("s", self.input.version.as_slice())[0], self.s()),
+        };
+        let mut wanted = format!("({valid_to} IS NULL OR {} >= {earliest})", dialect.forms("t", dates.to)[0]);
+        if !calendar.touches_every_key() {
+            wanted += &format!(" AND EXISTS (SELECT 1 FROM {} WHERE {})", self.s(), self.same_key("t"));
+        }
+        let places: Vec<_> = self.input.written().chain(self.inherited()).collect();
+        let columns =
+            format!("ROW_NUMBER() OVER (ORDER BY (SELECT NULL)) AS {PLACE}, {}", list(self.values("t", &places)));
+        session.remark("The stored versions that tonight's rows may touch.");
+        session.run(&dialect.select_into(versions, &columns, &format!("{}\nWHERE {wanted}", self.t()))).await.map(drop)
+    }
+
+    async fn identities(
+        &self,
+        session: &mut Session,
+        versions: &str,
+        dates: &Dates<'_>,
+    ) -> Result<(Vec<Stored<i64>>, Vec<Event>)> {
+        let (dialect, input) = (self.dialect, self.input);
+        let version = input.version.map_or(dates.from, |place| &self.target.columns[place]);
+        let ((key, key_names), (values, value_names)) =
+            (numbered("k", self.key("v")), numbered("f", self.forms("v", &input.compared)));
+        let [from, to] = [dates.from, dates.to].map(|column| dialect.column_of("v", column));
+        let null = |column: &Column| format!("CAST(NULL AS {})", column.declared);
+        let stored = format!(
+            "SELECT {key}, {values}, v.{PLACE} AS id, -1 AS file_rank, CAST(0 AS bigint) AS record_number, 0 AS deletes, \
+             {} AS m0, {from} AS m1, {to} AS m2 FROM {versions} AS v",
+            null(version)
+        );
+        let staged = format!(
+            "SELECT {}, {}, s.{ROW}, s.{FILE}, s.{RECORD}, s.{DELETES}, {}, NULL, NULL FROM {}",
+            list(self.key("s")),
+            list(self.forms("s", &input.compared)),
+            self.forms("s", input.version.as_slice()).into_iter().next().unwrap_or("NULL".to_owned()),
+            self.s()
+        );
+        let moments = [version, dates.from, dates.to]
+            .into_iter()
+            .enumerate()
+            .map(|(at, column)| Column { name: format!("m{at}"), ..column.clone() });
+        let moments: Vec<_> = moments.collect();
+        let (by_key, by_values) = (list(&key_names), list(key_names.iter().chain(&value_names)));
+        let sql = format!(
+            "SELECT DENSE_RANK() OVER (ORDER BY {by_key}), DENSE_RANK() OVER (ORDER BY {by_values}), id, \
+             CAST(file_rank AS bigint), record_number, CAST(deletes AS bigint), {}\nFROM ({stored}\n UNION ALL {staged}) AS x",
+            list(moments.iter().map(|column| session.server.selected(column)))
+        );
+        session.remark("From which rows share a key, and which their values, nybble works out the edits.");
+        let (mut stored, mut events) = (Vec::new(), Vec::new());
+        if session.is_dry() {
+            return session.run(&sql).await.map(|_| (stored, events));
+        }
+        let types =
+            std::iter::repeat_n(DataType::Int64, 6).chain(moments.iter().filter_map(|column| column.data_type.clone()));
+        let fields: Vec<_> =
+            types.enumerate().map(|(at, data_type)| Field::new(format!("c{at}"), data_type, true)).collect();
+        let (stop, connection) = (Arc::clone(&session.stop), session.connection()?);
+        let reading = async {
+            let mut batches = connection.stream(&sql, Arc::new(Schema::new(fields))).await?;
+            while let Some(batch) = batches.try_next().await? {
+                self.sort_out(&batch, dates, &mut stored, &mut events)?;
+            }
+            Ok(())
+        };
+        unless_stopped(&stop, reading).await?;
+        Ok((stored, events))
+    }
+
+    fn sort_out(
+        &self,
+        batch: &RecordBatch,
+        dates: &Dates,
+        stored: &mut Vec<Stored<i64>>,
+        events: &mut Vec<Event>,
+    ) -> Result<()> {
+        let [key, values, id, file, record, deletes] =
+            std::array::from_fn(|at| batch.column(at).as_primitive::<Int64Type>().values());
+        let versions = dates.encoder.moments(&self.as_dates(dates, batch.column(6))?)?;
+        let (starts, ends) = (dates.encoder.moments(batch.column(7))?, dates.encoder.moments(batch.column(8))?);
+        for (at, ((version, from), to)) in versions.into_iter().zip(starts).zip(ends).enumerate() {
+            let (key, values) = (key[at] as u128, values[at] as u128);
+            match u32::try_from(file[at]) {
+                Ok(file) => events.push(Event {
+                    key,
+                    values,
+                    file,
+                    record: record[at],
+                    row: id[at] as u64,
+                    deletes: deletes[at] != 0,
+                    version: version.unwrap_or_default(),
+                }),
+                Err(_) => stored.push(Stored { place: id[at], key, values, from: from.unwrap_or_default(), to }),
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies the plan into a temporary table, and gives its name.
+    async fn send_edits(
+        &self,
+        session: &mut Session,
+        stages: &mut Stages,
+        dates: &Dates<'_>,
+        plan: &Plan<'_, i64>,
+    ) -> Result<String> {
+        let numbers = ["edit", "place", "staged"]
+            .map(|name| column_of_type(session.server.as_ref(), name, &DataType::Int64, None));
+        let mut columns = numbers.into_iter().collect::<Result<Vec<_>>>()?;
+        columns.extend(["starts", "ends"].map(|name| Column {
+            name: name.to_owned(),
+            nullable: true,
+            ..dates.from.clone()
+        }));
+        let edits: Vec<Edit> = (plan.remove.iter().map(|place| (REMOVE, Some(*place), None, None, None)))
+            .chain(plan.redate.iter().map(|(place, to)| (REDATE, Some(*place), None, None, *to)))
+            .chain(plan.write.iter().map(|write| (WRITE, write.inherits, Some(write.row as i64), write.from, write.to)))
+            .collect();
+        let arrays = |edits: &[Edit]| {
+            let numbers =
+                |pick: fn(&Edit) -> Option<i64>| Arc::new(edits.iter().map(pick).collect::<Int64Array>()) as ArrayRef;
+            let starts = dates.encoder.values(edits.iter().map(|edit| edit.3))?;
+            let ends = dates.encoder.values(edits.iter().map(|edit| edit.4))?;
+            Ok(vec![numbers(|edit| Some(edit.0)), numbers(|edit| edit.1), numbers(|edit| edit.2), starts, ends])
+        };
+        let batches = edits.chunks(EDITS_PER_BATCH).map(arrays).collect::<Result<Vec<_>>>()?;
+        let table = stages.temporary(session, "edits", &columns).await?.name;
+        let send = move |sink: &mut dyn FnMut(Vec<ArrayRef>) -> Result<bool>| {
+            batches.into_iter().try_for_each(|arrays| sink(arrays).map(drop))
+        };
+        session.copy((&table, &columns), 1, send).await?;
+        session.analyze(&table).await?;
+        Ok(table)
+    }
+
+    /// Counts the versions that it inserts.
+    async fn apply_edits(&self, session: &mut Session, versions: &str, edits: &str, dates: &Dates<'_>) -> Result<u64> {
+        let (dialect, table) = (self.dialect, &self.target.table);
+        let identity = self.columns(&self.input.key).chain([dates.from]);
+        let same =
+            identity.map(|column| format!("{} = {}", dialect.column_of("t", column), dialect.as_key("v", column)));
+        let (others, same) = (format!("{versions} AS v, {edits} AS e"), joined(same, " AND "));
+        let edited = |edit: i64| format!("e.edit = {edit} AND e.place = v.{PLACE} AND {same}");
+        session
+            .execute(&dialect.delete(table, "t", &format!("EXISTS (SELECT 1 FROM {others} WHERE {})", edited(REMOVE))))
+            .await?;
+        let set = format!("{} = e.ends", dialect.name(&dates.to.name));
+        session.execute(&dialect.update(table, &set, &others, &edited(REDATE))).await?;
+
+        let (supplied, inherited) = (self.input.supplied().collect::<Vec<_>>(), self.inherited());
+        let dated = [dates.from, dates.to].map(|column| dialect.name(&column.name));
+        let names = list(self.names(&supplied).into_iter().chain(self.names(&inherited)).chain(dated));
+        let values = list(self.values("s", &supplied).into_iter().chain(self.values("v", &inherited)));
+        let from = format!(
+            "{edits} AS e JOIN {} ON s.{ROW} = e.staged LEFT JOIN {versions} AS v ON v.{PLACE} = e.place",
+            self.s()
+        );
+        let insert = format!("INSERT INTO {} ({names})\nSELECT {values}, e.starts, e.ends\nFROM {from}", table.name);
+        session.execute(&insert).await
+    }
+}

@@ -1,0 +1,262 @@
+//! Upserts and keyed replaces. The stage is first cut down to the one row that counts for each key.
+
+use nybble_diagnostics::Result;
+use nybble_drivers::column::Column;
+use nybble_warehouse::publish::events::{self, Event};
+use nybble_warehouse::publish::{late, tombstones};
+use nybble_warehouse::{Changes, Late, Mode};
+
+use super::{Diff, discarded, numbered};
+use crate::write::creation::primary_key;
+use crate::write::feed::{DELETES, FILE, RECORD, ROW};
+use crate::write::session::Session;
+use crate::write::syntax::{Aliased, PublishDialect, list};
+use crate::write::target::tombstones_of;
+
+impl Diff<'_> {
+    pub(super) async fn merge_by_key(&self, session: &mut Session) -> Result<Changes> {
+        let (publish, s, mut changes) = (self.input.publish, self.s(), Changes::default());
+        changes.superseded = self.keep_winners(session).await?;
+        let doubled = self.doubled_keys(session).await?;
+        if publish.mode == Mode::Replace && !self.target.is_new() {
+            changes.deleted = self.delete_missing(session, doubled).await?;
+        }
+        self.refuse_late_changes(session).await?;
+        changes.superseded += self.drop_stale(session).await?;
+        let mut kept = String::new();
+        if publish.delete_flag.is_some() {
+            let flagged = format!("EXISTS (SELECT 1 FROM {s} WHERE s.{DELETES} = 1 AND {})", self.same_key("t"));
+            changes.deleted += session.execute(&self.dialect.delete(&self.target.table, "t", &flagged)).await?;
+            kept = format!("s.{DELETES} = 0 AND ");
+        }
+        changes.updated = self.update_changed(session).await?;
+        let is_new = format!("{kept}NOT EXISTS (SELECT 1 FROM {} WHERE {})", self.t(), self.same_key("t"));
+        changes.inserted = session.execute(&self.insert(&format!("{s}\nWHERE {is_new}"))).await?;
+        let deleting = if publish.mode == Mode::Upsert { changes.deleted } else { 0 };
+        changes.unchanged =
+            self.rows.saturating_sub(changes.superseded + changes.inserted + changes.updated + deleting);
+        if changes.unchanged > 0 {
+            let absent = session.count(&format!("{s}\nWHERE {is_new}")).await?.unwrap_or(0);
+            (changes.unchanged, changes.notes) =
+                (changes.unchanged.saturating_sub(absent), discarded(self.input, absent));
+        }
+        Ok(changes)
+    }
+
+    /// The version of the row that is called `alias`, as it sorts.
+    fn version(&self, alias: &str) -> Option<String> {
+        self.forms(alias, self.input.version.as_slice()).into_iter().next()
+    }
+
+    /// Removes the staged rows that lose to another of their key, and counts them.
+    async fn keep_winners(&self, session: &mut Session) -> Result<u64> {
+        let (count, key) = (self.dialect.count(), list(self.key("s")));
+        session
+            .remark("Keys match under the target's collation. If any comes more than once, only its last row stays.");
+        let repeated = format!("1 FROM {} GROUP BY {key} HAVING {count} > 1", self.s());
+        if session.first_row(&self.dialect.select_one(&repeated)).await?.is_none() && !session.is_dry() {
+            return Ok(0);
+        }
+        self.refuse_duplicates(session).await?;
+        let order = self.version("r").into_iter().chain([FILE, RECORD, ROW].map(|name| format!("r.{name}")));
+        let window = format!("PARTITION BY {} ORDER BY {}", list(self.key("r")), list(order.map(|by| by + " DESC")));
+        let loses = self.ranked(&self.stage.called("r"), &window, "", "x.n > 1");
+        session.execute(&self.dialect.delete(self.stage, "s", &loses)).await
+    }
+
+    /// Refuses a key that comes twice in one file, unless the later row may win and it is known which that is.
+    async fn refuse_duplicates(&self, session: &mut Session) -> Result<()> {
+        let mut alike = self.key("s");
+        alike.push(format!("s.{FILE}"));
+        let mut unlike = vec![format!("s.{ROW}")];
+        if self.input.publish.keep_last_duplicate {
+            alike.extend(self.version("s").into_iter().chain([format!("s.{RECORD}")]));
+            unlike = self.forms("s", &self.input.compared);
+            unlike.push(format!("s.{DELETES}"));
+        }
+        let (groups, (alike, names)) = (list(alike.iter().chain(&unlike)), numbered("k", alike.clone()));
+        let distinct = format!("SELECT {alike}, MIN(s.{ROW}) AS n FROM {} GROUP BY {groups}", self.s());
+        let clash = format!(
+            "MIN(n), MAX(n) FROM ({distinct}) AS x GROUP BY {} HAVING MIN(n) < MAX(n) ORDER BY MAX(n)",
+            list(names)
+        );
+        let Some(clash) = session.first_row(&self.dialect.select_one(&clash)).await? else { return Ok(()) };
+        let mut pair = Vec::new();
+        for row in [clash.get::<u64>(0)?, clash.get(1)?] {
+            let origin = format!("SELECT s.{FILE}, s.{RECORD} FROM {} WHERE s.{ROW} = {row}", self.s());
+            let origin = session.first_row(&origin).await?.unwrap_or_default();
+            pair.push(Event { row, file: origin.get(0)?, record: origin.get(1)?, ..Event::default() });
+        }
+        pair.sort_by_key(|event| event.record);
+        Err(events::key_comes_twice(self.input, &pair[0], &pair[1])?)
+    }
+
+    /// Whether the target holds an offered key more than once, which only a replace can mend.
+    async fn doubled_keys(&self, session: &mut Session) -> Result<bool> {
+        if self.target.key_is_unique {
+            return Ok(false);
+        }
+        let (count, pairs) = (self.dialect.count(), format!("{}, {} WHERE {}", self.t(), self.s(), self.same_key("t")));
+        let doubled = format!("s.{ROW}, {count} FROM {pairs} GROUP BY s.{ROW} HAVING {count} > 1 ORDER BY s.{ROW}");
+        match session.first_row(&self.dialect.select_one(&doubled)).await? {
+            Some(row) if self.input.publish.mode == Mode::Upsert => {
+                Err(self.input.key_is_not_unique(row.get(0)?, row.get(1)?)?)
+            }
+            found => Ok(found.is_some()),
+        }
+    }
+
+    async fn delete_missing(&self, session: &mut Session, has_doubled_keys: bool) -> Result<u64> {
+        let (t, mut missing) =
+            (self.t(), format!("NOT EXISTS (SELECT 1 FROM {} WHERE {})", self.s(), self.same_key("t")));
+        if has_doubled_keys {
+            let ((key, names), stored) =
+                (numbered("k", self.values("d", &self.input.key)), self.values("t", &self.input.key));
+            let groups = list(self.values("d", &self.input.key));
+            let doubled = format!(
+                "SELECT {key} FROM {} GROUP BY {groups} HAVING {} > 1",
+                self.target.table.called("d"),
+                self.dialect.count()
+            );
+            let same = names.iter().zip(stored).map(|(name, stored)| format!("x.{name} = {stored}"));
+            missing += &format!(
+                " OR EXISTS (SELECT 1 FROM ({doubled}) AS x WHERE {})",
+                same.collect::<Vec<_>>().join(" AND ")
+            );
+        }
+        session.remark("The run stops here if more would go than max_delete allows.");
+        let going = session.count(&format!("{t} WHERE {missing}")).await?;
+        if going == Some(0) {
+            return Ok(0);
+        }
+        self.input.publish.check_deletes("replace", going.unwrap_or(0), session.count(&t).await?.unwrap_or(0))?;
+        session.execute(&self.dialect.delete(&self.target.table, "t", &missing)).await
+    }
+
+    /// Refuses a row of a late file that would undo what a newer file may have done.
+    async fn refuse_late_changes(&self, session: &mut Session) -> Result<()> {
+        let (stored, compared) =
+            (format!("SELECT 1 FROM {} WHERE {}", self.t(), self.same_key("t")), &self.input.compared);
+        let tie =
+            self.version("t").zip(self.version("s")).map(|(stored, offered)| format!(" AND {stored} = {offered}"));
+        let differs = self.dialect.differ(&self.forms("t", compared), &self.forms("s", compared));
+        let changes = format!("EXISTS ({stored}{} AND (s.{DELETES} = 1 OR {differs}))", tie.unwrap_or_default());
+        self.refuse_late(session, |_| true, &changes).await?;
+        self.refuse_late(session, |late| late.follows_deletes, &format!("s.{DELETES} = 0 AND NOT EXISTS ({stored})"))
+            .await
+    }
+
+    /// Refuses the first staged row that meets `condition`, of the late files that are `wanted`.
+    async fn refuse_late(&self, session: &mut Session, wanted: fn(&Late) -> bool, condition: &str) -> Result<()> {
+        let ranks =
+            self.input.publish.lateness().into_iter().enumerate().filter(|(_, late)| late.as_ref().is_some_and(wanted));
+        let ranks = list(ranks.map(|(rank, _)| rank.to_string()));
+        if ranks.is_empty() {
+            return Ok(());
+        }
+        let rows =
+            format!("s.{ROW}, s.{FILE} FROM {} WHERE s.{FILE} IN ({ranks}) AND {condition} ORDER BY s.{ROW}", self.s());
+        let Some(row) = session.first_row(&self.dialect.select_one(&rows)).await? else { return Ok(()) };
+        let event = Event { row: row.get(0)?, file: row.get(1)?, ..Event::default() };
+        Err(late::refusal(self.input, event.file, Some(&event))?)
+    }
+
+    /// Removes the staged rows that are older than what the target holds or has deleted, and counts them.
+    async fn drop_stale(&self, session: &mut Session) -> Result<u64> {
+        let (Some(offered), Some(version)) = (self.version("s"), self.input.version) else { return Ok(0) };
+        let (dialect, publish) = (self.dialect, self.input.publish);
+        let has = |table: &Aliased, alias: &str, than: &str| {
+            let (table, key, version) =
+                (table.called(alias), self.same_key(alias), self.version(alias).unwrap_or_default());
+            format!("EXISTS (SELECT 1 FROM {table} WHERE {key} AND {version} {than} {offered})")
+        };
+        let mut stale = session.execute(&dialect.delete(self.stage, "s", &has(&self.target.table, "t", ">"))).await?;
+        if !tombstones::apply_to(publish) {
+            return Ok(stale);
+        }
+        let (schema, name) = tombstones_of(dialect, &publish.to);
+        let (exists, graves) = (!self.target.is_new() && session.has_table(&name).await?, Aliased::ordinary(name));
+        if exists {
+            let is_gone = format!("NOT EXISTS (SELECT 1 FROM {} WHERE {})", self.t(), self.same_key("t"));
+            stale += session
+                .execute(&dialect.delete(self.stage, "s", &format!("{} AND {is_gone}", has(&graves, "g", ">"))))
+                .await?;
+            let revives = format!("s.{DELETES} = 0 AND {} AND {is_gone}", has(&graves, "g", "="));
+            self.refuse_late(session, |_| true, &revives).await?;
+        }
+        if publish.delete_flag.is_none() {
+            return Ok(stale);
+        }
+        session.remark("Remember each deleted key's version, so that an older row cannot bring it back.");
+        let mut places = self.input.key.clone();
+        places.extend((!places.contains(&version)).then_some(version));
+        if !exists {
+            let columns: Vec<_> =
+                self.columns(&places).map(|column| Column { nullable: false, ..column.clone() }).collect();
+            let is_indexable = dialect != PublishDialect::SqlServer
+                || columns.iter().all(|it| it.length.is_none() || it.limit().is_some());
+            let key = is_indexable.then(|| primary_key(dialect, &columns[..self.input.key.len()]));
+            session.ensure_schema(&schema).await?;
+            session.run(&dialect.create_table(&graves.name, &columns, key)).await?;
+        } else {
+            self.follow_types(session, &schema, &graves, &places).await?;
+        }
+        let (deletes, names) = (format!("{} WHERE s.{DELETES} = 1", self.s()), list(self.names(&places)));
+        let is_older = format!("{} < {offered}", self.version("g").unwrap_or_default());
+        let outdated = format!("EXISTS (SELECT 1 FROM {deletes} AND {} AND {is_older})", self.same_key("g"));
+        session.execute(&dialect.delete(&graves, "g", &outdated)).await?;
+        let unknown = format!("NOT EXISTS (SELECT 1 FROM {} WHERE {})", graves.called("g"), self.same_key("g"));
+        session
+            .execute(&format!("INSERT INTO {} ({names})\nSELECT {names}\nFROM {deletes} AND {unknown}", graves.name))
+            .await?;
+        Ok(stale)
+    }
+
+    /// Gives the tombstones the types that the target has now, as a narrower one would round a version.
+    async fn follow_types(
+        &self,
+        session: &mut Session,
+        schema: &str,
+        graves: &Aliased,
+        places: &[usize],
+    ) -> Result<()> {
+        let table = self.dialect.fitted_name(tombstones::table_of(&self.input.publish.to).table());
+        let found = session.columns(schema, &table).await?;
+        for place in places {
+            let new = &self.target.columns[*place];
+            // SQL Server does not change the type of a column in a primary key.
+            let is_fixed = self.dialect == PublishDialect::SqlServer && self.input.key.contains(place);
+            let old = found.iter().find(|old| old.name == new.name && old.declared != new.declared);
+            if let Some(old) = old.filter(|_| !is_fixed) {
+                session.run(&self.dialect.alter_column(&graves.name, old, new)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn update_changed(&self, session: &mut Session) -> Result<u64> {
+        let (key, supplied) = (&self.input.key, self.input.supplied().collect::<Vec<_>>());
+        let beside_key =
+            |places: &[usize]| places.iter().copied().filter(|place| !key.contains(place)).collect::<Vec<_>>();
+        let is_spelled =
+            |place: &usize| self.target.columns[*place].is_text() || self.target.columns[*place].is_binary();
+        // Setting a key column replicates as a delete and an insert, so only a key that is spelled anew is set.
+        let respelled = (key.iter().copied().filter(is_spelled).collect(), supplied.clone());
+        let mut updated = 0;
+        for (compared, set) in [respelled, (beside_key(&self.input.compared), beside_key(&supplied))] {
+            if !compared.is_empty() {
+                let set = self
+                    .names(&set)
+                    .into_iter()
+                    .zip(self.values("s", &set))
+                    .map(|(name, value)| format!("{name} = {value}"));
+                let differs = self.dialect.differ(&self.forms("t", &compared), &self.forms("s", &compared));
+                let condition = format!("{}\n  AND {differs}", self.same_key("t"));
+                updated += session
+                    .execute(&self.dialect.update(&self.target.table, &list(set), &self.s(), &condition))
+                    .await?;
+            }
+        }
+        Ok(updated)
+    }
+}

@@ -1,0 +1,132 @@
+//! From a stage table to its target, in set-based statements that write only the rows that differ.
+//!
+//! In every statement `t` is the target and `s` the stage.
+
+mod append;
+mod history;
+mod keyed;
+mod unkeyed;
+
+use nybble_diagnostics::Result;
+use nybble_drivers::column::Column;
+use nybble_warehouse::publish::input::Input;
+use nybble_warehouse::{Changes, Mode};
+
+use super::feed::ROW;
+use super::ledger;
+use super::session::Session;
+use super::stage::{Filled, Stages};
+use super::syntax::{Aliased, PublishDialect, joined, list};
+use super::target::{Target, tombstones_of};
+use super::writer::Ready;
+
+pub(super) async fn apply(session: &mut Session, stages: &mut Stages, ready: &Ready) -> Result<Changes> {
+    let (Ready { publish, target, stage, counts }, dialect) = (ready, session.dialect);
+    session.remark(format!("Publish {} ({}).", publish.to, publish.mode));
+    create_or_alter(session, ready).await?;
+    let input = target.bind(publish)?;
+    let Some(filled @ Filled { table, rows }) = stage else { return append::straight(session, &input, target).await };
+    if dialect == PublishDialect::SqlServer {
+        filled.recount(session).await?;
+    }
+    let diff = Diff { dialect, input: &input, target, stage: table, rows: *rows };
+    let changes = match publish.mode {
+        Mode::Append => diff.append(session, counts).await?,
+        Mode::Replace if input.key.is_empty() => diff.replace_without_key(session, stages).await?,
+        Mode::Replace | Mode::Upsert => diff.merge_by_key(session).await?,
+        Mode::History => diff.extend_history(session, stages).await?,
+    };
+    Ok(Changes { rows: *rows, ..changes })
+}
+
+async fn create_or_alter(session: &mut Session, Ready { publish, target, .. }: &Ready) -> Result<()> {
+    if target.is_new() && target.schema != session.dialect.base().default_schema() {
+        session.ensure_schema(&target.schema).await?;
+    }
+    for statement in &target.alterations {
+        session.run(statement).await?;
+    }
+    if target.is_new() {
+        ledger::note_created(session, &publish.to, &target.table.name).await?;
+        // They would be those of an earlier table of this name.
+        let (_, tombstones) = tombstones_of(session.dialect, &publish.to);
+        if session.has_table(&tombstones).await? {
+            session.run(&format!("DROP TABLE {tombstones}")).await?;
+        }
+    }
+    Ok(())
+}
+
+/// One publish, and the pieces of SQL that its modes share.
+struct Diff<'a> {
+    dialect: PublishDialect,
+    input: &'a Input<'a>,
+    target: &'a Target,
+    stage: &'a Aliased,
+    rows: u64,
+}
+
+impl Diff<'_> {
+    fn t(&self) -> String {
+        self.target.table.called("t")
+    }
+
+    fn s(&self) -> String {
+        self.stage.called("s")
+    }
+
+    fn columns<'p>(&'p self, places: &'p [usize]) -> impl Iterator<Item = &'p Column> {
+        places.iter().map(|&place| &self.target.columns[place])
+    }
+
+    fn names(&self, places: &[usize]) -> Vec<String> {
+        self.columns(places).map(|column| self.dialect.name(&column.name)).collect()
+    }
+
+    fn values(&self, alias: &str, places: &[usize]) -> Vec<String> {
+        self.columns(places).map(|column| self.dialect.column_of(alias, column)).collect()
+    }
+
+    /// The key of a row that is called `alias`, under the target's collation.
+    fn key(&self, alias: &str) -> Vec<String> {
+        self.columns(&self.input.key).map(|column| self.dialect.as_key(alias, column)).collect()
+    }
+
+    /// True where the stored row that is called `alias` has the staged row's key.
+    fn same_key(&self, alias: &str) -> String {
+        let pairs = self.values(alias, &self.input.key).into_iter().zip(self.key("s"));
+        joined(pairs.map(|(stored, staged)| format!("{stored} = {staged}")), " AND ")
+    }
+
+    fn forms(&self, alias: &str, places: &[usize]) -> Vec<String> {
+        self.columns(places).flat_map(|column| self.dialect.forms(alias, column)).collect()
+    }
+
+    /// An INSERT of the supplied columns. `from` calls the rows `s`.
+    fn insert(&self, from: &str) -> String {
+        let supplied: Vec<_> = self.input.supplied().collect();
+        let (names, values) = (list(self.names(&supplied)), list(self.values("s", &supplied)));
+        format!("INSERT INTO {} ({names})\nSELECT {values}\nFROM {from}", self.target.table.name)
+    }
+
+    /// A condition on `s` that holds for the staged rows whose rank in `window` passes `test`.
+    fn ranked(&self, from: &str, window: &str, extra: &str, test: &str) -> String {
+        let ranks = format!("SELECT r.{ROW}, ROW_NUMBER() OVER ({window}) AS n{extra} FROM {from}");
+        format!("s.{ROW} IN (SELECT x.{ROW} FROM ({ranks}) AS x WHERE {test})")
+    }
+}
+
+/// A table may be set up to drop rows without an error, and the report must not count them as stored.
+fn discarded(input: &Input, rows: u64) -> Vec<String> {
+    let to = &input.publish.to;
+    let note = || {
+        format!("{to} did not keep {rows} of the new rows: a trigger, a rule or IGNORE_DUP_KEY dropped or moved them")
+    };
+    Vec::from_iter((rows > 0).then(note))
+}
+
+/// Names expressions `prefix0`, `prefix1` and so on. Gives the select list, and the names.
+fn numbered(prefix: &str, expressions: Vec<String>) -> (String, Vec<String>) {
+    let names: Vec<_> = (0..expressions.len()).map(|at| format!("{prefix}{at}")).collect();
+    (list(expressions.iter().zip(&names).map(|(expression, name)| format!("{expression} AS {name}"))), names)
+}

@@ -1,0 +1,50 @@
+//! Locks that belong to a session, so that the server frees them however it ends.
+
+use std::time::Duration;
+
+use nybble_diagnostics::{Error, ErrorKind, Result};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::session::Session;
+use super::syntax::PublishDialect;
+
+/// Every release must lock the same name.
+const WRITER: &str = "nybble";
+/// A session that has just been closed takes a moment to let go.
+const TRIES: u32 = 5;
+const PAUSE: Duration = Duration::from_millis(40);
+
+pub(super) async fn become_writer(session: &mut Session) -> Result<()> {
+    session.remark("One writer at a time, from before the ledger is read until after the commit.");
+    take(session, WRITER, "another writer holds the lock").await
+}
+
+pub(crate) async fn claim(session: &mut Session, name: &str) -> Result<()> {
+    let resource = format!("{WRITER} {:016x}", xxh3_64(name.as_bytes()));
+    take(session, &resource, &format!("another process holds {name}")).await
+}
+
+async fn take(session: &mut Session, resource: &str, if_held: &str) -> Result<()> {
+    let sql = match session.dialect {
+        // On Babelfish a lock spans databases, and one that is held gives -1 only after a wait.
+        PublishDialect::SqlServer => format!(
+            "DECLARE @result int, @name nvarchar(255) = N'{resource} ' + DB_NAME();\nEXEC @result = sp_getapplock \
+             @Resource = @name, @LockMode = 'Exclusive', @LockOwner = 'Session', @LockTimeout = 200;\nSELECT @result"
+        ),
+        _ => format!("SELECT pg_try_advisory_lock({})::int - 1", xxh3_64(resource.as_bytes()) >> 1),
+    };
+    // SQL Server does its own waiting. Babelfish 4.4 crashes at the fifth refusal in one session.
+    let tries = if session.dialect == PublishDialect::SqlServer { 1 } else { TRIES };
+    for _ in 0..tries {
+        let code = match session.first_row(&sql).await? {
+            None if session.is_dry() => return Ok(()),
+            reply => reply.unwrap_or_default().get::<i32>(0)?,
+        };
+        match code {
+            0.. => return Ok(()),
+            -1 => tokio::time::sleep(PAUSE).await,
+            _ => return Err(Error::storage(format!("sp_getapplock failed with the code {code}"))),
+        }
+    }
+    Err(Error::new(ErrorKind::Locked, format!("{if_held} on {}", session.server.location())))
+}

@@ -1,0 +1,24 @@
+//! Writing to a server.
+//!
+//! One session holds the [`lock`] from before the [`ledger`] is read until after the commit. Each publish is fitted to
+//! its [`target`], copied into a [`stage`] table, and applied by the set-based statements of its [`diff`]. All of a
+//! commit's diffs and the ledger's additions share one transaction.
+
+mod creation;
+mod diff;
+pub(crate) mod feed;
+pub(crate) mod ledger;
+pub(crate) mod lock;
+mod memory;
+mod preflight;
+pub(crate) mod session;
+pub(crate) mod stage;
+mod steps;
+pub(crate) mod syntax;
+pub(crate) mod target;
+pub(crate) mod writer;
+
+pub(crate) const LEDGER_SCHEMA: &str = "nybble_ledger";
+pub(crate) const STAGE_SCHEMA: &str = "stage";
+/// The column in which an appended row keeps its file's ledger entry.
+pub(crate) const ORIGIN_COLUMN: &str = "_nybble_origin";

@@ -1,0 +1,216 @@
+//! The tables in the server that rows are copied into, ahead of the statements that apply them.
+
+use datafusion::arrow::datatypes::DataType;
+use nybble_diagnostics::{Error, ErrorKind, Result};
+use nybble_drivers::column::Column;
+use nybble_drivers::connection::Server;
+use nybble_warehouse::publish::input::Input;
+
+use super::feed::{self, Size};
+use super::memory::{self, Support};
+use super::session::Session;
+use super::syntax::{Aliased, PublishDialect};
+use super::target::{Target, spelling};
+use super::{STAGE_SCHEMA, creation};
+
+/// With this many rows to a key, a hash index is the wrong kind.
+const ROWS_PER_KEY: usize = 10;
+/// How the names start of the stage tables that nybble makes up. No other is its own.
+const OWN_PREFIX: &str = "nybble_";
+
+/// A stage table as it should be.
+#[derive(Clone, Debug)]
+pub(crate) struct Design {
+    pub(crate) name: String,
+    pub(crate) columns: Vec<Column>,
+    /// The places of the columns that are worth an index.
+    pub(crate) key: Vec<usize>,
+    /// How many distinct keys there will be, if they are near unique.
+    pub(crate) unique_keys: Option<u64>,
+    /// The pipeline chose the name, so a table of that name is nybble's to empty or drop.
+    pub(super) is_named: bool,
+}
+
+impl Design {
+    /// With no rows to go by, text and bytes are as long as the target allows.
+    pub(super) fn for_publish(server: &dyn Server, input: &Input, target: &Target, size: &Size) -> Result<Self> {
+        let (dialect, publish) = (PublishDialect::from(server.dialect()), input.publish);
+        let staged = |place: usize| {
+            let mut column = target.columns[place].clone();
+            if dialect == PublishDialect::SqlServer && (column.is_text() || column.is_binary()) {
+                // A power of two, so that the table keeps its shape from night to night.
+                let measured = size.is_measured().then(|| size.longest(input, place).next_power_of_two().max(32));
+                let length = [measured, column.limit()].into_iter().flatten().min();
+                let data_type = if column.is_text() { DataType::Utf8 } else { DataType::Binary };
+                column = creation::column_of_type(server, &column.name, &data_type, length)?;
+                column.collation = column.is_text().then(String::new);
+            }
+            let collation = column.collation.as_ref().map(|_| dialect.binary_collation().to_owned());
+            Ok(Column { collation, nullable: !input.key.contains(&place), has_default: false, ..column })
+        };
+        let mut columns = input.supplied().map(staged).collect::<Result<Vec<_>>>()?;
+        let key = input.key.iter().filter_map(|key| input.supplied().position(|place| place == *key)).collect();
+        columns.extend(feed::bookkeeping(server, publish, target)?);
+
+        let is_near_unique =
+            input.key.is_empty() || (publish.files.len() < ROWS_PER_KEY && !publish.keep_last_duplicate);
+        Ok(Self {
+            name: dialect.fitted_name(&format!("{OWN_PREFIX}{}", publish.to.canonical())),
+            key: if input.key.is_empty() {
+                Vec::from_iter(columns.iter().position(|it| it.name == feed::ROW))
+            } else {
+                key
+            },
+            columns,
+            unique_keys: (is_near_unique && size.rows > 0).then_some(size.rows),
+            is_named: false,
+        })
+    }
+
+    pub(super) fn has_columns(&self, found: &[Column]) -> bool {
+        let shape = |column: &Column| {
+            let is_binary = column.collation.as_ref().map(|name| name.to_ascii_lowercase().ends_with("bin2"));
+            (
+                column.name.clone(),
+                column.declared.clone(),
+                column.nullable,
+                column.generated,
+                is_binary.filter(|is| *is),
+            )
+        };
+        let collation_stands = |(wanted, found): (&Column, &Column)| {
+            wanted
+                .collation
+                .as_ref()
+                .zip(found.collation.as_ref())
+                .is_none_or(|(a, b)| a.ends_with("BIN2") || a.eq_ignore_ascii_case(b))
+        };
+        self.columns.iter().map(shape).eq(found.iter().map(shape))
+            && self.columns.iter().zip(found).all(collation_stands)
+    }
+}
+
+/// A stage table that holds its rows.
+#[derive(Clone, Debug)]
+pub(super) struct Filled {
+    pub(super) table: Aliased,
+    pub(super) rows: u64,
+}
+
+impl Filled {
+    /// A failover leaves a memory-optimized table in place but empty, and a replace would then delete everything.
+    pub(super) async fn recount(&self, session: &mut Session) -> Result<()> {
+        session.remark("Recount the stage: a failover empties it.");
+        match session.count(&self.table.called("s")).await? {
+            Some(found) if found != self.rows => Err(Error::new(
+                ErrorKind::Transient,
+                format!(
+                    "{} holds {found} rows in place of {}: the server may have failed over",
+                    self.table.name, self.rows
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Makes a session's stage tables, and clears them away.
+#[derive(Default)]
+pub(super) struct Stages {
+    /// Asked for when it is first needed.
+    support: Option<Support>,
+    /// The statements that empty or drop the tables in use.
+    clearing: Vec<String>,
+    temporaries: u32,
+    pub(super) notes: Vec<String>,
+}
+
+impl Stages {
+    /// The name of a new temporary table, which is dropped after the transaction.
+    pub(super) fn temporary_name(&mut self, dialect: PublishDialect, purpose: &str) -> String {
+        self.temporaries += 1;
+        let name = dialect.temporary(&format!("{purpose}_{}", self.temporaries));
+        self.clearing.push(format!("DROP TABLE {name}"));
+        name
+    }
+
+    pub(super) async fn temporary(
+        &mut self,
+        session: &mut Session,
+        purpose: &str,
+        columns: &[Column],
+    ) -> Result<Aliased> {
+        let name = self.temporary_name(session.dialect, purpose);
+        session.run(&session.dialect.create_table(&name, columns, None)).await?;
+        Ok(Aliased::ordinary(name))
+    }
+
+    /// An empty table of this design. Whether other connections can see it comes second.
+    pub(super) async fn provide(&mut self, session: &mut Session, design: &Design) -> Result<(Aliased, bool)> {
+        let lasting = match session.dialect {
+            // A transaction can neither make a memory-optimized table nor let the driver look at one.
+            PublishDialect::SqlServer if !session.in_transaction => Some(self.lasting(session, design).await?),
+            PublishDialect::SqlServer => None,
+            _ if design.is_named => Some(self.unlogged(session, design).await?),
+            _ => None,
+        };
+        match lasting {
+            Some(table) => Ok((table, true)),
+            None => Ok((self.temporary(session, "stage", &design.columns).await?, false)),
+        }
+    }
+
+    /// PostgreSQL's, for steps that name it. It lives only inside the transaction.
+    async fn unlogged(&mut self, session: &mut Session, design: &Design) -> Result<Aliased> {
+        let name = session.dialect.table(STAGE_SCHEMA, &design.name);
+        session.ensure_schema(STAGE_SCHEMA).await?;
+        let create = session.dialect.create_table(&name, &design.columns, None).replacen("TABLE", "UNLOGGED TABLE", 1);
+        session.run(&format!("DROP TABLE IF EXISTS {name};\n{create}")).await?;
+        self.clearing.push(format!("DROP TABLE {name}"));
+        Ok(Aliased::ordinary(name))
+    }
+
+    /// SQL Server's, kept from night to night.
+    async fn lasting(&mut self, session: &mut Session, design: &Design) -> Result<Aliased> {
+        let support = match self.support {
+            Some(support) => support,
+            None => Support::of(session, &mut self.notes).await?,
+        };
+        let index = self.support.insert(support).index_for(design, &mut self.notes);
+        let found = spelling(&session.tables().await?, STAGE_SCHEMA, &design.name)?.cloned();
+        let (schema, name) = found.clone().unwrap_or_else(|| (STAGE_SCHEMA.to_owned(), design.name.clone()));
+        let mut table = Aliased::ordinary(session.dialect.table(&schema, &name));
+        let mut fits = false;
+        if found.is_some() {
+            let (columns, kind) =
+                (session.columns(&schema, &name).await?, memory::kind_of(session, &table.name).await?);
+            if !design.is_named && !columns.iter().any(|column| column.name == feed::ROW) {
+                return Err(Error::refused(format!(
+                    "nybble stages rows in {}, but did not create the table of that name",
+                    table.name
+                ))
+                .with_help("rename or drop it"));
+            }
+            table.is_memory_optimized = kind.is_memory_optimized;
+            fits = design.has_columns(&columns) && kind.serves(index.as_ref());
+        }
+        if fits {
+            session.run(&session.dialect.delete_all(&table)).await?;
+        } else {
+            session.ensure_schema(STAGE_SCHEMA).await?;
+            if found.is_some() {
+                session.run(&format!("DROP TABLE {}", table.name)).await?;
+            }
+            table.is_memory_optimized = memory::create(session, &table.name, design, index, &mut self.notes).await?;
+        }
+        self.clearing.push(session.dialect.delete_all(&table));
+        Ok(table)
+    }
+
+    /// Frees the server's memory, and leaves no copy of the rows. The next run does what fails here.
+    pub(super) async fn clear(&mut self, session: &mut Session) {
+        for statement in std::mem::take(&mut self.clearing) {
+            let _ = session.run(&statement).await;
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! Preflight: the table that a publish goes to, and whether it can take the rows.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, Fields};
+use nybble_diagnostics::{Error, Result};
+use nybble_drivers::column::Column;
+use nybble_drivers::connection::Row;
+use nybble_drivers::values::{accepts, takes_as_utc};
+use nybble_tsql::{same_name, type_name};
+use nybble_warehouse::publish::input::Input;
+use nybble_warehouse::{FILE_COLUMN, Mode, Publish, TableName};
+
+use super::feed::Size;
+use super::session::{Session, unless_stopped};
+use super::syntax::{Aliased, PublishDialect, list};
+use super::{LEDGER_SCHEMA, ORIGIN_COLUMN, creation, ledger, preflight};
+
+/// What a server's catalog says of a table, beyond its columns.
+#[derive(Debug, Default)]
+pub(crate) struct Facts {
+    pub(crate) is_memory_optimized: bool,
+    /// The kind of replication that publishes it.
+    pub(crate) replication: Option<&'static str>,
+    /// It is published, but its updates and deletes could not be.
+    pub(crate) lacks_identity: bool,
+    /// The columns of each unique index.
+    pub(crate) unique: Vec<Vec<String>>,
+    /// Those of SELECT, INSERT, UPDATE and DELETE that the login may not do.
+    pub(crate) denied: Vec<&'static str>,
+}
+
+impl Facts {
+    /// From a row that starts with the [`PERMISSIONS`], and a row for each column of each unique index.
+    pub(crate) fn of(permissions: &Row, indexes: &[Row]) -> Result<Self> {
+        let is_denied = |(at, _): &(usize, &str)| permissions.text(*at).is_some() && !permissions.flag(*at);
+        let columns = |index: &[Row]| index.iter().map(|row| row.get(1)).collect();
+        Ok(Self {
+            denied: PERMISSIONS.into_iter().enumerate().filter(is_denied).map(|(_, name)| name).collect(),
+            unique: indexes.chunk_by(|a, b| a.text(0) == b.text(0)).map(columns).collect::<Result<_>>()?,
+            ..Self::default()
+        })
+    }
+}
+
+pub(crate) const PERMISSIONS: [&str; 4] = ["SELECT", "INSERT", "UPDATE", "DELETE"];
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Target {
+    pub(super) schema: String,
+    pub(super) table: Aliased,
+    /// The table's columns once [`alterations`](Self::alterations) have run, in the places that [`Input`] gives them.
+    pub(super) columns: Vec<Column>,
+    /// The names of the columns that it has now, unless it is new.
+    pub(super) existing: Option<Fields>,
+    pub(super) has_origin: bool,
+    pub(super) key_is_unique: bool,
+    pub(super) alterations: Vec<String>,
+    pub(crate) notes: Vec<String>,
+}
+
+/// The server's own spelling of a table's schema and name, if it has that table.
+pub(super) fn spelling<'t>(
+    tables: &'t [(String, String)],
+    schema: &str,
+    table: &str,
+) -> Result<Option<&'t (String, String)>> {
+    let alike: Vec<_> = tables.iter().filter(|it| same_name(&it.0, schema) && same_name(&it.1, table)).collect();
+    match alike[..] {
+        [] | [_] => Ok(alike.first().copied()),
+        _ => {
+            Err(Error::refused(format!("the server has {} tables called {schema}.{table}, ignoring case", alike.len()))
+                .with_help("nybble's names ignore case: rename one of them"))
+        }
+    }
+}
+
+impl Session {
+    pub(crate) async fn tables(&mut self) -> Result<Vec<(String, String)>> {
+        let stop = Arc::clone(&self.stop);
+        if self.is_imagined() { Ok(Vec::new()) } else { unless_stopped(&stop, self.connection()?.tables()).await }
+    }
+
+    pub(super) async fn columns(&mut self, schema: &str, table: &str) -> Result<Vec<Column>> {
+        let stop = Arc::clone(&self.stop);
+        unless_stopped(&stop, self.connection()?.columns(schema, table)).await
+    }
+}
+
+impl Target {
+    pub(crate) async fn fit(session: &mut Session, publish: &Publish, size: &Size) -> Result<Self> {
+        let (dialect, to, tables) = (session.dialect, &publish.to, session.tables().await?);
+        let schema = to.schema().unwrap_or(dialect.base().default_schema());
+        if same_name(schema, LEDGER_SCHEMA) {
+            return Err(Error::usage(format!("{to} cannot be published to: its schema holds the ledger")));
+        }
+        let Some((schema, table)) = spelling(&tables, schema, to.table())? else {
+            let known = tables.iter().map(|(known, _)| known).find(|known| same_name(known, schema));
+            let schema = known.cloned().unwrap_or_else(|| dialect.new_name(schema));
+            return creation::new_table(
+                session.server.as_ref(),
+                publish,
+                size,
+                (&schema, &dialect.new_name(to.table())),
+            );
+        };
+        let name = dialect.table(schema, table);
+        let facts = match dialect {
+            PublishDialect::SqlServer => preflight::sqlserver::facts(session, &name).await?,
+            _ => preflight::postgres::facts(session, &name).await?,
+        };
+        // PostgreSQL does not replicate a change of columns, and on SQL Server that is the DBA's to schedule.
+        let may_alter = facts.replication.is_none() && ledger::is_created(session, to, &name).await?;
+        if publish.recreate && may_alter {
+            let mut target = creation::new_table(session.server.as_ref(), publish, size, (schema, table))?;
+            target.alterations.insert(0, format!("DROP TABLE {name}"));
+            return Ok(target);
+        }
+        let mut columns = session.columns(schema, table).await?;
+        let has_origin = columns.extract_if(.., |column| column.name == ORIGIN_COLUMN).count() > 0;
+        let mut target = Self {
+            schema: schema.clone(),
+            table: Aliased { name, is_memory_optimized: facts.is_memory_optimized },
+            // Untyped, as here it is the values that must fit.
+            existing: Some(columns.iter().map(|column| Field::new(&column.name, DataType::Null, true)).collect()),
+            columns,
+            has_origin,
+            ..Self::default()
+        };
+        let input = target.bind(publish)?;
+        if may_alter {
+            creation::evolve(session.server.as_ref(), &input, size, &mut target)?;
+        } else {
+            target.expect_columns(session, &input, size)?;
+        }
+        target.heed(dialect, &input, &facts)?;
+        Ok(target)
+    }
+
+    pub(super) fn bind<'p>(&self, publish: &'p Publish) -> Result<Input<'p>> {
+        Input::bind(publish, self.existing.as_ref())
+    }
+
+    pub(super) fn is_new(&self) -> bool {
+        self.existing.is_none()
+    }
+
+    /// The published `_file` column.
+    pub(super) fn file_column(&self, input: &Input) -> Option<&Column> {
+        input.supplied().map(|place| &self.columns[place]).find(|column| same_name(&column.name, FILE_COLUMN))
+    }
+
+    /// Refuses rows that a table which nybble may not alter has no place for, and prints what would make one.
+    fn expect_columns(&self, session: &Session, input: &Input, size: &Size) -> Result<()> {
+        let (dialect, name, mut faults, mut cures) = (session.dialect, &self.table.name, Vec::new(), Vec::new());
+        for place in input.written() {
+            let (field, wanted) =
+                (&input.shape.fields[place], creation::column(session.server.as_ref(), input, size, place));
+            let offered = type_name(field.data_type());
+            match self.columns.get(place) {
+                None => {
+                    faults.push(format!("{}: not in the table", field.name()));
+                    cures.push(dialect.add_column(name, &wanted?));
+                }
+                Some(column) if column.generated => {
+                    return Err(Error::refused(format!(
+                        "the server fills {}.{} itself",
+                        input.publish.to, column.name
+                    ))
+                    .with_help("nybble never writes an identity, computed or rowguid column: `exclude` or rename it"));
+                }
+                Some(column) if !accepts(column, field.data_type()) => {
+                    faults.push(format!("{}: {} in the table, {offered} offered", column.name, column.declared));
+                    cures.push(dialect.alter_column(name, column, &wanted?));
+                }
+                Some(_) => {}
+            }
+        }
+        let is_left_behind =
+            |place: usize, column: &Column| !input.writes(place) && !column.generated && !column.has_default;
+        for (_, column) in self.columns.iter().enumerate().filter(|(place, column)| is_left_behind(*place, column)) {
+            if input.publish.recreate {
+                faults.push(format!("{}: no longer offered", column.name));
+                cures.push(format!("ALTER TABLE {name} DROP COLUMN {}", dialect.name(&column.name)));
+            } else if !column.nullable && matches!(input.publish.mode, Mode::Append | Mode::History) {
+                faults.push(format!("{}: NOT NULL without a default, and not offered", column.name));
+            }
+        }
+        if faults.is_empty() {
+            return Ok(());
+        }
+        let help =
+            "nybble does not alter a table that it did not create, or that is replicated: mend the rows in a step";
+        let cures: String = cures.iter().map(|cure| format!("\n  {cure};")).collect();
+        Err(Error::refused(format!("the columns do not fit {}:\n  {}", input.publish.to, faults.join("\n  ")))
+            .with_help(if cures.is_empty() { help.to_owned() } else { format!("{help}, or run{cures}") }))
+    }
+
+    fn heed(&mut self, dialect: PublishDialect, input: &Input, facts: &Facts) -> Result<()> {
+        let (publish, to, name) = (input.publish, &input.publish.to, self.table.name.clone());
+        let needs = |permission: &&&str| match (**permission, publish.mode) {
+            ("INSERT", _) => true,
+            (_, Mode::Append) => false,
+            ("UPDATE", _) => !publish.key.is_empty(),
+            ("DELETE", mode) => mode != Mode::Upsert || publish.delete_flag.is_some(),
+            _ => true,
+        };
+        let lacking = list(facts.denied.iter().filter(needs));
+        if !lacking.is_empty() {
+            return Err(Error::refused(format!("the login may not {lacking} in {to}"))
+                .with_help(format!("GRANT {lacking} ON {name} TO its user")));
+        }
+        if facts.lacks_identity && publish.mode != Mode::Append {
+            return Err(Error::refused(format!(
+                "{to} is published, but has no key by which to replicate a changed row"
+            ))
+            .with_help(format!("give it a primary key, or run\n  ALTER TABLE {name} REPLICA IDENTITY FULL;")));
+        }
+        let is_key = |name: &String| input.key.iter().any(|&place| self.columns[place].name == *name);
+        self.key_is_unique = facts.unique.iter().any(|index| index.iter().all(is_key));
+        self.notes.extend(facts.replication.map(|kind| format!("{to} is published by {kind}")));
+        let zoned = input.written().filter(|&place| takes_as_utc(&self.columns[place], input.data_type(place)));
+        let note = |place: usize| {
+            format!("{to}.{} has a time zone, and the rows' times are taken as UTC", self.columns[place].name)
+        };
+        self.notes.extend(zoned.map(note));
+        if publish.traces_origin && !self.has_origin && self.file_column(input).is_none() {
+            self.notes.push(format!("a resent file cannot be taken out of {to}: {}", self.how_to_trace(dialect)));
+        }
+        Ok(())
+    }
+
+    pub(super) fn how_to_trace(&self, dialect: PublishDialect) -> String {
+        let alter = format!("ALTER TABLE {} ADD {} bigint NULL", self.table.name, dialect.name(ORIGIN_COLUMN));
+        format!("for the files to come, set include = [\"{FILE_COLUMN}\"], or run {alter}")
+    }
+}
+
+/// The table that remembers at which version each key of `table` was deleted.
+pub(super) fn tombstones_of(dialect: PublishDialect, table: &TableName) -> (String, String) {
+    let name = nybble_warehouse::publish::tombstones::table_of(table);
+    let schema = name.schema().unwrap_or_default();
+    (schema.to_owned(), dialect.table(schema, &dialect.fitted_name(name.table())))
+}

@@ -1,0 +1,266 @@
+//! The one writer of a server: its transaction, and a commit whose outcome it learns even if the connection drops.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use nybble_diagnostics::{Error, ErrorKind, Result};
+use nybble_tsql::same_name;
+use nybble_warehouse::{Changes, Commit, Publish, Steps, TableName, TableStates, Writer};
+
+use super::feed::{self, Size};
+use super::ledger::{self, Receipt};
+use super::session::Session;
+use super::stage::{Design, Filled, Stages};
+use super::steps::SharedTable;
+use super::syntax::PublishDialect;
+use super::target::Target;
+use super::{diff, lock, preflight};
+
+/// After a cut COMMIT, how long the server has to answer again, and how long the old session has to end.
+const SERVER_RETURNS: Duration = Duration::from_secs(10);
+const SESSION_ENDS: Duration = Duration::from_secs(120);
+
+/// A publish whose rows are in the server, or that copies them straight into its table.
+pub(super) struct Ready {
+    pub(crate) publish: Publish,
+    pub(crate) target: Target,
+    pub(super) stage: Option<Filled>,
+    /// The rows of each file, and last those that name none.
+    pub(super) counts: Vec<u64>,
+}
+
+pub(crate) struct ServerWriter {
+    pub(crate) session: Session,
+    pub(super) stages: Stages,
+    pub(super) shared: Vec<SharedTable>,
+    /// Set while the transaction is open.
+    pub(super) receipt: Option<Receipt>,
+    pub(crate) states: TableStates,
+    ready: Vec<Ready>,
+    published: Vec<TableName>,
+    /// A failure undid work that the next commit was to include.
+    is_spoiled: bool,
+}
+
+impl ServerWriter {
+    pub(crate) async fn begin(mut session: Session) -> Result<Self> {
+        lock::become_writer(&mut session).await?;
+        if session.dialect == PublishDialect::Postgres {
+            preflight::postgres::tune(&mut session).await?;
+        }
+        ledger::set_up(&mut session).await?;
+        let states = ledger::table_states(&mut session).await?;
+        let (stages, shared, ready, published) = Default::default();
+        Ok(Self { session, stages, shared, receipt: None, states, ready, published, is_spoiled: false })
+    }
+
+    pub(super) async fn open_transaction(&mut self) -> Result<()> {
+        if self.receipt.is_none() {
+            self.session.remark("Everything from here to the commit is one transaction.");
+            self.session.run(self.session.dialect.begin()).await?;
+            self.session.in_transaction = true;
+            self.receipt = Some(Receipt::write(&mut self.session).await?);
+            for shared in &self.shared {
+                shared.filled.recount(&mut self.session).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Undoes the transaction after a failure, so that nothing can commit a part of it.
+    pub(super) async fn settle<T>(&mut self, outcome: Result<T>) -> Result<T> {
+        let Err(error) = &outcome else { return outcome };
+        self.is_spoiled |= !self.published.is_empty() || !self.shared.is_empty();
+        // An interrupted statement may still be running, and only closing ends it.
+        if error.kind() == ErrorKind::Interrupted || self.session.run(self.session.dialect.rollback()).await.is_err() {
+            self.session.close();
+        }
+        self.end_transaction().await;
+        outcome
+    }
+
+    async fn end_transaction(&mut self) {
+        (self.receipt, self.session.in_transaction) = (None, false);
+        self.states.settle(false);
+        self.ready.clear();
+        self.shared.clear();
+        self.published.clear();
+        self.stages.clear(&mut self.session).await;
+    }
+
+    async fn stage(&mut self, publish: Publish) -> Result<Ready> {
+        let (server, session) = (Arc::clone(&self.session.server), &mut self.session);
+        let size = match session.dialect {
+            _ if session.is_dry() => Size::estimated(publish.expected_rows),
+            PublishDialect::SqlServer => Size::of(Arc::clone(&publish.rows)).await?,
+            _ => Size::default(),
+        };
+        let target = Target::fit(session, &publish, &size).await?;
+        if !feed::is_staged(session.dialect, &publish) {
+            return Ok(Ready { publish, target, stage: None, counts: Vec::new() });
+        }
+        let design = Design::for_publish(server.as_ref(), &target.bind(&publish)?, &target, &size)?;
+        session.remark(format!("Stage the rows for {}.", publish.to));
+        let (table, is_shared) = self.stages.provide(session, &design).await?;
+        let connections = if is_shared { feed::connections_for(size.rows) } else { 1 };
+        let offered = feed::offered(server, publish.clone(), target.clone());
+        let (_, counts) = session.copy((&table.name, &design.columns), connections, offered).await?;
+        session.analyze(&table.name).await?;
+        Ok(Ready { publish, target, stage: Some(Filled { table, rows: counts.iter().sum() }), counts })
+    }
+
+    async fn apply(&mut self, publish: Publish) -> Result<Changes> {
+        if self.published.contains(&publish.to) {
+            return Err(Error::usage(format!("{} is written twice in one commit", publish.to)));
+        }
+        let is_it = |ready: &Ready| ready.publish.to == publish.to && Arc::ptr_eq(&ready.publish.rows, &publish.rows);
+        let ready = match self.ready.iter().position(is_it) {
+            Some(at) => self.ready.swap_remove(at),
+            None => self.stage(publish).await?,
+        };
+        self.open_transaction().await?;
+        let mut changes = diff::apply(&mut self.session, &mut self.stages, &ready).await?;
+        changes.notes =
+            ready.target.notes.into_iter().chain(changes.notes).chain(self.stages.notes.drain(..)).collect();
+        self.states.record_publish(&ready.publish);
+        self.published.push(ready.publish.to);
+        Ok(changes)
+    }
+
+    async fn write_ledger(&mut self, mut commit: Commit) -> Result<Receipt> {
+        self.states.add_to(&mut commit)?;
+        self.open_transaction().await?;
+        let receipt = self.receipt.take().ok_or_else(|| Error::storage("the transaction has ended"))?;
+        self.session.remark("The run, its files and the work still owed enter the ledger here.");
+        ledger::add(&mut self.session, &receipt, &commit).await?;
+        Ok(receipt)
+    }
+
+    /// Takes the lock again, which the old session holds until its commit has ended one way or the other.
+    async fn ask_after(&mut self, receipt: &Receipt) -> Result<bool> {
+        self.session.close();
+        let (server, stop) = (Arc::clone(&self.session.server), Arc::clone(&self.session.stop));
+        let (started, mut pause) = (Instant::now(), Duration::from_millis(100));
+        loop {
+            let asking = async {
+                let mut session = Session::connect(Arc::clone(&server), Arc::clone(&stop)).await?;
+                lock::become_writer(&mut session).await?;
+                Ok::<_, Error>((receipt.stands(&mut session).await?, session))
+            };
+            let error = match asking.await {
+                Ok((stands, session)) => {
+                    self.session = session;
+                    return Ok(stands);
+                }
+                Err(error) => error,
+            };
+            let patience = match error.kind() {
+                ErrorKind::Interrupted => Duration::ZERO,
+                ErrorKind::Locked => SESSION_ENDS,
+                _ => SERVER_RETURNS,
+            };
+            if started.elapsed() >= patience {
+                return Err(error);
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_secs(1));
+        }
+    }
+}
+
+/// A server's complaint about a row quotes its values.
+pub(super) fn discreet(error: Error, has_secrets: bool) -> Error {
+    match error.code() {
+        Some(code) if has_secrets && error.kind() != ErrorKind::Transient && error.kind() != ErrorKind::Usage => {
+            Error::new(
+                error.kind(),
+                format!(
+                    "the server failed with the error {code}, whose text is hidden as it may hold a sensitive value"
+                ),
+            )
+            .with_help("look the number up, or see the server's own log")
+        }
+        _ => error,
+    }
+}
+
+/// Says which publish an error of the server's belongs to.
+fn blamed(error: Error, publish: &Publish) -> Error {
+    if error.code().is_none() {
+        return error;
+    }
+    let is_published = |name: &String| !publish.omit.iter().any(|omitted| same_name(omitted, name));
+    discreet(error, publish.sensitive.iter().any(is_published)).about(format!("cannot publish {}", publish.to))
+}
+
+#[async_trait]
+impl Writer for ServerWriter {
+    async fn prepare(&mut self, publish: &Publish) -> Result<()> {
+        let publish = &self.states.protect(publish.clone());
+        let outcome = self.stage(publish.clone()).await.map(|ready| self.ready.push(ready));
+        self.settle(outcome).await.map_err(|error| blamed(error, publish))
+    }
+
+    async fn publish(&mut self, publish: Publish) -> Result<Changes> {
+        let publish = self.states.protect(publish);
+        let outcome = self.apply(publish.clone()).await;
+        self.settle(outcome).await.map_err(|error| blamed(error, &publish))
+    }
+
+    fn table_states(&self) -> Result<TableStates> {
+        Ok(self.states.clone())
+    }
+
+    async fn commit(&mut self, commit: Commit) -> Result<()> {
+        if std::mem::take(&mut self.is_spoiled) {
+            let undone = Err(Error::storage("a failed publish undid the others of its commit"));
+            let outcome = self.settle(undone).await;
+            self.is_spoiled = false;
+            return outcome;
+        }
+        // A commit of the ledger alone finishes what was begun, such as the record of moved files.
+        let stop = Arc::clone(&self.session.stop);
+        if self.receipt.is_none() {
+            self.session.stop = Arc::default();
+        }
+        let written = self.write_ledger(commit).await;
+        let written = self.settle(written).await;
+        self.is_spoiled = false;
+        self.session.stop = Arc::default();
+        let sent = match &written {
+            Ok(_) => self.session.run(self.session.dialect.commit()).await.map(drop),
+            Err(_) => Ok(()),
+        };
+        self.session.stop = stop;
+        let receipt = written?;
+        let outcome = match sent {
+            Ok(()) => Ok(()),
+            Err(error) => match self.ask_after(&receipt).await {
+                Ok(stands) => {
+                    if stands {
+                        Ok(())
+                    } else {
+                        Err(error)
+                    }
+                }
+                Err(unasked) => Err(Error::new(
+                    ErrorKind::UnknownCommit,
+                    format!("the commit's outcome is unknown: {error}; and the ledger could not be asked: {unasked}"),
+                )
+                .with_help("run again: the ledger knows, so nothing is loaded twice")),
+            },
+        };
+        self.states.settle(outcome.is_ok());
+        self.end_transaction().await;
+        outcome
+    }
+
+    fn steps(&mut self) -> Option<&mut dyn Steps> {
+        Some(self)
+    }
+
+    fn script(&self) -> Option<&str> {
+        self.session.script()
+    }
+}

@@ -1,6 +1,0 @@
-//! PostgreSQL.
-
-mod driver;
-pub(crate) mod preflight;
-
-pub(crate) use self::driver::{is_keyword_string, server};

@@ -1,7 +1,0 @@
-//! SQL Server.
-
-mod driver;
-pub(crate) mod memory;
-pub(crate) mod preflight;
-
-pub(crate) use self::driver::{SETTINGS, server};
