@@ -31,10 +31,10 @@ mod append;
 mod copybook;
 mod decode;
 mod encode;
-mod error;
 #[cfg(any(feature = "csv", feature = "jsonl", feature = "parquet"))]
 mod formula;
 mod framing;
+mod hex;
 mod input;
 mod inspect;
 mod kernel;
@@ -50,10 +50,10 @@ mod value;
 pub use copybook::{Copybook, Entry};
 pub use decode::{Batch, ColumnOrigin, Decoder, Event, FileSummary, Reader, Reject, Table, Total};
 pub use encode::Encoder;
-pub use error::{Error, ErrorKind, Result};
 pub use input::{Content, Input};
 pub use inspect::{ColumnProfile, FieldView, Inspection, Reading, RecordView};
 pub use kernel::Simd;
+pub use nybble_diagnostics::{Error, ErrorKind, Result};
 pub use options::{
     Alternatives, Anomaly, BinarySizes, BinarySpaces, ByteOrder, ChildTable, Compression, ControlTotals, Float, Format,
     LowValues, NullDate, Occurs, Odo, OnError, PicN, ReadOptions, RecordType, Varchar, When,

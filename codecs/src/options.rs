@@ -5,10 +5,10 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use nybble_diagnostics::Error;
 use serde::{Deserialize, Deserializer};
 
 use crate::copybook::column_name;
-use crate::error::Error;
 use crate::spelling::Spelling;
 
 /// An enum that users choose by name, in any letter case. The first variant is the default.

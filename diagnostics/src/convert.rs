@@ -3,7 +3,30 @@
 #[cfg(feature = "arrow")]
 impl From<arrow_schema::ArrowError> for crate::Error {
     fn from(error: arrow_schema::ArrowError) -> Self {
-        Self::storage(error)
+        Self::external(error)
+    }
+}
+
+#[cfg(feature = "datafusion")]
+impl From<crate::Error> for datafusion_common::DataFusionError {
+    fn from(error: crate::Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}
+
+#[cfg(feature = "datafusion")]
+impl From<datafusion_common::DataFusionError> for crate::Error {
+    fn from(error: datafusion_common::DataFusionError) -> Self {
+        use datafusion_common::DataFusionError::{External, ResourcesExhausted};
+        match error.find_root() {
+            External(cause) => cause.downcast_ref::<Self>().cloned().unwrap_or_else(|| Self::external(cause)),
+            ResourcesExhausted(why) => Self::new(
+                crate::ErrorKind::Resources,
+                format!("this statement needs more memory than the limit allows: {why}"),
+            )
+            .with_help("raise memory_limit, or split the statement"),
+            root => Self::external(root.strip_backtrace()),
+        }
     }
 }
 

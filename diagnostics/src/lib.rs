@@ -1,8 +1,14 @@
-//! nybble's one error type, with its cause and its help.
+//! nybble's one error type: its cause, where it lies, and what to try.
 
 mod convert;
 mod error;
+mod kind;
+mod place;
+mod suggest;
 
 #[cfg(feature = "sqlite")]
 pub use convert::explain_sqlite;
-pub use error::{Doing, Error, ErrorKind, Result};
+pub use error::{Doing, Error, Result};
+pub use kind::{Code, ErrorKind};
+pub use place::{Position, Span};
+pub use suggest::{nearest, similar};

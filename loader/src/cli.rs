@@ -5,8 +5,8 @@ use std::num::NonZeroU16;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use nybble_diagnostics::{Error, Result};
 
-use crate::failure::{Failure, Result};
 use crate::{console, jobs, night, query, reading, replication};
 
 const AFTER_HELP: &str = "\
@@ -71,7 +71,10 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
     };
     match dispatch(cli) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => failure.report(),
+        Err(error) => {
+            console::error(&error);
+            ExitCode::from(error.kind().exit_code())
+        }
     }
 }
 
@@ -80,7 +83,7 @@ fn dispatch(cli: Cli) -> Result<()> {
         rayon::ThreadPoolBuilder::new()
             .num_threads(threads.get().into())
             .build_global()
-            .map_err(|error| Failure::failed(format!("cannot start {threads} threads: {error}")))?;
+            .map_err(|error| Error::refused(format!("cannot start {threads} threads: {error}")))?;
     }
     match cli.command {
         Command::Reading(command) => command.run(),
@@ -102,7 +105,7 @@ pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
         .worker_threads(rayon::current_num_threads())
         .enable_all()
         .build()
-        .map_err(|error| Failure::failed(format!("cannot start threads: {error}")))?;
+        .map_err(|error| Error::refused(format!("cannot start threads: {error}")))?;
     let result = runtime.block_on(work);
     // After a failure, tasks that still wait for input must not hold up the exit.
     runtime.shutdown_background();

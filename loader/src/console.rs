@@ -6,24 +6,31 @@ use std::time::Duration;
 
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use serde::Serialize;
-
-use crate::failure::{Failure, Result};
 
 /// Prints a line on standard output.
 pub(crate) fn print(text: impl Display) -> Result<()> {
     let mut out = io::stdout().lock();
-    writeln!(out, "{text}").and_then(|()| out.flush()).map_err(|error| Failure::writing("standard output", &error))
+    writeln!(out, "{text}").and_then(|()| out.flush()).map_err(|error| Error::writing("standard output", &error))
 }
 
 /// Prints a `--json` report on standard output.
 pub(crate) fn print_json(report: &impl Serialize) -> Result<()> {
-    print(serde_json::to_string_pretty(report).map_err(Failure::failed)?)
+    print(serde_json::to_string_pretty(report).map_err(Error::external)?)
 }
 
 /// Prints a line on standard error. Unlike `eprintln!`, it survives a closed pipe.
 pub(crate) fn say(text: impl Display) {
     let _ = writeln!(io::stderr().lock(), "{text}");
+}
+
+pub(crate) fn error(error: &Error) {
+    if error.kind() != ErrorKind::ClosedPipe {
+        // Messages quote files, which must not drive the terminal.
+        let lines: Vec<_> = error.full_text().lines().map(printable).collect();
+        say(format_args!("error: {}", lines.join("\n")));
+    }
 }
 
 pub(crate) fn note(text: impl Display) {

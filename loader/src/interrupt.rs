@@ -4,9 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
-
-use crate::failure::{Failure, Result};
 
 static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
     let requested = Arc::new(AtomicBool::new(false));
@@ -25,7 +24,7 @@ pub(crate) fn watch() -> Arc<AtomicBool> {
 
 /// Fails once a stop has been requested.
 pub(crate) fn check() -> Result<()> {
-    if REQUESTED.load(Ordering::Relaxed) { Err(Failure::failed("interrupted")) } else { Ok(()) }
+    if REQUESTED.load(Ordering::Relaxed) { Err(Error::new(ErrorKind::Interrupted, "interrupted")) } else { Ok(()) }
 }
 
 /// Runs `work`, and drops it as soon as a stop is requested.

@@ -11,7 +11,6 @@
 mod cli;
 mod connect;
 mod console;
-mod failure;
 mod federation;
 mod interrupt;
 mod jobs;

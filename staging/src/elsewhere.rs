@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::server::outline::{self, Change, Rows};
 
-use crate::error::{Error, Result};
 use crate::source::stored_arrays;
 use crate::storage::lineage::{Branches, Input, Lineage};
 use crate::storage::table::Table;

@@ -27,7 +27,7 @@
 mod bind;
 mod crypto;
 mod elsewhere;
-mod error;
+mod fault;
 mod function;
 mod mainframe;
 mod plan;
@@ -43,7 +43,7 @@ mod value;
 pub use crypto::keyring::{Key, Keyring};
 pub use crypto::secrets::Secrets;
 pub use crypto::stored::Rekeyed;
-pub use error::{Error, ErrorKind};
+pub use nybble_diagnostics::{Error, ErrorKind};
 pub use script::Script;
 pub use source::SourceTable;
 pub use stage::{Options, Stage};

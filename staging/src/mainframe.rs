@@ -16,10 +16,10 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use nybble_codecs::{Copybook, Decoder, Event, FileSummary, Input, OnError, ReadOptions, Spelling};
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use serde_json::{Value as Json, json};
 
 use crate::Stage;
-use crate::error::{Error, ErrorKind, Result};
 use crate::storage::spill::lock;
 use crate::storage::table::{FILE_COLUMN, RECORD_COLUMN};
 
@@ -40,17 +40,6 @@ pub(crate) struct MainframeFiles {
 impl std::fmt::Debug for MainframeFiles {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.files.fmt(f)
-    }
-}
-
-impl From<nybble_codecs::Error> for Error {
-    fn from(error: nybble_codecs::Error) -> Self {
-        let kind = match error.kind() {
-            nybble_codecs::ErrorKind::Copybook | nybble_codecs::ErrorKind::Options => ErrorKind::Script,
-            nybble_codecs::ErrorKind::Data => ErrorKind::Data,
-            _ => ErrorKind::External,
-        };
-        error.help().into_iter().fold(Self::new(kind, &error), Self::with_help)
     }
 }
 
@@ -119,7 +108,13 @@ impl MainframeFiles {
         let mut options = read_options(named.into_iter().filter_map(|(name, text)| Some((name?, text))).collect())?;
         options.spelling = Spelling::Sql;
         options.copy_path.iter_mut().for_each(|folder| *folder = stage.directory.join(&folder));
-        let decoder = Decoder::new(&Copybook::open(stage.directory.join(copybook), &options)?, &options)?;
+        let decoder = Copybook::open(stage.directory.join(copybook), &options)
+            .and_then(|copybook| Decoder::new(&copybook, &options))
+            // The script names them, so a fault in either is the script's.
+            .map_err(|error| match error.kind() {
+                ErrorKind::Copybook | ErrorKind::Options => error.with_kind(ErrorKind::Script),
+                _ => error,
+            })?;
         // An earlier part of the night may be what a rehearsal's files wait for.
         let paths = if stage.engine.rehearsing { Vec::new() } else { matching(&stage.directory, pattern)? };
         let sized = |path: PathBuf| match Input::open(&path)?.size() {
@@ -192,7 +187,7 @@ impl TableProvider for MainframeFiles {
         // Which records are rejected must not depend on which columns a query happens to use.
         if let Some(projection) = projection.filter(|_| self.options.on_error != OnError::Reject) {
             let decoded: Vec<_> = projection.iter().copied().filter(|&at| at < own).collect();
-            files.decoder = files.decoder.with_projection(&decoded).map_err(Error::from)?;
+            files.decoder = files.decoder.with_projection(&decoded)?;
         }
         let partition = |parts| Arc::new(Partition { files: files.clone(), parts }) as Arc<dyn PartitionStream>;
         let partitions = self.partitions(session.config().target_partitions()).into_iter().map(partition).collect();

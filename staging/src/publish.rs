@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::error::Result;
+use nybble_diagnostics::Result;
+
 use crate::storage::lineage::Branches;
 use crate::{Stage, StagedTable, script};
 

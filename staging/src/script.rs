@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::ast::{Statement, TableName};
-
-use crate::error::{Error, Result};
 
 /// T-SQL that has been parsed. Cloning is cheap.
 #[derive(Clone, Debug)]

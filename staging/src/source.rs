@@ -5,11 +5,11 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::Schema;
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 
 use crate::Stage;
 use crate::bind::Binder;
-use crate::error::{Error, Result};
 use crate::statement::Batch;
 use crate::storage::budget::Budget;
 use crate::storage::change::{Insertion, Supply, Write};

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex};
 
 use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider};
 use datafusion::optimizer::OptimizerRule;
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::ast::TableName;
 use nybble_tsql::quote_name;
 
 use crate::crypto::secrets::Secrets;
-use crate::error::{Error, Result};
 use crate::plan::engine::Engine;
 use crate::plan::warehouse::Warehouse;
 use crate::storage::lineage::Branches;
@@ -239,6 +239,9 @@ impl Stage {
         let in_other_schema = known.iter().find(|known| known.ends_with(&format!(".{}", name.table.folded())));
         let full_name = self.place_of(name).map_or_else(|_| name.to_string(), Place::into_name);
         let mut error = Error::unknown("table", &full_name, &known).at(name.span);
+        if !full_name.starts_with("stage.") && full_name.contains('.') {
+            error = error.with_code(nybble_diagnostics::Code::UnknownTable);
+        }
         let is_of_warehouse =
             matches!(self.place_of(name), Ok(Place::Warehouse(_))) && self.warehouse.source_table(name).is_none();
         if is_of_warehouse && self.warehouse.names().next().is_none() {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
+use nybble_diagnostics::Result;
 
-use crate::error::Result;
 use crate::storage::lineage::Repeat;
 use crate::storage::table::Table;
 

@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Write};
 
-use crate::error::{Error, Result};
+use nybble_diagnostics::{Error, Result};
 
 /// A place in a copybook. Lines and columns count from 1, with tabs expanded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -20,13 +20,13 @@ use std::path::{Path, PathBuf};
 
 pub use describe::Entry;
 pub(crate) use item::{Item, ItemId, Reference, Usage};
+use nybble_diagnostics::{Error, Result};
 pub(crate) use picture::{Class, Edit, Picture, is_currency};
 pub(crate) use tree::ROOT;
 
 use self::diagnostics::{Diagnostics, Position};
 use self::include::Expander;
 use self::replace::Replacements;
-use crate::error::{Error, Result};
 use crate::options::ReadOptions;
 
 /// A parsed copybook.

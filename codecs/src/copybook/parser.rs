@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use nybble_diagnostics::Error;
+
 use super::cursor::{Cursor, Parsed};
 use super::diagnostics::Diagnostics;
 use super::item::{Item, OccursClause, Reference, SignClause, Usage};
@@ -9,7 +11,6 @@ use super::keywords;
 use super::lexer::{Kind, Token};
 use super::margins::is_level;
 use super::picture::{self, Picture};
-use crate::error::Error;
 
 /// Entries other than levels 78 and 88. A mistake skips the rest of its entry, so that one run finds them all.
 pub(super) fn parse(tokens: &[Token], decimal_comma: bool, diagnostics: &mut Diagnostics) -> Vec<Item> {

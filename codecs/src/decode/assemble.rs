@@ -6,15 +6,16 @@ use std::sync::Arc;
 use arrow_array::{
     Array, ArrayRef, BooleanArray, Int32Array, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array,
 };
-use arrow_schema::ArrowError;
-use arrow_select::{concat::concat, filter::filter, take::take};
+use arrow_select::concat::concat;
+use arrow_select::filter::filter;
+use arrow_select::take::take;
+use nybble_diagnostics::{Error, Result};
 
 use super::chunk::Decoded;
 use super::ends::Ends;
 use super::tables::{Link, Output};
 use super::totals::Tally;
 use super::{Batch, Event, FileSummary};
-use crate::error::{Error, Result};
 
 /// One output's rows in a chunk, rejected ones included.
 #[derive(Clone)]
@@ -37,12 +38,6 @@ pub(super) struct Assembler {
     untyped: i64,
     /// For each output, its last row in earlier chunks was rejected.
     latest_rejected: Vec<bool>,
-}
-
-impl From<ArrowError> for Error {
-    fn from(error: ArrowError) -> Self {
-        Self::data(error)
-    }
 }
 
 impl Assembler {

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, ListArray, StructArray};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::Field as ArrowField;
+use nybble_diagnostics::{Code, Error, Result};
 
 use super::assemble::Rows;
 use super::ends::{self, Ends};
 use super::part::{PartReader, Spot};
 use super::routes::Routes;
 use super::{Decoder, FileSummary, Layout, Reject, foreign_text};
-use crate::error::{Error, Hex, Result};
 use crate::framing::{Cut, Framing, Record};
+use crate::hex::Hex;
 use crate::kernel::Invalid;
 use crate::options::OnError;
 use crate::plan::{Extent, Field, IfInvalid, Plan, RECORD, Source, Stop, Visitor, Walk};
@@ -179,10 +180,8 @@ impl Faults {
         if signs.is_empty() {
             return Ok(());
         }
-        let mut error =
-            Error::data(format!("{}; no `when` rule says which alternative a record holds", signs.join("; ")));
-        error.lacks_rule = true;
-        Err(error)
+        let message = format!("{}; no `when` rule says which alternative a record holds", signs.join("; "));
+        Err(Error::data(message).with_code(Code::MissingRule))
     }
 
     /// Keeps a fault unless an earlier one makes it moot.

@@ -7,10 +7,10 @@ use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Int32Type, Int64Type};
 use arrow_schema::DataType;
+use nybble_diagnostics::{Error, Result};
 
 use super::control_record::{self, End, Facts};
 use super::{Layout, Reject};
-use crate::error::{Error, Result};
 use crate::framing::{Cut, Framing, is_low_values};
 use crate::options::{Anomaly, LowValues};
 use crate::plan::{Placed, Plan, Walk};

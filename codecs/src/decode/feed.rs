@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
+use nybble_diagnostics::{Error, ErrorKind, Result};
 
 use super::chunk::{self, Decoded};
 use super::ends::Ends;
 use super::tables::Link;
 use super::{Decoder, Layout};
-use crate::error::{Error, ErrorKind, Result};
 use crate::framing::{Cut, Framer, Framing, uneven_size};
 use crate::input::{Input, Window};
 use crate::inspect;
@@ -60,7 +60,7 @@ fn feed_file(
         messages.send(Message::Chunk(receiver)).map_err(|_| Error::new(ErrorKind::Interrupted, "nobody is reading"))?;
         decoder.spawn(move || {
             let decoded = bytes.with_range(start..start + cut.consumed, |bytes| chunk::decode(&own, file, &cut, bytes));
-            let decoded = decoded.map_err(|error| error.within(input.name()));
+            let decoded = decoded.map_err(|error| error.about(input.name()));
             let _ = sender.send(input.check_unchanged(Some(&bytes)).and(decoded));
         });
         if let Some(error) = error {
@@ -79,7 +79,7 @@ pub(super) fn read_ends(decoder: &Decoder, input: &Input, proceed: impl Fn() -> 
         proceed()?;
         let decoded = bytes.with_range(start..start + cut.consumed, |bytes| chunk::decode(&decoder, 0, &cut, bytes));
         input.check_unchanged(Some(&bytes))?;
-        ends.append(decoded.map_err(|error| error.within(input.name()))?.ends);
+        ends.append(decoded.map_err(|error| error.about(input.name()))?.ends);
         cut.error.map_or(Ok(()), Err)?;
     }
     Ok(ends)
@@ -172,7 +172,7 @@ impl<'a> Cutter<'a> {
             if layout.options.low_values == LowValues::Skip {
                 cut.skip_low_values(records);
             }
-            cut.error = cut.error.map(|error| error.within(self.input.name()));
+            cut.error = cut.error.map(|error| error.about(self.input.name()));
             let shared = self.window.share();
             self.window.advance(cut.consumed);
             return Ok(Some((cut, shared)));

@@ -1,9 +1,10 @@
 //! Stops a read of ASCII text as EBCDIC, or the reverse. Text fields accept any bytes, so nothing else would.
 
+use nybble_diagnostics::{Error, Result};
+
 use super::Layout;
 use super::chunk::Placement;
 use super::part::Spot;
-use crate::error::{Error, Result};
 use crate::framing::Cut;
 use crate::options::Anomaly;
 use crate::plan::Field;

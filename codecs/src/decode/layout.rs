@@ -3,8 +3,9 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use nybble_diagnostics::{Error, Result};
+
 use crate::copybook::{Copybook, ROOT};
-use crate::error::{Error, Result};
 use crate::framing::{CutSize, Descriptor, Framer, Framing};
 use crate::limits;
 use crate::options::{Format, ReadOptions};

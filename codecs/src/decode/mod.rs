@@ -20,6 +20,7 @@ mod totals;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
+use nybble_diagnostics::{Error, Result};
 use rayon::ThreadPool;
 use serde::Serialize;
 
@@ -28,7 +29,6 @@ pub(crate) use self::layout::Layout;
 pub use self::reader::Reader;
 use self::tables::Output;
 use crate::copybook::Copybook;
-use crate::error::{Error, Result};
 use crate::input::Input;
 use crate::kernel::{Kernel, Simd};
 use crate::options::ReadOptions;

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
+use nybble_diagnostics::{Code, Error, ErrorKind, Result};
 
 use super::assemble::Assembler;
 use super::ends::Ends;
 use super::feed::{Message, feed, read_ends};
 use super::{Decoder, Event};
-use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
 use crate::inspect;
 
@@ -86,7 +86,7 @@ impl Reader {
         if !input.is_pipe() && (ends.has_marker(layout) || (is_partial && ends.has_low_values(layout))) {
             ends = read_ends(&self.decoder, input, || self.check_stop())?;
         }
-        ends.check(layout).map_err(|error| error.within(input.name()))
+        ends.check(layout).map_err(|error| error.about(input.name()))
     }
 
     fn receive<T>(&self, from: &Receiver<T>) -> Result<T> {
@@ -117,7 +117,7 @@ impl Reader {
                 }
                 self.bytes_decoded += decoded.bytes as u64;
                 self.rejected += decoded.rejects.len() as u64;
-                assembler.chunk(decoded, &mut self.ready).map_err(|error| error.within(name))?;
+                assembler.chunk(decoded, &mut self.ready).map_err(|error| error.about(name))?;
                 self.assembler = Some(assembler);
             }
             Message::End(outcome) => {
@@ -127,7 +127,7 @@ impl Reader {
                 if self.inputs[file].range.as_ref().is_none_or(|range| range.start == 0)
                     || assembler.summary.records > 0
                 {
-                    self.ready.push_back(Event::FileDone(assembler.finish().map_err(|error| error.within(name))?));
+                    self.ready.push_back(Event::FileDone(assembler.finish().map_err(|error| error.about(name))?));
                 }
                 self.assembler =
                     (file + 1 < self.inputs.len()).then(|| Assembler::new(&self.decoder.outputs, file + 1));
@@ -148,10 +148,12 @@ impl Iterator for Reader {
                 self.ready.clear();
                 if error.kind() == ErrorKind::Data && error.help().is_none() {
                     let (layout, input) = (Arc::clone(&self.decoder.layout), self.inputs[file].clone());
-                    let hint = if error.lacks_rule { inspect::rules_hint } else { inspect::hint };
+                    let hint =
+                        if error.code() == Some(&Code::MissingRule) { inspect::rules_hint } else { inspect::hint };
                     error = error.with_lazy_help(move || hint(&layout, &input));
                 }
-                return Some(Err(error.spelled(self.decoder.layout.options.spelling)));
+                let spelling = self.decoder.layout.options.spelling;
+                return Some(Err(error.reworded(move |text| spelling.respell(text))));
             }
         }
         self.ready.pop_front().map(Ok)

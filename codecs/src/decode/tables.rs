@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use nybble_diagnostics::{Error, Result};
 
 use super::Layout;
 use super::totals::TotalsPlan;
 use crate::copybook::column_name;
-use crate::error::{Error, Result};
 use crate::plan::{Column, RECORD};
 
 /// The rows of one frame of one plan.

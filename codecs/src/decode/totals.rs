@@ -7,11 +7,11 @@ use arrow_array::types::{Decimal128Type, Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::i256;
 use arrow_schema::DataType;
+use nybble_diagnostics::{Error, Result};
 
 use super::assemble::Rows;
 use super::tables::{self, Output};
 use super::{Layout, Total};
-use crate::error::{Error, Result};
 use crate::options::ControlTotals;
 
 pub(super) struct TotalsPlan {
@@ -112,7 +112,7 @@ impl Tally {
                 let column = &chunk[trailer].columns[check.column];
                 let stated = column.is_valid(row).then(|| sum(column, row..row + 1, check.scale));
                 if stated != Some(*running) {
-                    return Err(check.mismatch(stated, *running).within(format_args!("record {record}")));
+                    return Err(check.mismatch(stated, *running).about(format_args!("record {record}")));
                 }
                 *whole = whole.wrapping_add(std::mem::take(running));
             }

@@ -4,10 +4,10 @@ use std::io::{BufRead, Cursor, Read};
 use std::sync::Arc;
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
+use nybble_diagnostics::{Error, Result};
 
 use super::Rows;
 use super::rows::{Columns, Content, Header, LONGEST_ROW, Row, RowPlace};
-use crate::error::{Error, Result};
 use crate::formula;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";

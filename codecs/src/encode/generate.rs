@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::ops::{Range, RangeInclusive};
 
 use fastrand::Rng;
+use nybble_diagnostics::{Error, Result};
 
 use super::Framed;
 use super::realistic::Maker;
 use super::record::RecordWriter;
 use crate::copybook::ItemId;
 use crate::decode::Layout;
-use crate::error::{Error, Result};
 use crate::plan::{Body, Choice, Expected, Node, Place, Plan, Slot, Table};
 use crate::value::{Number, Value};
 

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::fmt;
 use std::io::{BufRead, Read};
 
+use nybble_diagnostics::Error;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::Rows;
 use super::rows::{Cells, Columns, Content, LONGEST_ROW, Row, RowPlace};
-use crate::error::Error;
 use crate::plan::{Slot, Source};
 
 pub(super) fn rows<'a>(mut text: impl BufRead + 'a) -> Rows<'a> {

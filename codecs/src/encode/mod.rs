@@ -16,13 +16,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::write::GzEncoder;
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use rayon::prelude::*;
 
 use self::record::RecordWriter;
 use self::rows::{Columns, Row};
 use crate::copybook::Copybook;
 use crate::decode::Layout;
-use crate::error::{Error, ErrorKind, Result};
 use crate::input::Input;
 use crate::options::{Compression, ReadOptions};
 
@@ -73,7 +73,7 @@ impl Encoder {
     pub fn encode(&self, input: Input, out: impl Write, name: &str) -> Result<u64> {
         let columns = Columns::new(&self.layout.plans[0], self.layout.options.decimal_comma, self.removes_guards);
         let input = input.spooled()?;
-        let mut rows = open_rows(&input, &columns).map_err(|error| error.within(input.name()))?;
+        let mut rows = open_rows(&input, &columns).map_err(|error| error.about(input.name()))?;
         let mut wave = || {
             let chunk = |_| rows.by_ref().take(self.chunk_rows()).collect::<Vec<_>>();
             let chunks: Vec<_> =
@@ -87,7 +87,7 @@ impl Encoder {
                 }
                 Ok((writer.finish(), count))
             };
-            chunks.into_par_iter().map(|rows| frame(rows).map_err(|error: Error| error.within(input.name()))).collect()
+            chunks.into_par_iter().map(|rows| frame(rows).map_err(|error: Error| error.about(input.name()))).collect()
         };
         let count = self.write(&mut wave, out, name)?;
         input.check_unchanged(None).map(|()| count)

@@ -4,11 +4,11 @@ use std::io;
 
 use arrow_array::RecordBatch;
 use arrow_schema::ArrowError;
+use nybble_diagnostics::{Error, Result};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::Rows;
 use super::rows::{Columns, Content, Row, RowPlace};
-use crate::error::{Error, Result};
 use crate::input::Window;
 use crate::output::cell;
 

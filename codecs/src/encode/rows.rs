@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
+use nybble_diagnostics::{Error, Result};
+
 use super::json;
 use crate::copybook::column_name;
-use crate::error::{Error, Result};
 use crate::plan::{Plan, RECORD, Slot, Source};
 use crate::value::{Codec, Value};
 

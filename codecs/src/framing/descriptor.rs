@@ -1,7 +1,7 @@
 //! Record and block descriptor words: RECFM=V, VB and VBS.
 
 use super::{Cut, Framer, Misframed, cut_off};
-use crate::error::Hex;
+use crate::hex::Hex;
 use crate::kernel::prefetch;
 use crate::limits;
 use crate::options::{ByteOrder, ReadOptions};

@@ -5,8 +5,9 @@ mod write;
 
 use std::ops::Range;
 
+use nybble_diagnostics::Error;
+
 pub(crate) use self::descriptor::Descriptor;
-use crate::error::Error;
 use crate::limits;
 
 /// How records are delimited.

@@ -12,11 +12,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use self::gzip::Gzip;
+use nybble_diagnostics::{Error, ErrorKind, Result};
 
+use self::gzip::Gzip;
 use self::mapping::Mapping;
 pub(crate) use self::window::{Bytes, Window};
-use crate::error::{Error, ErrorKind, Result};
 use crate::options::Compression;
 
 /// Below this, reading a file is cheaper than mapping it.

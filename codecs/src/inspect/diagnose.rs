@@ -5,8 +5,8 @@ use super::plausible::{Evidence, is_checked, is_misread};
 use super::scan::{self, Sample};
 use super::trial::Trial;
 use crate::decode::Layout;
-use crate::error::Hex;
 use crate::framing::Framing;
+use crate::hex::Hex;
 use crate::plan::{Field, Plan, clipped};
 use crate::value::Codec;
 

@@ -4,8 +4,8 @@
 
 use super::scan::Sample;
 use crate::decode::Layout;
-use crate::error::Hex;
 use crate::framing::{Cut, CutSize, Descriptor, Framer, Framing};
+use crate::hex::Hex;
 use crate::options::ReadOptions;
 
 /// More than chance can imitate.

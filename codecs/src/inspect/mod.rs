@@ -18,6 +18,7 @@ mod type_code;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use nybble_diagnostics::{ErrorKind, Result};
 use serde::Serialize;
 
 pub(crate) use self::guard::other_framing;
@@ -28,7 +29,6 @@ use self::search::flags;
 use self::trial::Trial;
 use crate::copybook::Copybook;
 use crate::decode::{Decoder, Event, Layout};
-use crate::error::{ErrorKind, Result};
 use crate::input::Input;
 use crate::options::{OnError, ReadOptions};
 use crate::value::BINARY_SPACES;
@@ -110,7 +110,7 @@ impl Inspection {
         }
         let mut records = match (!is_damaged).then(|| count_records(&layout, &input)).transpose() {
             Err(error) if error.kind() == ErrorKind::Data => {
-                findings.push(error.with_remedy());
+                findings.push(error.known_help().map_or_else(|| error.to_string(), |help| format!("{error}; {help}")));
                 None
             }
             other => other?,

@@ -3,11 +3,12 @@
 use std::cmp::Ordering;
 use std::ops::ControlFlow;
 
+use nybble_diagnostics::{Error, Result};
 use serde::Serialize;
 
 use super::scan;
 use crate::decode::Layout;
-use crate::error::{Error, Hex, Result};
+use crate::hex::Hex;
 use crate::input::Input;
 use crate::plan::{Field, Placed, Source, Stop, Walk, clipped};
 use crate::value::Value;
@@ -153,7 +154,7 @@ pub(super) fn record(layout: &Layout, input: &Input, number: u64) -> Result<Reco
         None if last > number => Error::data(format!("line {number} is empty")),
         None => Error::data(format!("it has no record {number}: the last is {last}")),
     };
-    found.ok_or_else(|| missing().within(input.name()))
+    found.ok_or_else(|| missing().about(input.name()))
 }
 
 fn view(layout: &Layout, number: u64, offset: u64, record: &[u8]) -> RecordView {

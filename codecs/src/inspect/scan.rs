@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use nybble_diagnostics::{Error, Result};
+
 use crate::decode::Layout;
-use crate::error::{Error, Result};
 use crate::framing::{Cut, CutSize, Framer, Record};
 use crate::input::Input;
 use crate::plan::Walk;

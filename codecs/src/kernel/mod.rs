@@ -23,12 +23,12 @@ mod vector;
 
 use std::mem::MaybeUninit;
 
+use nybble_diagnostics::{Error, Result};
 pub(crate) use program::Program;
 pub(crate) use text::{TextColumn, Translation};
 pub(crate) use tile::{CACHE_LINE, LANES, SLACK, Tile, lanes, prefetch};
 use vector::Vector;
 
-use crate::error::{Error, Result};
 use crate::options::choice;
 
 /// Why bytes are not a value.
@@ -55,7 +55,7 @@ impl Simd {
     /// The level that `NYBBLE_SIMD` names, or else the fastest that this CPU has.
     pub fn from_environment() -> Result<Self> {
         match std::env::var_os("NYBBLE_SIMD").filter(|name| !name.is_empty()) {
-            Some(name) => name.to_string_lossy().parse().map_err(|error: Error| error.within("NYBBLE_SIMD")),
+            Some(name) => name.to_string_lossy().parse().map_err(|error: Error| error.about("NYBBLE_SIMD")),
             None => Ok(Self::available().pop().unwrap_or_default()),
         }
     }

@@ -15,10 +15,10 @@ use std::io::Write;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
+use nybble_diagnostics::{Error, Result};
 
 #[cfg(feature = "parquet")]
 pub use self::row_group::RowGroup;
-use crate::error::{Error, Result};
 
 /// A format that [`Writer`] writes. Each is behind the feature of its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

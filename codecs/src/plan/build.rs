@@ -5,13 +5,14 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use nybble_diagnostics::{Error, Result};
+
 use super::naming::{self, Candidate};
 use super::{
     Body, Choice, Condition, Field, Frame, IfInvalid, Meaning, Node, Part, Place, Plan, RECORD, Rule, Source, Table,
     Unruled,
 };
 use crate::copybook::{ItemId, ROOT};
-use crate::error::{Error, Result};
 use crate::kernel::Program;
 use crate::limits;
 use crate::options::Alternatives;

@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use nybble_diagnostics::{Error, Result};
+
 use crate::copybook::{Class, Copybook, Item, ItemId, ROOT, Usage, unlisted_indicator};
-use crate::error::{Error, Result};
 use crate::options::{Anomaly, Occurs, Odo, PicN, ReadOptions, Varchar, When};
 use crate::text::CodePage;
 use crate::value::{Codec, Date, DateFormat, Float, Number, Text, Width};
@@ -48,7 +49,7 @@ impl<'a> Meaning<'a> {
         }
         for (name, format) in &options.dates {
             let format = DateFormat::parse(format, options.accepts(Anomaly::EarlyYears))
-                .map_err(|error| error.within(format_args!("dates: {name}")))?;
+                .map_err(|error| error.about(format_args!("dates: {name}")))?;
             meaning.dates.extend(meaning.read_as(name, "dates")?.into_iter().map(|id| (id, format.clone())));
         }
         for name in &options.raw {

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
+use nybble_diagnostics::{Error, Result};
+
 use super::{Column, Meaning, Source};
 use crate::copybook::{Copybook, ItemId, column_name};
-use crate::error::{Error, Result};
 
 /// A column that has no name yet.
 pub(super) struct Candidate {

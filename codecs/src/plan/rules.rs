@@ -1,8 +1,10 @@
 //! Fields that decide how a record is read: counters, lengths and the tests of `when`.
 
+use nybble_diagnostics::{Error, Result};
+
 use super::Meaning;
 use crate::copybook::ItemId;
-use crate::error::{Error, Hex, Result, parse_hex};
+use crate::hex::{Hex, parse_hex};
 use crate::value::{Codec, Value};
 
 /// Where a deciding field is.

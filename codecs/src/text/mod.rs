@@ -5,9 +5,9 @@ mod shifted;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use encoding_rs::Encoding;
+use nybble_diagnostics::{Error, Result};
 
 use self::shifted::DoubleBytes;
-use crate::error::{Error, Result};
 use crate::kernel::{Invalid, Translation};
 
 /// Marks a code that has no character.

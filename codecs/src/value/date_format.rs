@@ -2,8 +2,8 @@
 
 use arrow_schema::{DataType, TimeUnit};
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
+use nybble_diagnostics::{Error, Result};
 
-use crate::error::{Error, Result};
 use crate::kernel::Invalid;
 
 pub(super) const MICROS_IN_DAY: i64 = 86_400_000_000;

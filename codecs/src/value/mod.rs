@@ -16,7 +16,7 @@ pub(crate) use self::digits::format_decimal;
 pub(crate) use self::float::Float;
 pub(crate) use self::number::{BINARY_SPACES, Number};
 pub(crate) use self::text::{Text, Width};
-use crate::error::{Hex, parse_hex};
+use crate::hex::{Hex, parse_hex};
 use crate::kernel::Invalid;
 
 #[derive(Clone, Debug, PartialEq, PartialOrd)]

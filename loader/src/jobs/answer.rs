@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::catalog::CatalogProvider;
 use datafusion::physical_plan::{SendableRecordBatchStream, execute_stream};
 use datafusion::prelude::{SessionConfig, SessionContext};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::lone::LoneSelect;
 use nybble_warehouse::{TableName, Warehouse};
 
@@ -14,7 +15,6 @@ use super::freshness::Freshness;
 use super::graph::Graph;
 use super::record::Built;
 use super::store::{States, has_table, open_table};
-use crate::failure::{Failure, Result};
 use crate::federation::{self, Connection, SourceTable};
 use crate::pipeline::Pipeline;
 use crate::pipeline::values::bracketed;
@@ -120,7 +120,7 @@ impl Stored {
             let name = temporary(input);
             text += &format!("DROP TABLE IF EXISTS {name};\n{};\n", table.query.select_into(&name, &columns));
         }
-        let text = federation::substitute(&(text + query), &self.connections, substitute).map_err(Failure::usage)?;
+        let text = federation::substitute(&(text + query), &self.connections, substitute).map_err(Error::usage)?;
         let note = |job: usize| {
             let (name, why) = (&self.graph.nodes[job].job.name, self.doubts[job].as_ref()?);
             Some(format!("the table of the job {name} is not used, as {why}"))
@@ -142,7 +142,7 @@ impl Stored {
 
     /// The jobs whose tables a script names, and that may be behind.
     fn doubted_in(&self, script: &str) -> Result<Vec<usize>> {
-        let tables = federation::reads(script, &self.connections).map_err(Failure::usage)?.warehouse;
+        let tables = federation::reads(script, &self.connections).map_err(Error::usage)?.warehouse;
         Ok(tables
             .iter()
             .filter_map(|table| self.job_writing(table))
@@ -168,9 +168,9 @@ impl Stored {
             (None, Some(why)) => format!("{source} is read live, as its copy is stale: {why}"),
             (None, None) => format!("{source} is read live, as no job has copied it"),
         };
-        let sources = federation::reads(script, &self.connections).map_err(Failure::usage)?.sources;
+        let sources = federation::reads(script, &self.connections).map_err(Error::usage)?.sources;
         let text = federation::redirect(script, &self.connections, |source| copy_of(source).is_some());
-        Ok(Answer { text: text.map_err(Failure::usage)?, notes: sources.iter().map(note).collect() })
+        Ok(Answer { text: text.map_err(Error::usage)?, notes: sources.iter().map(note).collect() })
     }
 
     /// The jobs whose query this is.

@@ -9,13 +9,12 @@ use datafusion::arrow::array::{
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit};
 use datafusion::prelude::{SessionContext, ident, lit};
-use nybble_diagnostics::{Error, ErrorKind};
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_warehouse::{Mode, Publish, TableName, Warehouse};
 
 use super::graph::Node;
 use super::record::{Record, Time, VERSION};
 use super::store::{Extras, Store, open_table};
-use crate::failure::{Failure, Result};
 
 /// Runs move this many at a time, once there are so many more that the mark still has the latest.
 const BATCH: usize = 50;
@@ -74,7 +73,7 @@ fn to_rows(job: &str, records: &[Record]) -> Result<RecordBatch> {
 fn from_rows(batch: &RecordBatch) -> Result<Vec<(String, Record)>> {
     let column = |name: &str, data_type: DataType| -> Result<ArrayRef> {
         let values =
-            batch.column_by_name(name).ok_or_else(|| Failure::failed(format!("{} has no column {name}", table())))?;
+            batch.column_by_name(name).ok_or_else(|| Error::refused(format!("{} has no column {name}", table())))?;
         Ok(cast(values, &data_type)?)
     };
     let texts = |name| -> Result<Vec<_>> {
@@ -96,7 +95,7 @@ fn from_rows(batch: &RecordBatch) -> Result<Vec<(String, Record)>> {
             number: number[at].unwrap_or_default(),
             trigger: triggers[at].clone().unwrap_or_default(),
             outcome: serde_json::from_value(outcomes[at].clone().into())
-                .map_err(|error| Failure::failed(format!("cannot read {}: {error}", table())))?,
+                .map_err(|error| Error::refused(format!("cannot read {}: {error}", table())))?,
             started: Time(
                 DateTime::from_timestamp_micros(started.as_primitive::<Int64Type>().value(at)).unwrap_or_default(),
             ),

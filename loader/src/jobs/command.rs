@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::Claim;
 use tokio::process::Command;
 
 use super::runner::within;
-use crate::failure::{Failure, Result};
 
 /// How long a program has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
@@ -27,9 +27,9 @@ impl Program<'_> {
     pub(super) async fn run(self) -> Result<()> {
         let name = &self.command[0];
         let unstarted = |error| {
-            let failure = Failure::failed(format!("cannot start its program: {error}"));
+            let failure = Error::refused(format!("cannot start its program: {error}"));
             let advice = name.contains(' ').then_some("no shell splits a command: give each argument as its own item");
-            advice.into_iter().fold(failure, Failure::help)
+            advice.into_iter().fold(failure, Error::with_help)
         };
         let path = if name.contains('/') { std::path::absolute(self.directory.join(name)) } else { Ok(name.into()) };
         let mut child = Command::new(path.map_err(unstarted)?)
@@ -46,9 +46,9 @@ impl Program<'_> {
         let group = child.id().map(|id| Pid::from_raw(id.cast_signed()));
         // It fails only when nothing is left to stop.
         let signal = |signal: Signal| group.map(|group| killpg(group, signal));
-        match within(self.timeout, async { child.wait().await.map_err(Failure::failed) }).await {
+        match within(self.timeout, async { child.wait().await.map_err(Error::external) }).await {
             Ok(status) if status.success() => Ok(()),
-            Ok(status) => Err(Failure::failed(format!("its command ended with {status}"))),
+            Ok(status) => Err(Error::refused(format!("its command ended with {status}"))),
             Err(failure) => {
                 signal(Signal::SIGTERM);
                 let _ = tokio::time::timeout(GRACE, child.wait()).await;

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SyntaxError;
 use nybble_tsql::lone::LoneSelect;
 use nybble_warehouse::TableName;
 
 use super::graph::Node;
-use crate::failure::{Failure, Result};
 use crate::federation::{self, SourceTable, Split};
 use crate::pipeline::{Connections, Job, Pipeline};
 
@@ -28,8 +28,8 @@ pub(super) struct Deriver<'a> {
     declared: Vec<SourceTable>,
 }
 
-fn unparsed(error: SyntaxError) -> Failure {
-    Failure::usage(error)
+fn unparsed(error: SyntaxError) -> Error {
+    Error::usage(error)
 }
 
 pub(super) fn listed(items: &[impl ToString]) -> String {
@@ -128,7 +128,7 @@ impl<'a> Deriver<'a> {
         if node.role != role {
             let what = if let Role::Copy(source) = role { format!("a copy of {source}") } else { "a join".into() };
             let failure = asked.wrong(format!("{} needs {what} named {name}, but that name is taken", asked.name));
-            return Err(failure.help("rename the other job; a job that only sets a copy's keys needs no `query`"));
+            return Err(failure.with_help("rename the other job; a job that only sets a copy's keys needs no `query`"));
         }
         if !node.is_declared {
             // It is as patient as the most patient of its users.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use nybble_diagnostics::{Error, Result, nearest};
 use nybble_warehouse::TableName;
 
 use super::derive::{Deriver, Role};
-use crate::failure::{Failure, Result};
 use crate::federation::SourceTable;
 use crate::pipeline::{Job, Pipeline, When, Work};
 
@@ -79,7 +79,9 @@ impl Graph {
             if let Some(table) = &tables[at]
                 && (published.contains(table) || tables[..at].contains(&tables[at]))
             {
-                return Err(job.wrong(format!("{table} has two writers")).help("a table has one: a publish or a job"));
+                return Err(job
+                    .wrong(format!("{table} has two writers"))
+                    .with_help("a table has one: a publish or a job"));
             }
             if nodes[at].is_load() && (load != Some(at) || pipeline.publishes.is_empty()) {
                 let why = if load == Some(at) { "the pipeline has no [[publish]]" } else { "so is another job" };
@@ -101,7 +103,7 @@ impl Graph {
 
     pub(super) fn find(&self, name: &str) -> Result<usize> {
         named(&self.nodes, name)
-            .ok_or_else(|| with_nearest(Failure::usage(format!("there is no job {name}")), &self.nodes, name))
+            .ok_or_else(|| with_nearest(Error::usage(format!("there is no job {name}")), &self.nodes, name))
     }
 
     pub(super) fn names(&self, jobs: &[usize]) -> Vec<String> {
@@ -130,10 +132,9 @@ fn named(nodes: &[Node], name: &str) -> Option<usize> {
         .position(|node| node.job.id() == wanted || node.job.table().is_some_and(|it| it.name.canonical() == wanted))
 }
 
-fn with_nearest(failure: Failure, nodes: &[Node], name: &str) -> Failure {
-    let likeness = |node: &&Node| (strsim::jaro_winkler(&name.to_lowercase(), &node.job.id()) * 1000.0) as u32;
-    let nearest = nodes.iter().max_by_key(likeness).map(|node| format!("the nearest is {}", node.job.name));
-    nearest.into_iter().fold(failure, Failure::help)
+fn with_nearest(failure: Error, nodes: &[Node], name: &str) -> Error {
+    let nearest = nearest(name, nodes.iter().map(|node| &node.job.name)).map(|name| format!("the nearest is {name}"));
+    nearest.into_iter().fold(failure, Error::with_help)
 }
 
 /// What `job` or `job.schedule` in an `after` stands for.
@@ -148,7 +149,7 @@ fn followed(nodes: &[Node], follower: &Job, name: &str) -> Result<(usize, Option
     };
     if !nodes[at].job.schedules.iter().any(|own| own.is_named(schedule)) {
         return Err(wrong(format!("{} has no schedule named {schedule}", nodes[at].job.name))
-            .help("name it, as in schedule = [{ name = \"nightly\", cron = \"0 2 * * *\" }]"));
+            .with_help("name it, as in schedule = [{ name = \"nightly\", cron = \"0 2 * * *\" }]"));
     }
     Ok((at, Some(schedule.to_owned())))
 }
@@ -187,7 +188,7 @@ fn in_running_order(nodes: Vec<Node>) -> Result<Vec<Node>> {
 }
 
 /// `round` starts and ends with the same job.
-fn cycle(nodes: &[Node], round: &[usize]) -> Failure {
+fn cycle(nodes: &[Node], round: &[usize]) -> Error {
     let name = |at: usize| nodes[at].job.name.as_str();
     let link = |pair: &[usize]| {
         let verb = match &nodes[pair[0]] {
@@ -199,5 +200,8 @@ fn cycle(nodes: &[Node], round: &[usize]) -> Failure {
     };
     let shown = round.iter().map(|&at| name(at)).collect::<Vec<_>>().join(" -> ");
     let links = round.windows(2).map(link).collect::<Vec<_>>().join(", ");
-    nodes[round[0]].job.wrong(format!("the jobs form a cycle: {shown}")).help(format!("{links}; one of these must go"))
+    nodes[round[0]]
+        .job
+        .wrong(format!("the jobs form a cycle: {shown}"))
+        .with_help(format!("{links}; one of these must go"))
 }

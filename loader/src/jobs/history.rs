@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use nybble_diagnostics::{Error, Result};
 use serde::Serialize;
 use serde_json::json;
 
@@ -10,7 +11,6 @@ use super::record::{Record, Time};
 use super::store::{States, Store};
 use super::{Site, SiteFlags, archive};
 use crate::console::{self, count};
-use crate::failure::{Failure, Result};
 
 /// List the jobs' runs, and how fresh each table is
 #[derive(clap::Args)]
@@ -59,7 +59,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         names => names.iter().map(|name| graph.find(name)).collect::<Result<_>>()?,
     };
     if arguments.site.warehouse.is_some() && !warehouse.exists().await? {
-        return Err(Failure::failed(format!("there is no warehouse at {}", warehouse.location())));
+        return Err(Error::refused(format!("there is no warehouse at {}", warehouse.location())));
     }
     let freshness = Freshness::read(graph, warehouse).await?;
     let states = &freshness.states;

@@ -28,6 +28,7 @@ mod watermark;
 
 use std::path::PathBuf;
 
+use nybble_diagnostics::Result;
 use nybble_warehouse::Warehouse;
 
 pub(crate) use self::answer::Stored;
@@ -35,7 +36,6 @@ pub(crate) use self::graph::Graph;
 pub(crate) use self::record::Outcome;
 pub(crate) use self::report::JobReport;
 use crate::cli::block_on;
-use crate::failure::Result;
 use crate::pipeline::Pipeline;
 
 #[derive(clap::Subcommand)]

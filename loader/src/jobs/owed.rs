@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_warehouse::{Owed, TableName, Warehouse};
 use serde::Deserialize;
 
@@ -12,7 +13,6 @@ use super::record::VERSION;
 use super::report::{self, JobReport};
 use super::runner::{Options, Runner};
 use super::store::Store;
-use crate::failure::{Exit, Failure, Result};
 use crate::pipeline::Pipeline;
 
 const KIND: &str = "job";
@@ -101,9 +101,9 @@ impl Graph {
             reports.extend(finished.iter().map(|run| JobReport::new(self, run)));
             report::verdict(self, finished)
         };
-        work.await.map_err(|failure: Failure| {
-            Failure::new(Exit::AfterPublish, format!("the files are loaded, but {}", failure.message))
-                .help("see to the cause and run again: nothing loads twice, and the jobs are finished")
+        work.await.map_err(|failure: Error| {
+            Error::new(ErrorKind::AfterCommit, format!("the files are loaded, but {}", failure.to_string()))
+                .with_help("see to the cause and run again: nothing loads twice, and the jobs are finished")
         })
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use chrono::Utc;
+use nybble_diagnostics::Result;
 use serde::Serialize;
 use serde_json::json;
 
@@ -11,7 +12,6 @@ use super::graph::{Graph, Node};
 use super::record::Time;
 use super::{SiteFlags, propose};
 use crate::console;
-use crate::failure::Result;
 use crate::pipeline::{Pipeline, Work};
 
 /// Show the jobs in their order, with the copies and joins that their queries need

@@ -1,11 +1,11 @@
 //! `jobs plan --query`: the jobs for a slow query, as TOML to paste.
 
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::lone::LoneSelect;
 
 use super::graph::Graph;
 use super::plan::reason;
 use crate::console::{self, printable};
-use crate::failure::{Failure, Result};
 use crate::federation;
 use crate::pipeline::{Job, Pipeline};
 
@@ -13,14 +13,14 @@ use crate::pipeline::{Job, Pipeline};
 pub(super) fn add(pipeline: &mut Pipeline, default_schema: &str, name: Option<String>, query: &str) -> Result<String> {
     let select = LoneSelect::parse(query).map_err(|error| {
         let at = error.span.position(query);
-        Failure::usage(error).at("SQL", query, at.line as usize, at.column as usize)
+        Error::usage(error).showing("SQL", query, at)
     })?;
     let is_the_query = |job: &&Job| job.table().is_some_and(|table| table.query.normalized() == select.normalized());
     if let Some(job) = pipeline.jobs.iter().find(is_the_query) {
         console::note(format_args!("the pipeline already has this query, as the job {}", job.name));
     }
     if name.as_ref().is_some_and(|name| name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || c == '_')) {
-        return Err(Failure::usage("--name takes letters, digits and _"));
+        return Err(Error::usage("--name takes letters, digits and _"));
     }
     if federation::reads(query, &pipeline.connections.all).is_ok_and(|reads| reads.sources.is_empty()) {
         console::note("the query reads no [[connection]] of the pipeline, so nothing is copied for it");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
 use datafusion::catalog::CatalogProvider;
 use datafusion::prelude::SessionContext;
-use nybble_diagnostics::{Error, ErrorKind};
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_staging::{Options, Script, Stage, StagedTable};
 use nybble_tsql::SqlType;
 use nybble_tsql::lone::LoneSelect;
@@ -20,7 +20,6 @@ use super::runner::{Runner, mark_served};
 use super::store::{Extras, States, has_table, open_table};
 use super::watermark::Kind;
 use super::{declared, owed};
-use crate::failure::{Failure, Result};
 use crate::night::{StagedRows, half_of_memory};
 use crate::pipeline::job::Table;
 
@@ -80,7 +79,7 @@ impl Refresh<'_> {
         let old = states.of(node).and_then(|state| state.table.as_ref()).filter(|_| exists);
         let takes_over = exists && old.is_none();
         if takes_over && !options.overwrite && self.has_rows(catalog.as_ref()).await? {
-            return Err(Failure::usage(format!("{} already holds rows that no job wrote", self.table.name)).help(
+            return Err(Error::usage(format!("{} already holds rows that no job wrote", self.table.name)).with_help(
                 format!("rename the job, or replace them once with `jobs run --only {} --overwrite`", node.job.name),
             ));
         }
@@ -144,7 +143,7 @@ impl Refresh<'_> {
             let old = old.filter(|old| old.columns == columns_of(&schema));
             if let Some(watermark) = old.and_then(|old| old.watermark.as_ref()?.parse().ok()) {
                 let floor = kind.floor(watermark, self.table.overlap);
-                let latest = LoneSelect::parse(whole).map_err(Failure::usage)?.rows_from(column, &floor);
+                let latest = LoneSelect::parse(whole).map_err(Error::usage)?.rows_from(column, &floor);
                 return Ok((select(&mut stage, &latest).await?, old));
             }
         }
@@ -154,8 +153,8 @@ impl Refresh<'_> {
     fn watermark_column(&self, name: &str, schema: &Schema) -> Result<(usize, Kind)> {
         let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
         let at = names.iter().position(|own| own.to_lowercase() == name.to_lowercase()).ok_or_else(|| {
-            Failure::usage(format!("the watermark is {name}, but the rows have no such column"))
-                .help(format!("they have {}", names.join(", ")))
+            Error::usage(format!("the watermark is {name}, but the rows have no such column"))
+                .with_help(format!("they have {}", names.join(", ")))
         })?;
         Ok((at, Kind::of(name, schema.field(at).data_type(), self.table.overlap)?))
     }
@@ -185,14 +184,14 @@ impl Refresh<'_> {
         committed.await.map_err(|error| match error.kind() {
             // The warehouse's own advice speaks of files and steps.
             ErrorKind::Refused => {
-                Failure::failed(error).help("see to the job's query, `key` or `max_delete`, or its table")
+                Error::refused(error).with_help("see to the job's query, `key` or `max_delete`, or its table")
             }
-            _ => error.into(),
+            _ => error,
         })
     }
 }
 
 async fn select(stage: &mut Stage, query: &str) -> Result<StagedTable> {
     let mut outcome = stage.run(&Script::parse(query)?).await?;
-    outcome.results.pop().ok_or_else(|| Failure::usage("the query gives no result"))
+    outcome.results.pop().ok_or_else(|| Error::usage("the query gives no result"))
 }

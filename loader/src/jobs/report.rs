@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use serde::Serialize;
 
 use super::graph::Graph;
 use super::record::{Outcome, Record};
 use super::runner::Finished;
 use crate::console::{self, count, counted};
-use crate::failure::{Exit, Failure, Result};
 use crate::interrupt;
 
 #[derive(Clone, Debug, Serialize)]
@@ -73,15 +73,15 @@ impl Record {
 pub(super) fn verdict(graph: &Graph, finished: Vec<Finished>) -> Result<()> {
     let with = |outcome| finished.iter().filter(|run| run.record.outcome == outcome).count() as u64;
     let (more, skipped) = (with(Outcome::Failed).saturating_sub(1), with(Outcome::Skipped));
-    let is_in_doubt = finished.iter().flat_map(|run| &run.failure).any(|failure| failure.exit == Exit::UnknownCommit);
-    interrupt::check().map_err(|_| Failure::failed("the jobs were interrupted"))?;
-    let Some((job, mut failure)) = finished.into_iter().find_map(|run| Some((run.job, run.failure?))) else {
+    let is_in_doubt =
+        finished.iter().flat_map(|run| &run.failure).any(|failure| failure.kind() == ErrorKind::UnknownCommit);
+    interrupt::check().map_err(|_| Error::refused("the jobs were interrupted"))?;
+    let Some((job, failure)) = finished.into_iter().find_map(|run| Some((run.job, run.failure?))) else {
         return Ok(());
     };
     let others = [(more, "more failed"), (skipped, "skipped")].into_iter().filter(|(number, _)| *number > 0);
     let others: Vec<_> = others.map(|(number, what)| format!("{} {what}", count(number))).collect();
     let others = if others.is_empty() { String::new() } else { format!(" ({})", others.join(", ")) };
-    failure.message = format!("the job {} failed{others}: {}", graph.nodes[job].job.name, failure.message);
-    failure.exit = if is_in_doubt { Exit::UnknownCommit } else { Exit::Failed };
-    Err(failure)
+    let kind = if is_in_doubt { ErrorKind::UnknownCommit } else { ErrorKind::External };
+    Err(failure.with_kind(kind).about(format_args!("the job {} failed{others}", graph.nodes[job].job.name)))
 }

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU16;
 
+use nybble_diagnostics::{Error, Result};
 use serde_json::json;
 
 use super::agenda::Origin;
@@ -11,7 +12,6 @@ use super::report::{self, JobReport};
 use super::runner::{Finished, Options, Runner};
 use super::store::Store;
 use super::{Site, SiteFlags};
-use crate::failure::{Failure, Result};
 use crate::night::LockTimeout;
 use crate::{console, interrupt};
 
@@ -78,8 +78,8 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         names => (Origin::Only, names.iter().map(|name| graph.find(name)).collect::<Result<_>>()?),
     };
     if jobs.is_empty() {
-        return Err(Failure::usage(format!("{} has no job to run", site.pipeline.path.display()))
-            .help("a load, and a job that waits for another's cue, run when --only names them"));
+        return Err(Error::usage(format!("{} has no job to run", site.pipeline.path.display()))
+            .with_help("a load, and a job that waits for another's cue, run when --only names them"));
     }
     interrupt::watch();
     let mut driver = Driver::new(&runner);
@@ -97,8 +97,8 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let failure = verdict.as_ref().err();
     let printed = console::print_json(&json!({
         "outcome": if failure.is_some() { "failed" } else { "succeeded" },
-        "exit_code": failure.map_or(0, |failure| failure.exit as u8),
-        "error": failure.map(|failure| &failure.message),
+        "exit_code": failure.map_or(0, |failure| failure.kind().exit_code()),
+        "error": failure.map(|failure| failure.message()),
         "warehouse": site.warehouse.location(),
         "jobs": reports,
     }));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nybble_diagnostics::ErrorKind;
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_warehouse::Claim;
 
 use super::agenda::Wake;
@@ -12,7 +12,6 @@ use super::record::{Outcome, Record, State, Time};
 use super::refresh::Refresh;
 use super::store::{Extras, Store};
 use super::{archive, owed};
-use crate::failure::{Exit, Failure, Result};
 use crate::interrupt::{self, unless_stopped};
 use crate::pipeline::{Pipeline, Work};
 use crate::{console, night};
@@ -44,7 +43,7 @@ pub(super) struct Runner<'a> {
 pub(super) struct Finished {
     pub(super) job: usize,
     pub(super) record: Record,
-    pub(super) failure: Option<Failure>,
+    pub(super) failure: Option<Error>,
     /// Another process had served its schedule, so nothing was run or entered.
     pub(super) was_needless: bool,
 }
@@ -56,7 +55,7 @@ pub(super) async fn within<T>(limit: Option<Duration>, work: impl Future<Output 
 
 async fn limited<T>(limit: Option<Duration>, work: impl Future<Output = Result<T>>) -> Result<T> {
     let Some(limit) = limit else { return work.await };
-    let late = |_| Failure::failed(format!("timed out after {}", humantime::format_duration(limit)));
+    let late = |_| Error::refused(format!("timed out after {}", humantime::format_duration(limit)));
     tokio::time::timeout(limit, work).await.map_err(late)?
 }
 
@@ -102,7 +101,7 @@ impl Runner<'_> {
         }
         if let Some(failure) = &failure {
             let outcome = if interrupt::check().is_err() { Outcome::Interrupted } else { Outcome::Failed };
-            record.end(outcome, Some(&failure.message));
+            record.end(outcome, Some(failure.message()));
         }
         let is_committed = record.outcome == Outcome::Succeeded && node.job.table().is_some();
         if !is_committed {
@@ -111,11 +110,12 @@ impl Runner<'_> {
                     record = entered;
                     // The warehouse has now said what became of any commit that was in doubt.
                     failure = failure.filter(|_| record.outcome != Outcome::Succeeded);
-                    failure.iter_mut().for_each(|failure| failure.exit = Exit::Failed);
+                    failure = failure.map(|failure| failure.with_kind(ErrorKind::External));
                 }
                 Err(error) => console::note(format_args!(
                     "this run of {} is not in the history: {}",
-                    node.job.name, error.message
+                    node.job.name,
+                    error.to_string()
                 )),
             }
         }
@@ -125,7 +125,8 @@ impl Runner<'_> {
         {
             console::note(format_args!(
                 "the older runs of {} stay where they are for now: {}",
-                node.job.name, error.message
+                node.job.name,
+                error.to_string()
             ));
         }
         Finished { job, record, failure, was_needless: false }
@@ -170,12 +171,12 @@ impl Runner<'_> {
         loop {
             record.attempts += 1;
             let failure = match self.attempt(job, wake, claim, record).await {
-                Err(failure) if failure.exit != Exit::Usage && record.attempts <= own.retries.into() => failure,
+                Err(failure) if !failure.kind().is_usage() && record.attempts <= own.retries.into() => failure,
                 outcome => return outcome,
             };
             interrupt::check()?;
             let pause = backoff(own.backoff, record.attempts);
-            let (shown, why) = (humantime::format_duration(pause), console::printable(&failure.message));
+            let (shown, why) = (humantime::format_duration(pause), console::printable(failure.message()));
             console::note(format_args!("{} failed, and is tried again in {shown}: {why}", own.name));
             night::pause(pause).await?;
         }
@@ -202,7 +203,7 @@ impl Runner<'_> {
                 let (wait, patience) = (*wait, self.store.patience);
                 // A night has a runtime of its own, and heeds a request to stop by itself.
                 let night = tokio::task::spawn_blocking(move || night::run_scheduled(&path, warehouse, wait, patience));
-                night.await.map_err(Failure::failed)??;
+                night.await.map_err(Error::external)??;
             }
         }
         record.end(Outcome::Succeeded, None);

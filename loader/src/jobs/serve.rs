@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chrono::{TimeDelta, Utc};
-use nybble_diagnostics::ErrorKind;
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_warehouse::Claim;
 
 use super::agenda::{Ending, Origin};
@@ -16,7 +16,6 @@ use super::runner::{Finished, Runner};
 use super::store::Extras;
 use super::{Site, SiteFlags};
 use crate::console::{self, counted};
-use crate::failure::{Failure, Result};
 use crate::interrupt::{self, unless_stopped};
 
 /// The wall clock is read this often, so that it may be set, or the machine may sleep.
@@ -45,8 +44,8 @@ fn log(text: impl std::fmt::Display) {
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let site = Site::open(&arguments.site).await?;
     if site.graph.nodes.iter().all(|node| node.job.schedules.is_empty()) {
-        return Err(Failure::usage(format!("no job in {} has a `schedule`", site.pipeline.path.display()))
-            .help("give one a schedule, or run them once with `nybble jobs run`"));
+        return Err(Error::usage(format!("no job in {} has a `schedule`", site.pipeline.path.display()))
+            .with_help("give one a schedule, or run them once with `nybble jobs run`"));
     }
     interrupt::watch();
     let runner = arguments.limits.runner(&site, &arguments.site);

@@ -6,9 +6,9 @@ use chrono::{DateTime, Utc};
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Int64Type, TimeUnit};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::lone::Floor;
 
-use crate::failure::{Failure, Result};
 use crate::pipeline::values::Overlap;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(2 * 3600);
@@ -34,16 +34,16 @@ impl Kind {
             DataType::Binary | DataType::FixedSizeBinary(8) => Self::RowVersion,
             whole if whole.is_integer() || matches!(whole, DataType::Decimal128(_, 0)) => Self::Number,
             _ => {
-                return Err(Failure::usage(format!(
+                return Err(Error::usage(format!(
                     "the watermark {column} is no date, time, whole number or rowversion"
                 )));
             }
         };
         match (overlap, kind.is_time()) {
-            (Some(Overlap::Count(1..)), true) => Err(Failure::usage(format!(
+            (Some(Overlap::Count(1..)), true) => Err(Error::usage(format!(
                 "the watermark {column} is a time, so its `overlap` is one too, such as \"10m\""
             ))),
-            (Some(Overlap::Time(_)), false) => Err(Failure::usage(format!(
+            (Some(Overlap::Time(_)), false) => Err(Error::usage(format!(
                 "the watermark {column} is a number, so its `overlap` is one too, such as 1000"
             ))),
             _ => Ok(kind),
@@ -59,7 +59,7 @@ impl Kind {
         if self == Self::RowVersion {
             let number = |bytes: &[u8]| match bytes.try_into() {
                 Ok(bytes) => Ok(u64::from_be_bytes(bytes).into()),
-                Err(_) => Err(Failure::usage("a binary watermark must have eight bytes, as a rowversion has")),
+                Err(_) => Err(Error::usage("a binary watermark must have eight bytes, as a rowversion has")),
             };
             let values = cast(values, &DataType::Binary)?;
             let mut numbers = values.as_binary::<i32>().iter().flatten().map(number);

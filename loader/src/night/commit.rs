@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::{Commit, Ledger, LedgerEntry, Mode};
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +13,6 @@ use super::plan::Plan;
 use super::reader::Staged;
 use super::rejects;
 use super::report::{TableReport, status};
-use crate::failure::{Failure, Result};
 use crate::pipeline::Source;
 
 /// What `history` shows of a run.
@@ -49,7 +49,7 @@ impl Detail {
 }
 
 pub(super) fn stored(value: &impl Serialize) -> Result<serde_json::Value> {
-    serde_json::to_value(value).map_err(Failure::failed)
+    serde_json::to_value(value).map_err(Error::external)
 }
 
 fn stamp(choice: &Choice) -> String {

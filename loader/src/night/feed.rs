@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use nybble_diagnostics::{Error, Result};
 use nybble_staging::{Repeat, StagedTable};
 use nybble_warehouse::Mode;
 
-use crate::failure::{Failure, Result};
 use crate::pipeline::{Delivery, Pipeline, Publish};
 
 /// The sources behind one publish, as places in the pipeline's list.
@@ -30,7 +30,7 @@ impl Feed {
         let drivers = candidates.into_iter().find(|found| !found.is_empty()).unwrap_or_default();
 
         let (to, mode, name) = (&publish.to, publish.mode, |at: &usize| &all[*at].name);
-        let wrong = |message: String, help: &str| Err(publish.blame(Failure::usage(message).help(help)));
+        let wrong = |message: String, help: &str| Err(publish.blame(Error::usage(message).with_help(help)));
         let whole_truth = drivers.iter().all(|&at| all[at].is_whole_truth());
         if !publish.allows_repeats {
             refuse_repeats(pipeline, publish, table, &drivers).map_err(|failure| publish.blame(failure))?;
@@ -100,5 +100,5 @@ fn refuse_repeats(pipeline: &Pipeline, publish: &Publish, table: &StagedTable, d
             "give the publish a `key`, or keep only the rows that the target lacks",
         ),
     };
-    Err(Failure::usage(message).help(format!("{advice}; if they are meant to come again, set repeats = \"allow\"")))
+    Err(Error::usage(message).with_help(format!("{advice}; if they are meant to come again, set repeats = \"allow\"")))
 }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use chrono::{DateTime, SecondsFormat, Utc};
+use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::{LedgerEntry, Run, Warehouse};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -10,7 +11,6 @@ use serde_json::json;
 use super::commit::{Detail, Summary};
 use super::open_existing;
 use crate::console::{self, count};
-use crate::failure::{Failure, Result};
 use crate::pipeline::Pipeline;
 
 /// List the runs, or say when a file was loaded
@@ -90,7 +90,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let entries: Vec<&LedgerEntry> = match (&arguments.file, arguments.run) {
         (Some(name), _) => named(&ledger.files, name)?,
         (_, Some(run)) if !runs.iter().any(|known| known.id == run) => {
-            return Err(Failure::failed(format!("there is no run {run}")));
+            return Err(Error::refused(format!("there is no run {run}")));
         }
         (_, Some(run)) => ledger.files.iter().filter(|entry| entry.run == Some(run)).collect(),
         (None, None) => return list_runs(&runs, &ledger.files, warehouse.owed().await?.len(), &arguments),
@@ -114,7 +114,7 @@ fn named<'a>(entries: &'a [LedgerEntry], name: &str) -> Result<Vec<&'a LedgerEnt
     };
     let found: Vec<_> = entries.iter().filter(matches).collect();
     if found.is_empty() {
-        return Err(Failure::failed(format!("no file named {name} has been loaded")));
+        return Err(Error::refused(format!("no file named {name} has been loaded")));
     }
     Ok(found)
 }

@@ -3,12 +3,12 @@
 use datafusion::arrow::array::AsArray;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
+use nybble_diagnostics::Result;
 use nybble_warehouse::{Late, Ledger, Mode, Rows};
 
 use super::Flags;
 use super::choose::{Choice, Fate};
 use super::stage::DELETE_FLAG;
-use crate::failure::Result;
 use crate::pipeline::{Publish, Source};
 
 /// The mark with a ledger id after which no file has deleted a key of the table.

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use nybble_codecs::Input;
+use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::Mode;
 
 use super::{Flags, Options, run};
-use crate::failure::{Failure, Result};
 use crate::pipeline::sequence::Order;
 use crate::pipeline::values::{Names, bracketed, parse_mode, parse_table};
 use crate::pipeline::{
@@ -109,7 +109,7 @@ impl Arguments {
             page: None,
         };
         let pipeline = || {
-            let staged = bracketed("stage", parse_table(&self.table).map_err(Failure::usage)?.table());
+            let staged = bracketed("stage", parse_table(&self.table).map_err(Error::usage)?.table());
             // People type fields as the copybook spells them.
             let column = |field: String| field.trim().replace('-', "_");
             let publish = Publish::new(PublishKeys {
@@ -146,5 +146,5 @@ fn open<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<(PathBuf, In
     let mut seen = std::collections::HashSet::new();
     let distinct = paths.filter(|path| seen.insert(std::path::absolute(path).unwrap_or_default()));
     let inputs = distinct.map(|path| Ok((path.clone(), Input::open(path)?.spooled()?))).collect::<Result<Vec<_>>>()?;
-    if inputs.is_empty() { Err(Failure::usage("there is no FILE to load")) } else { Ok(inputs) }
+    if inputs.is_empty() { Err(Error::usage("there is no FILE to load")) } else { Ok(inputs) }
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::{Commit, Maintained, Retention, Run, TableName, Warehouse, Writer};
 use serde::Serialize;
 
@@ -11,7 +12,6 @@ use super::commit::{Summary, stored};
 use super::stage::{Setting, StagedRows};
 use super::{LockTimeout, lock, open_existing};
 use crate::console::{self, counted};
-use crate::failure::{Failure, Result};
 use crate::interrupt::unless_stopped;
 use crate::pipeline::Pipeline;
 use crate::pipeline::values::{bracketed, parse_duration};
@@ -70,7 +70,7 @@ struct Report {
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let path = arguments.rekey.clone().flatten().or(arguments.pipeline);
     if arguments.rekey.is_some() && path.is_none() {
-        return Err(Failure::usage("--rekey needs the pipeline file that holds the keys").help("add --pipeline P"));
+        return Err(Error::usage("--rekey needs the pipeline file that holds the keys").with_help("add --pipeline P"));
     }
     let pipeline = path.as_deref().map(Pipeline::read).transpose()?;
     let warehouse = open_existing(arguments.warehouse.as_deref(), pipeline.as_ref()).await?;

@@ -7,7 +7,6 @@
 mod catch_up;
 mod choose;
 mod commit;
-mod errors;
 mod feed;
 mod history;
 mod inbox;
@@ -31,13 +30,12 @@ mod tonight;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use nybble_diagnostics::ErrorKind;
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_warehouse::{MaxDelete, Warehouse, Writer};
 
 pub(crate) use self::inbox::disk;
 pub(crate) use self::stage::{StagedRows, half_of_memory};
 use crate::cli::block_on;
-use crate::failure::{Failure, Result};
 use crate::pipeline::Pipeline;
 use crate::pipeline::values::{parse_duration, parse_max_delete, parse_size};
 use crate::query::VariableFlags;
@@ -218,7 +216,7 @@ async fn lock(warehouse: &dyn Warehouse, &LockTimeout { lock_timeout }: &LockTim
         };
         if started.elapsed() >= lock_timeout {
             return Err(
-                Failure::failed(error).help("run again once it has finished, or wait longer with --lock-timeout")
+                Error::refused(error).with_help("run again once it has finished, or wait longer with --lock-timeout")
             );
         }
         if !std::mem::replace(&mut has_said, true) {
@@ -242,8 +240,8 @@ pub(crate) async fn open_existing(flag: Option<&str>, pipeline: Option<&Pipeline
     let location = pipeline.unwrap_or(&Pipeline::default()).warehouse(flag)?;
     let warehouse = crate::connect::open(&location)?;
     if !warehouse.exists().await? {
-        return Err(Failure::failed(format!("there is no warehouse at {}", warehouse.location()))
-            .help("name it with --warehouse; `load` and `run` create one"));
+        return Err(Error::refused(format!("there is no warehouse at {}", warehouse.location()))
+            .with_help("name it with --warehouse; `load` and `run` create one"));
     }
     Ok(warehouse)
 }

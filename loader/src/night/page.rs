@@ -1,10 +1,10 @@
 //! A night's report as a page.
 
+use nybble_diagnostics::{Error, ErrorKind};
 use nybble_replication::span;
 
 use super::report::{FileReport, Lap, Outcome, Report, StepReport, TableReport};
 use crate::console::{count, counted};
-use crate::failure::{Exit, Failure};
 use crate::page::replication::Measured;
 use crate::page::{self, Html, Page, Tone, badge, html, list, section, table};
 use crate::replication::snapshots::{Action, Refreshed};
@@ -13,12 +13,12 @@ use crate::replication::snapshots::{Action, Refreshed};
 const MOST_LINES: usize = 200;
 const FAILED: &str = "failed";
 
-pub(super) fn page(report: &Report, command: String, failure: Option<&Failure>) -> Page {
+pub(super) fn page(report: &Report, command: String, failure: Option<&Error>) -> Page {
     let (headline, tone) = match (report.outcome, report.run, failure) {
         (Outcome::Unknown, ..) => ("The commit's outcome is unknown".to_owned(), Tone::Bad),
         (Outcome::Failed, ..) => ("Failed: nothing was published".to_owned(), Tone::Bad),
         (Outcome::DryRun, ..) => ("Dry run: nothing was changed".to_owned(), Tone::Plain),
-        (_, run, Some(failure)) if failure.exit == Exit::Strict => {
+        (_, run, Some(failure)) if failure.kind() == ErrorKind::Strict => {
             let done = run.map_or("Nothing new".to_owned(), |run| format!("Run {run} is published"));
             (format!("{done}, with things to see to"), Tone::Warning)
         }

@@ -1,5 +1,6 @@
 //! Which sources feed which publishes, and what follows from that.
 
+use nybble_diagnostics::Result;
 use nybble_staging::StagedTable;
 use nybble_warehouse::{Ledger, LedgerEntry, Mode};
 
@@ -8,7 +9,6 @@ use super::choose::Rules;
 use super::feed::Feed;
 use super::inbox::Chosen;
 use crate::console::counted;
-use crate::failure::Result;
 use crate::pipeline::{Delivery, Pipeline, Publish};
 
 pub(super) struct Plan<'a> {

@@ -9,13 +9,13 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::scalar::ScalarValue;
 use indicatif::ProgressBar;
 use nybble_codecs::{Batch, Decoder, Event, FileSummary, Reject};
+use nybble_diagnostics::{Error, Result};
 
 use super::choose::{Choice, Fate, Found};
 use super::commit::Detail;
 use super::inbox::check_unchanged;
 use super::inbox::disk::{absolute, create_folder};
 use super::rejects::{self, Tentative};
-use crate::failure::{Failure, Result};
 use crate::interrupt;
 use crate::pipeline::{Layout, Source};
 use crate::reading::RejectsFile;
@@ -65,7 +65,7 @@ pub(super) fn header_field(layout: &Layout, file: &Found, column: &str) -> Resul
         }
     }
     let why = first_reject.unwrap_or_else(|| format!("no record has {column}"));
-    Err(Failure::failed(format!("cannot find the sequence of {}: {why}", file.path.display())))
+    Err(Error::refused(format!("cannot find the sequence of {}: {why}", file.path.display())))
 }
 
 /// The number of a file's first record that goes to a table. A fault is for the load itself to report.

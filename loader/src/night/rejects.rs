@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::LedgerEntry;
 use serde::Serialize;
 
 use super::choose::{Fate, Found};
 use super::inbox::Chosen;
-use super::inbox::disk::{absolute, cannot};
-use crate::failure::Result;
+use super::inbox::disk::absolute;
 use crate::pipeline::Pipeline;
 
 const SUFFIX: &str = ".rejects";
@@ -34,7 +34,9 @@ pub(super) fn origin<'l>(name: &str, ledger: &[&'l LedgerEntry]) -> Option<&'l L
 /// The mark that keeps the hash of the rejects of the ledger entry `id`, as they were written.
 pub(super) fn mark(id: u64, path: &Path) -> Result<(String, String)> {
     let mut hasher = blake3::Hasher::new();
-    File::open(path).and_then(|file| hasher.update_reader(file).map(drop)).map_err(|why| cannot("read", path, why))?;
+    File::open(path)
+        .and_then(|file| hasher.update_reader(file).map(drop))
+        .map_err(|why| Error::cannot("read", path, why))?;
     Ok((mark_name(id), hasher.finalize().to_hex().to_string()))
 }
 

@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_replication as replication;
 use nybble_replication::{Latency, Progress, Replication, Topology, Trace};
 use nybble_warehouse::{Commit, Owed, Warehouse};
@@ -13,7 +14,6 @@ use serde::{Deserialize, Serialize};
 use super::progress::spinner;
 use super::report::{Outcome, Report};
 use super::{Flags, commit, lock};
-use crate::failure::{Exit, Failure, Result};
 use crate::interrupt::unless_stopped;
 use crate::pipeline::Pipeline;
 use crate::pipeline::replication::Wait;
@@ -85,7 +85,7 @@ pub(super) fn check(pipeline: &Pipeline, flags: &Flags, report: &mut Report) -> 
         replication::open(&location, keys.distributor.as_deref())?;
     }
     if replication::sqlserver::is_sql_server(&location) && waits.iter().any(|it| it.audience.publication.is_none()) {
-        return Err(Failure::usage("on SQL Server, each [[replication.wait]] needs a `publication`"));
+        return Err(Error::usage("on SQL Server, each [[replication.wait]] needs a `publication`"));
     }
     if flags.dry_run {
         let whom = |wait: &Wait| wait.audience.publication.clone().unwrap_or_else(|| "the database".into());
@@ -135,16 +135,15 @@ pub(super) async fn finish(
     let refreshed = refresh(pipeline, warehouse, flags, report).await;
     let mut failures =
         earlier.err().into_iter().chain([waited, refreshed].into_iter().filter_map(Result::err).map(unfinished));
-    let Some(mut first) = failures.next() else { return Ok(()) };
-    failures.for_each(|further| first.message += &format!("\nalso: {}", further.message));
-    Err(first)
+    let Some(first) = failures.next() else { return Ok(()) };
+    let message = failures.fold(first.to_string(), |message, further| format!("{message}\nalso: {further}"));
+    Err(first.with_message(message))
 }
 
-fn unfinished(mut failure: Failure) -> Failure {
-    let cause = if failure.message == "interrupted" { "the run was interrupted" } else { &failure.message };
-    failure.message = format!("the tables are published, but {cause}");
-    failure.exit = Exit::AfterPublish;
-    failure
+fn unfinished(error: Error) -> Error {
+    let cause = if error.kind() == ErrorKind::Interrupted { "the run was interrupted" } else { error.message() };
+    let message = format!("the tables are published, but {cause}");
+    error.with_message(message).with_kind(ErrorKind::AfterCommit)
 }
 
 /// While jobs are still owed they may write more, so the wait then stays owed too.
@@ -179,9 +178,9 @@ async fn wait(
 
     let shortfalls: Vec<_> = report.replication.waits.iter().filter_map(|wait| wait.trace.shortfall()).collect();
     if !shortfalls.is_empty() {
-        let reasons = shortfalls.into_iter().chain(failures.into_iter().map(|failure| failure.message));
-        return Err(Failure::failed(reasons.collect::<Vec<_>>().join("; "))
-            .help("see to the subscribers and run again: nothing loads twice, and the wait is taken up"));
+        let reasons = shortfalls.into_iter().chain(failures.into_iter().map(|failure| failure.to_string()));
+        return Err(Error::refused(reasons.collect::<Vec<_>>().join("; "))
+            .with_help("see to the subscribers and run again: nothing loads twice, and the wait is taken up"));
     }
     failures.into_iter().next().map_or(Ok(()), Err)?;
     if is_last { settle(warehouse, flags, nights).await } else { Ok(()) }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_warehouse::{Changes, Mode};
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,6 @@ use super::rejects::Unmended;
 use super::replicate::Replicated;
 use super::{Options, page};
 use crate::console::{self, count, counted};
-use crate::failure::{Exit, Failure, Result};
 use crate::jobs::JobReport;
 use crate::pipeline::{Pipeline, Source, Sql};
 
@@ -263,24 +263,25 @@ impl Report {
             return Ok(());
         }
         let done = if self.run.is_some() { "the tables are published" } else { "nothing is new" };
-        Err(Failure::new(Exit::Strict, format!("{done}, but --strict does not let this pass: {}", findings.join(", "))))
+        Err(Error::new(
+            ErrorKind::Strict,
+            format!("{done}, but --strict does not let this pass: {}", findings.join(", ")),
+        ))
     }
 
     fn record(&mut self, outcome: &Result<()>) {
         if let Err(failure) = outcome {
-            (self.exit_code, self.error) = (failure.exit as u8, Some(failure.message.clone()));
-            if failure.exit == Exit::UnknownCommit {
+            (self.exit_code, self.error) = (failure.kind().exit_code(), Some(failure.to_string()));
+            if failure.kind() == ErrorKind::UnknownCommit {
                 self.outcome = Outcome::Unknown;
             }
         }
     }
 
     /// A failure to report must not say that nothing was published.
-    fn in_reporting(&self, mut failure: Failure) -> Failure {
-        if self.run.is_some() && failure.exit == Exit::Failed {
-            failure.exit = Exit::AfterPublish;
-        }
-        failure
+    fn in_reporting(&self, error: Error) -> Error {
+        let says_unpublished = error.kind().exit_code() == 1;
+        if self.run.is_some() && says_unpublished { error.with_kind(ErrorKind::AfterCommit) } else { error }
     }
 
     /// Forgets an attempt that came to nothing, but not its time.

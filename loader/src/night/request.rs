@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use datafusion::scalar::ScalarValue;
+use nybble_diagnostics::{Error, Result};
 use nybble_staging::StagedTable;
 use nybble_warehouse::{FILE_COLUMN, Ledger, LedgerEntry, MaxDelete, Mode, RECORD_COLUMN, SEQUENCE_COLUMN, SourceFile};
 
@@ -16,7 +17,6 @@ use super::plan::Plan;
 use super::reader::Staged;
 use super::stage::{DELETE_FLAG, StagedRows};
 use super::{Flags, late};
-use crate::failure::{Failure, Result};
 use crate::pipeline::sequence::Sequence;
 use crate::pipeline::{Delivery, Duplicates, OnResend, Publish, Source};
 
@@ -42,7 +42,7 @@ impl<'a> Request<'a> {
         let schema = table.schema();
         let has = |name: &str| schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case(name));
         if let Some(name) = publish.include.iter().chain(&publish.exclude).find(|name| !has(name)) {
-            return Err(publish.blame(Failure::usage(format!("{} has no column {name}", publish.from))));
+            return Err(publish.blame(Error::usage(format!("{} has no column {name}", publish.from))));
         }
         let is_included = |name: &str| publish.include.iter().any(|wanted| wanted.eq_ignore_ascii_case(name));
         let bookkeeping = [FILE_COLUMN, RECORD_COLUMN, SEQUENCE_COLUMN, DELETE_FLAG].into_iter();
@@ -151,8 +151,8 @@ impl<'a> Request<'a> {
         let Some(file) = rejected else { return Ok(()) };
         let (name, reason) = (&file.choice.file.name, file.first_reject.as_deref().unwrap_or_default());
         let message = format!("{} takes {name} as the whole truth, so it refuses rejects: {reason}", self.publish.to);
-        Err(Failure::failed(message)
-            .help("a rejected record would delete its row: mend the file, or have it sent again"))
+        Err(Error::refused(message)
+            .with_help("a rejected record would delete its row: mend the file, or have it sent again"))
     }
 
     fn supersede(&mut self, files: &[(usize, &Staged)], chosen: &Chosen) {
@@ -211,7 +211,9 @@ impl<'a> Request<'a> {
             };
             if corrected.is_some_and(|earlier| self.feed.drivers.len() > 1 || shares_its_time(earlier)) {
                 let message = format!("cannot take the earlier {} out of {to}: other files share its time", found.name);
-                return Err(Failure::failed(message).help("set on_resend = \"new\" to record it as a further change"));
+                return Err(
+                    Error::refused(message).with_help("set on_resend = \"new\" to record it as a further change")
+                );
             }
             let time = match (sequence, found.position, last) {
                 (Some(_), Some(position), _) => position.value,
@@ -236,7 +238,7 @@ impl<'a> Request<'a> {
         if self.wanted.files.len() > 1 && !has_labels {
             let message =
                 format!("{} has no _file column, so nothing says when its rows changed in {to}", self.publish.from);
-            return Err(Failure::failed(message).help("keep _file through the steps, or load one file at a time"));
+            return Err(Error::refused(message).with_help("keep _file through the steps, or load one file at a time"));
         }
         if let Some(newest) = self.wanted.files.last() {
             self.wanted.effective = newest.effective.clone();

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use chrono::{TimeDelta, Utc};
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_warehouse::Warehouse;
 
 use super::catch_up::Schedule;
@@ -10,13 +11,11 @@ use super::inbox::{Chosen, Memory, archive};
 use super::plan::Plan;
 use super::progress::spinner;
 use super::report::{Outcome, Report};
-use super::script;
 use super::stage::{Play, Setting};
 use super::tonight::Night;
-use super::{Options, lock, pause, rejects, replicate};
+use super::{Options, lock, pause, rejects, replicate, script};
 use crate::cli::block_on;
 use crate::console;
-use crate::failure::{Exit, Failure, Result};
 use crate::jobs::Graph;
 use crate::pipeline::Pipeline;
 
@@ -47,15 +46,14 @@ async fn persist(mut pipeline: Pipeline, options: &Options, report: &mut Report)
     let mut pauses = RETRY_PAUSES.into_iter().map(Duration::from_millis);
     loop {
         let outcome = attempt(&mut pipeline, options, report).await;
-        let may_retry =
-            |failure: &&Failure| failure.is_transient && failure.exit == Exit::Failed && report.run.is_none();
+        let may_retry = |failure: &&Error| failure.kind() == ErrorKind::Transient && report.run.is_none();
         let Some((failure, time)) = outcome.as_ref().err().filter(may_retry).zip(pauses.next()) else { return outcome };
         console::note(format_args!(
             "{}; trying again in {}",
-            console::printable(&failure.message),
+            console::printable(failure.message()),
             console::seconds(time)
         ));
-        report.start_again(format!("an earlier attempt failed: {}", failure.message));
+        report.start_again(format!("an earlier attempt failed: {}", failure.to_string()));
         pause(time).await?;
     }
 }
@@ -135,11 +133,11 @@ async fn attempt(pipeline: &mut Pipeline, options: &Options, report: &mut Report
         let schedule = schedule?;
         if let Some(obstacle) = obstacle.filter(|_| schedule.rounds() > 1) {
             let names: Vec<_> = schedule.sources().map(|at| pipeline.sources[at].name.as_str()).collect();
-            return Err(Failure::failed(format!(
+            return Err(Error::refused(format!(
                 "several nights of {} are waiting, and {obstacle}",
                 names.join(" and ")
             ))
-            .help("load the nights one by one: run with --one-night until no file waits"));
+            .with_help("load the nights one by one: run with --one-night until no file waits"));
         }
         let (due, ledger, chosen) = (plan.due(&chosen, &ledger), &ledger, &chosen);
         let night = Night { plan: &plan, jobs, setting, warehouse, options, ledger, chosen, schedule, due, started };

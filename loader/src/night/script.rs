@@ -1,5 +1,6 @@
 //! The SQL that a night would send to its server, for a DBA to read first.
 
+use nybble_diagnostics::Result;
 use nybble_warehouse::{Commit, Engine, Warehouse, Writer};
 
 use super::inbox::{Chosen, Memory};
@@ -8,7 +9,6 @@ use super::report::{Outcome, Report};
 use super::request::Request;
 use super::stage::Setting;
 use super::{Flags, Options};
-use crate::failure::Result;
 use crate::pipeline::Pipeline;
 
 #[derive(Clone, Copy, clap::ValueEnum)]

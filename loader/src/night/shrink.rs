@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::{Ledger, LedgerEntry, MaxDelete, Mode, Warehouse};
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +13,6 @@ use super::inbox::Chosen;
 use super::plan::Plan;
 use super::reader::Staged;
 use crate::console::{count, counted};
-use crate::failure::{Failure, Result};
 use crate::pipeline::Delivery;
 
 /// Without `max_shrink`, a source of fewer records may shrink to anything but nothing.
@@ -91,7 +91,7 @@ pub(super) fn check_files(plan: &Plan, at: usize, chosen: &Chosen, ledger: &Ledg
         return Ok(());
     }
     let message = format!("{} has {}, and last time the whole set had {before}", source.name, counted(now, "file"));
-    Err(Failure::failed(message).help(format!(
+    Err(Error::refused(message).with_help(format!(
         "run again once the rest are here, or wait for them with --wait; if these are all, run once with {}, \
          or allow it with expect = {{ min = {now} }}",
         flags_to_give(plan, at)
@@ -165,7 +165,7 @@ impl<'a> Sizes<'a> {
             counted(before, "record"),
             count(now)
         );
-        Err(Failure::failed(message).help(format!(
+        Err(Error::refused(message).with_help(format!(
             "check that it is complete; if it is, run once with {}, or raise the source's `max_shrink`, \
              which also raises the default of `max_delete`",
             flags_to_give(self.plan, at)

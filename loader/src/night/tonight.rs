@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
-use nybble_diagnostics::ErrorKind;
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_staging::StagedTable;
 use nybble_warehouse::{Changes, Commit, Ledger, Mode, Run, TableName, Warehouse, Writer};
 
@@ -21,7 +21,6 @@ use super::request::{Part, Request};
 use super::shrink::Sizes;
 use super::stage::{Play, Setting, files_table, to_stage};
 use super::{Options, replicate};
-use crate::failure::{Exit, Failure, Result};
 use crate::jobs::Graph;
 use crate::pipeline::{Phase, Publish};
 use crate::{console, interrupt};
@@ -93,8 +92,8 @@ impl Night<'_> {
         if !was_upserted || publish.mode != Mode::Append || publish.has_stated_mode {
             return Ok(());
         }
-        Err(Failure::failed(format!("{} was last upserted, and with no key this would append to it", publish.to))
-            .help("give --key or `key`; to append on purpose, give --mode append or mode = \"append\""))
+        Err(Error::refused(format!("{} was last upserted, and with no key this would append to it", publish.to))
+            .with_help("give --key or `key`; to append on purpose, give --mode append or mode = \"append\""))
     }
 
     pub(super) async fn load(
@@ -156,9 +155,9 @@ impl Night<'_> {
         commit.owed.extend(replicate::to_owe(self.plan.pipeline, &self.options.flags)?);
         let id = commit.run.insert(run).id;
         interrupt::check()?;
-        let outcome = writer.commit(commit).await.map_err(Failure::from);
+        let outcome = writer.commit(commit).await;
         report.lap("commit");
-        if outcome.as_ref().err().is_none_or(|failure| failure.exit == Exit::UnknownCommit) {
+        if outcome.as_ref().err().is_none_or(|failure| failure.kind() == ErrorKind::UnknownCommit) {
             rejects.0.clear();
         }
         outcome?;

@@ -8,9 +8,10 @@ pub(crate) mod replication;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use nybble_diagnostics::{Error, Result};
+
 pub(crate) use self::graph::{Graph, Node};
 pub(crate) use self::html::{Html, html};
-use crate::failure::{Exit, Failure, Result};
 use crate::reading::{Destination, refuse_overwriting};
 
 /// How a thing stands. Words always say so too, for those who cannot tell the colours apart.
@@ -47,13 +48,13 @@ pub(crate) fn check_path<'a>(path: &Path, inputs: impl IntoIterator<Item = &'a P
     if path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()) {
         return Ok(());
     }
-    Destination::open(Some(path)).map(drop).map_err(|failure| Failure::new(Exit::Usage, failure.message))
+    Destination::open(Some(path)).map(drop).map_err(|failure| Error::usage(failure))
 }
 
 /// How a command ends that came to `outcome` and then wrote its page. Its own failure comes first.
 pub(crate) fn after(outcome: Result<()>, written: Result<()>) -> Result<()> {
     if let (Err(_), Err(failure)) = (&outcome, &written) {
-        crate::console::note(&failure.message);
+        crate::console::note(failure.message());
     }
     outcome.and(written)
 }
@@ -114,8 +115,8 @@ pub(crate) fn badge(tone: Tone, word: impl ToString) -> Html {
 }
 
 /// Why a command failed, as the terminal showed it.
-pub(crate) fn error(failure: &Failure) -> Html {
-    html!(r#"<pre id="error" role="alert">{}</pre>"#, failure.to_string())
+pub(crate) fn error(failure: &Error) -> Html {
+    html!(r#"<pre id="error" role="alert">{}</pre>"#, failure.full_text())
 }
 
 pub(crate) fn list<'a>(points: impl IntoIterator<Item = &'a String>) -> Html {

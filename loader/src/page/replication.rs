@@ -1,5 +1,6 @@
 //! The topology with each hop's latency, and a diagnosis.
 
+use nybble_diagnostics::{Error, ErrorKind};
 use nybble_replication::{
     AgentKind, AgentState, Arrival, Bottleneck, Hop, Latency, Progress, Publication, PublicationKind, Publisher,
     Subscription, SubscriptionState, Topology, Trace, span,
@@ -7,7 +8,6 @@ use nybble_replication::{
 
 use super::{Graph, Html, Node, Page, Tone, badge, html, list, section, table};
 use crate::console::count;
-use crate::failure::{Exit, Failure};
 
 /// What is known of the hops. A trace, which is tonight's own, comes before an agent's history.
 #[derive(Default)]
@@ -181,12 +181,14 @@ pub(crate) struct Findings {
 }
 
 impl Findings {
-    pub(crate) fn page(self, failure: Option<&Failure>) -> Page {
+    pub(crate) fn page(self, failure: Option<&Error>) -> Page {
         let (location, latency, topology) = (self.location, self.latency.as_ref(), self.topology.as_ref());
         let (headline, tone) = match (latency, failure) {
             (None, _) => ("Replication could not be measured", Tone::Bad),
             (Some(latency), _) if latency.stalled => ("Changes are not moving", Tone::Bad),
-            (_, Some(failure)) if failure.exit == Exit::Threshold => ("The latency is over its limit", Tone::Bad),
+            (_, Some(failure)) if failure.kind() == ErrorKind::Threshold => {
+                ("The latency is over its limit", Tone::Bad)
+            }
             (Some(latency), _) if latency.slow_hop.is_some() => ("A hop is slow", Tone::Warning),
             (Some(_), _) => ("No hop is slow", Tone::Good),
         };

@@ -1,11 +1,11 @@
 //! `[[connection]]`: a database that is only read.
 
+use nybble_diagnostics::{Error, Result};
 use nybble_server::Source;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Context, Section};
-use crate::failure::{Failure, Result};
 use crate::federation;
 
 /// Schemas that mean something else, on one warehouse or another.
@@ -64,9 +64,9 @@ impl Connections {
             return Err(document.wrong(format!("two connections are named {name}"), &span));
         }
         let source = Source::open(url.get_ref()).map_err(|error| {
-            let (line, _) = document.position(url.span().start);
-            let failure = Failure::usage(format!("{}:{line}: the url of {name}: {error}", document.name));
-            error.help().into_iter().fold(failure, Failure::help)
+            let line = document.position(url.span().start).line;
+            let failure = Error::usage(format!("{}:{line}: the url of {name}: {error}", document.name));
+            error.help().into_iter().fold(failure, Error::with_help)
         })?;
         self.all.push(federation::Connection { name, spare: joins == Joins::Copy });
         self.sources.push(if joins == Joins::Copy { source.without_joins() } else { source });

@@ -3,11 +3,10 @@
 use std::ops::Range;
 use std::path::Path;
 
+use nybble_diagnostics::{Error, Position, Result, Span, nearest};
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
-
-use crate::failure::{Failure, Result};
 
 /// The keys whose value is one of a few words, in any letter case.
 const CHOICES: [&str; 13] = [
@@ -36,35 +35,33 @@ pub(crate) struct Document {
 impl Document {
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
-        let bytes = std::fs::read(path).map_err(|error| Failure::usage(format!("cannot read {name}: {error}")))?;
+        let bytes = std::fs::read(path).map_err(|error| Error::usage(format!("cannot read {name}: {error}")))?;
         match encoding_rs::UTF_8.decode(&bytes) {
             (text, _, false) => Ok(Self { text: text.into_owned(), name }),
-            _ => Err(Failure::usage(format!("{name} is not UTF-8 text")).help("save it as UTF-8")),
+            _ => Err(Error::usage(format!("{name} is not UTF-8 text")).with_help("save it as UTF-8")),
         }
     }
 
-    /// The line and column of a byte, from 1.
-    pub(crate) fn position(&self, offset: usize) -> (usize, usize) {
-        let before = &self.text[..self.text.floor_char_boundary(offset)];
-        (before.matches('\n').count() + 1, before.rsplit('\n').next().unwrap_or_default().chars().count() + 1)
+    pub(crate) fn position(&self, offset: usize) -> Position {
+        let start = self.text.floor_char_boundary(offset);
+        Span { start, end: start }.position(&self.text)
     }
 
     /// Shows the place, unless its line may hold a password.
-    pub(crate) fn point(&self, mut failure: Failure, offset: usize) -> Failure {
+    pub(crate) fn point(&self, error: Error, offset: usize) -> Error {
         if self.text.is_empty() {
-            return failure;
+            return error;
         }
-        let (line, column) = self.position(offset);
-        let shown = self.text.lines().nth(line - 1).unwrap_or_default().to_lowercase();
+        let position = self.position(offset);
+        let shown = self.text.lines().nth(position.line as usize - 1).unwrap_or_default().to_lowercase();
         if ["://", "password", "pwd", "command"].iter().any(|sign| shown.contains(sign)) {
-            failure.message = format!("{}:{line}: {}", self.name, failure.message);
-            return failure;
+            return error.about(format_args!("{}:{}", self.name, position.line));
         }
-        failure.at(&self.name, &self.text, line, column)
+        error.showing(&self.name, &self.text, position)
     }
 
-    pub(super) fn wrong(&self, message: impl std::fmt::Display, span: &Range<usize>) -> Failure {
-        self.point(Failure::usage(message), span.start)
+    pub(super) fn wrong(&self, message: impl std::fmt::Display, span: &Range<usize>) -> Error {
+        self.point(Error::usage(message), span.start)
     }
 
     /// The file's table, with `${NAME}` filled in from the environment.
@@ -83,7 +80,7 @@ impl Document {
                 if matches!(key, "sql" | "delete_when") {
                     return Err(self
                         .wrong("${NAME} is never spliced into SQL", &span)
-                        .help("write @name, and run with --var name=\"$NAME\""));
+                        .with_help("write @name, and run with --var name=\"$NAME\""));
                 }
                 if key == "query" {
                     return Err(self.wrong("${NAME} is never spliced into SQL", &span));
@@ -108,7 +105,7 @@ impl Document {
         T::deserialize(ValueDeserializer::from(value)).map_err(|error| self.explain(&error, other_keys))
     }
 
-    fn explain(&self, error: &toml::de::Error, other_keys: &[&str]) -> Failure {
+    fn explain(&self, error: &toml::de::Error, other_keys: &[&str]) -> Error {
         let (message, span) = (error.message(), error.span().unwrap_or_default());
         let Some(rest) = message.strip_prefix("unknown field ") else {
             return self.wrong(message.replace("missing field", "missing key").replace("variant", "value"), &span);
@@ -116,9 +113,8 @@ impl Document {
         let mut names = rest.split('`').skip(1).step_by(2);
         let unknown = names.next().unwrap_or_default();
         let failure = self.wrong(format!("unknown key `{unknown}`"), &span);
-        let likeness = |known: &&str| (strsim::jaro_winkler(&unknown.to_lowercase(), known) * 1000.0) as u32;
-        match names.chain(other_keys.iter().copied()).max_by_key(likeness) {
-            Some(nearest) => failure.help(format!("the nearest known key is `{nearest}`")),
+        match nearest(unknown, names.chain(other_keys.iter().copied())) {
+            Some(nearest) => failure.with_help(format!("the nearest known key is `{nearest}`")),
             None => failure,
         }
     }

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use nybble_codecs::Input;
+use nybble_diagnostics::{Error, Result};
 
 use super::resolve;
-use crate::failure::{Failure, Result};
 
 pub(crate) enum Files {
     Matching(Vec<Pattern>),
@@ -27,22 +27,22 @@ impl Pattern {
         let fixed = &text[..text.find(['*', '?', '[']).unwrap_or(text.len())];
         if fixed == text && (text.is_empty() || text.ends_with('/') || directory.join(text).is_dir()) {
             let everything = Path::new(text).join("*");
-            return Err(Failure::usage(format!("`{text}` names a folder, not files"))
-                .help(format!("write \"{}\" for every file in it", everything.display())));
+            return Err(Error::usage(format!("`{text}` names a folder, not files"))
+                .with_help(format!("write \"{}\" for every file in it", everything.display())));
         }
         if text.contains('\\') {
-            return Err(Failure::usage(format!("`{text}` has a backslash")).help("separate folders with /"));
+            return Err(Error::usage(format!("`{text}` has a backslash")).with_help("separate folders with /"));
         }
         let (folder, wildcards) = text.split_at(fixed.rfind('/').map_or(0, |slash| slash + 1));
         let wildcards =
-            glob::Pattern::new(wildcards).map_err(|error| Failure::usage(format!("`{text}`: {}", error.msg)))?;
+            glob::Pattern::new(wildcards).map_err(|error| Error::usage(format!("`{text}`: {}", error.msg)))?;
         let folder = if folder.is_empty() { directory.to_owned() } else { resolve(directory, folder) };
         Ok(Self { folder: folder.components().collect(), wildcards, prefix: String::new() })
     }
 
     pub(super) fn parse_all(directory: &Path, texts: &[String]) -> Result<Vec<Self>> {
         let mut patterns = texts.iter().map(|text| Self::parse(directory, text)).collect::<Result<Vec<_>>>()?;
-        let first = patterns.first().ok_or_else(|| Failure::usage("`files` is empty"))?.folder.clone();
+        let first = patterns.first().ok_or_else(|| Error::usage("`files` is empty"))?.folder.clone();
         // As typed, so that names do not depend on where the pipeline file is, or where it is run from.
         let typed = |pattern: &Self| pattern.folder.strip_prefix(directory).unwrap_or(&pattern.folder).to_owned();
         if patterns.iter().any(|pattern| pattern.folder != first) {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::ast::{Query, QueryBody, StatementKind};
 use nybble_tsql::lone::LoneSelect;
 use nybble_warehouse::{MaxDelete, TableName};
@@ -17,7 +18,6 @@ use super::schedule::{Schedule, Schedules, Zone};
 use super::sql::{CheckKeys, Sql};
 use super::values::{self, Names, Overlap, parse_table};
 use super::{Connections, Context, Section};
-use crate::failure::{Failure, Result};
 use crate::federation::SourceTable;
 
 const DEFAULT_BACKOFF: Duration = Duration::from_secs(10);
@@ -110,8 +110,7 @@ impl Table {
 impl Job {
     /// A job that has only a query, and stands nowhere in the file.
     pub(crate) fn of_query(name: &str, query: &str) -> Result<Self> {
-        let query =
-            LoneSelect::parse(query).map_err(|error| Failure::usage(format!("the query of {name}: {error}")))?;
+        let query = LoneSelect::parse(query).map_err(|error| Error::usage(format!("the query of {name}: {error}")))?;
         let work = Work::Table(Box::new(Table::new(TableName::new(None, name), query)));
         Ok(Self::new(name.to_owned(), work))
     }
@@ -180,8 +179,8 @@ impl Job {
     }
 
     /// A fault of the pipeline file, shown at this job.
-    pub(crate) fn wrong(&self, message: impl std::fmt::Display) -> Failure {
-        self.document.point(Failure::usage(message), self.offset)
+    pub(crate) fn wrong(&self, message: impl std::fmt::Display) -> Error {
+        self.document.point(Error::usage(message), self.offset)
     }
 }
 
@@ -240,7 +239,9 @@ impl JobKeys {
         let (key, incremental) = (std::mem::take(&mut self.key.0), self.incremental.take());
         if incremental.is_some() && limits_its_rows(&query) {
             let why = format!("{name} is incremental, so rows that fall out of its TOP or OFFSET would stay");
-            return Err(wrong(why).help("remove `incremental`; with a `key`, only changed rows are written anyway"));
+            return Err(
+                wrong(why).with_help("remove `incremental`; with a `key`, only changed rows are written anyway")
+            );
         }
         Ok(Table { key, incremental, overlap: self.overlap, max_delete: self.max_delete, ..Table::new(name, query) })
     }
@@ -258,7 +259,7 @@ impl JobKeys {
                 let zone = keys.timezone.or(self.timezone).or(zone).map_or_else(Zone::of_machine, Ok).map_err(wrong)?;
                 let name = keys.name.or(is_full.then(|| "full_refresh".to_owned()));
                 all.push(Schedule::new(name, &keys.cron, zone.0, is_full).map_err(|why| {
-                    wrong(why).help("write minute, hour, day, month and weekday, as in \"0 15 * * *\"")
+                    wrong(why).with_help("write minute, hour, day, month and weekday, as in \"0 15 * * *\"")
                 })?);
             }
         }

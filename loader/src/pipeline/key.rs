@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use nybble_diagnostics::{Error, Result};
 use nybble_staging::{Key, Keyring};
 use serde::Deserialize;
 
 use super::document::Document;
 use super::resolve;
-use crate::failure::{Failure, Result};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,24 +36,24 @@ pub(super) fn keyring(keys: &[KeyKeys], directory: &Path) -> Result<Keyring> {
     for key in keys {
         let current = key.read(key.env.as_deref(), key.file.as_deref(), directory)?;
         let previous = key.previous.iter().map(|it| key.read(it.env.as_deref(), it.file.as_deref(), directory));
-        keyring.add(&key.name, current, previous.collect::<Result<_>>()?).map_err(Failure::usage)?;
+        keyring.add(&key.name, current, previous.collect::<Result<_>>()?).map_err(Error::usage)?;
     }
     Ok(keyring)
 }
 
 impl KeyKeys {
     fn read(&self, env: Option<&str>, file: Option<&Path>, directory: &Path) -> Result<Key> {
-        let wrong = |why: String| Failure::usage(format!("the key {}: {why}", self.name));
+        let wrong = |why: String| Error::usage(format!("the key {}: {why}", self.name));
         // The variable's name is not shown: `env = "${KEY}"` is an easy slip, and would put the key here.
         let text = match (env, file.map(|file| resolve(directory, file))) {
             (Some(variable), None) => std::env::var(variable).map_err(|_| {
                 wrong("the variable that `env` names is not set".into())
-                    .help("write its bare name, as in env = \"PII_KEY\"")
+                    .with_help("write its bare name, as in env = \"PII_KEY\"")
             })?,
             (None, Some(path)) => {
                 if let Some(mode) = open_mode(&path).filter(|_| !self.allow_readable) {
                     let path = path.display();
-                    return Err(wrong(format!("{path} is open to other users, with mode {mode:03o}")).help(format!(
+                    return Err(wrong(format!("{path} is open to other users, with mode {mode:03o}")).with_help(format!(
                         "run `chmod 600 {path}`; if they are meant to read it, give the [[key]] allow_readable = true"
                     )));
                 }
@@ -61,7 +61,8 @@ impl KeyKeys {
             }
             _ => return Err(wrong("it needs either `env` or `file`".into())),
         };
-        Key::parse(text.trim()).map_err(|error| error.help().into_iter().fold(wrong(error.to_string()), Failure::help))
+        Key::parse(text.trim())
+            .map_err(|error| error.help().into_iter().fold(wrong(error.to_string()), Error::with_help))
     }
 }
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use nybble_codecs::{Anomaly, Copybook, Decoder, Entry, OnError, ReadOptions};
+use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::{FILE_COLUMN, RECORD_COLUMN, SEQUENCE_COLUMN, wider};
 
 use super::sequence::Sequence;
-use crate::failure::{Failure, Result};
 
 pub(crate) struct Layout {
     /// The first sequence that it applies to. `None` is from the beginning.
@@ -97,20 +97,20 @@ pub(super) fn tables(
     let by_layout: Vec<_> = layouts.iter().rev().map(|layout| (layout, layout.decoder.tables())).collect();
     let newest = &by_layout[0].1;
     if main_table.is_some() && newest.iter().all(|table| table.name.is_some()) {
-        return Err(Failure::usage("a source has either `table` or `record`, whose entries name their own tables")
-            .help("to name the source, use `name`"));
+        return Err(Error::usage("a source has either `table` or `record`, whose entries name their own tables")
+            .with_help("to name the source, use `name`"));
     }
     let mut bookkeeping =
         vec![Field::new(FILE_COLUMN, DataType::Utf8, true), Field::new(RECORD_COLUMN, DataType::Int64, true)];
     bookkeeping.extend(sequence.map(|it| Field::new(SEQUENCE_COLUMN, it.scalar(None).data_type(), true)));
 
     let table = |(at, table): (usize, &nybble_codecs::Table)| {
-        let name = table.name.as_deref().or(main_table).ok_or_else(|| Failure::usage("missing key `table`"))?;
+        let name = table.name.as_deref().or(main_table).ok_or_else(|| Error::usage("missing key `table`"))?;
         let mut fields = Vec::<Field>::new();
         let mut places = HashMap::new();
         for (layout, tables) in &by_layout {
             let own = tables.get(at).filter(|own| own.name == table.name && tables.len() == newest.len());
-            let own = own.ok_or_else(|| Failure::usage("the layouts of a source must all give the same tables"))?;
+            let own = own.ok_or_else(|| Error::usage("the layouts of a source must all give the same tables"))?;
             for field in own.schema.fields() {
                 let place = *places.entry(field.name()).or_insert(fields.len());
                 match fields.get_mut(place) {
@@ -129,18 +129,18 @@ fn widen(known: &mut Field, older: &Field, layout: &Layout) -> Result<()> {
     let (now, then) = (known.data_type(), older.data_type());
     let Some(wide) = wider(then, now) else {
         let (name, copybook) = (known.name(), layout.copybook.display());
-        return Err(Failure::usage(format!("{name} is {then} in {copybook}, and {now} in a later layout"))
-            .help("neither type holds the other's values: rename the field in one of the copybooks"));
+        return Err(Error::usage(format!("{name} is {then} in {copybook}, and {now} in a later layout"))
+            .with_help("neither type holds the other's values: rename the field in one of the copybooks"));
     };
     known.set_data_type(wide);
     Ok(())
 }
 
 fn stage_name(text: &str) -> Result<String> {
-    let name = super::values::parse_table(text).map_err(Failure::usage)?;
+    let name = super::values::parse_table(text).map_err(Error::usage)?;
     if name.schema().is_some_and(|schema| !schema.eq_ignore_ascii_case("stage")) {
-        return Err(Failure::usage(format!("a source fills a table of `stage`, not {name}"))
-            .help("a [[publish]] takes it from there to the warehouse"));
+        return Err(Error::usage(format!("a source fills a table of `stage`, not {name}"))
+            .with_help("a [[publish]] takes it from there to the warehouse"));
     }
     Ok(name.table().to_lowercase())
 }

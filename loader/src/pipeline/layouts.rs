@@ -4,9 +4,9 @@ use std::ops::Deref;
 use std::sync::OnceLock;
 
 use nybble_codecs::ReadOptions;
+use nybble_diagnostics::Result;
 
 use super::layout::Layout;
-use crate::failure::Result;
 
 pub(crate) struct Layouts {
     declared: Vec<Layout>,

@@ -22,6 +22,7 @@ use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use nybble_diagnostics::{Error, Result};
 use nybble_staging::Keyring;
 use nybble_warehouse::TableName;
 use serde::Deserialize;
@@ -39,7 +40,6 @@ pub(crate) use self::schedule::Schedule;
 use self::schedule::Zone;
 pub(crate) use self::source::{DEFAULT_REJECTS, Delivery, Identity, OnResend, Ready, Source};
 pub(crate) use self::sql::{Phase, Sql, Step};
-use crate::failure::{Failure, Result};
 
 pub(crate) const DEFAULT_WAREHOUSE: &str = "warehouse";
 
@@ -107,7 +107,7 @@ impl Pipeline {
             let (span, source) = (section.span(), Source::read(&context, section)?);
             if pipeline.sources.iter().any(|other| other.name == source.name) {
                 let failure = document.wrong(format!("two sources are named {}", source.name), &span);
-                return Err(failure.help("give each its own `name`"));
+                return Err(failure.with_help("give each its own `name`"));
             }
             let is_shared = |table: &&SourceTable| {
                 let unlike = pipeline.sources.iter().filter(|other| other.is_whole_truth() != source.is_whole_truth());
@@ -115,7 +115,9 @@ impl Pipeline {
             };
             if let Some(table) = source.tables.iter().find(is_shared) {
                 let message = format!("stage.{} would hold both new files and the whole truth", table.name);
-                return Err(document.wrong(message, &span).help("give the sources one `delivery`, or a table each"));
+                return Err(document
+                    .wrong(message, &span)
+                    .with_help("give the sources one `delivery`, or a table each"));
             }
             pipeline.sources.push(source);
         }
@@ -135,7 +137,7 @@ impl Pipeline {
             let (span, publish) = (section.span(), Publish::read(&context, section)?);
             if pipeline.publishes.iter().any(|other| other.to == publish.to) {
                 let failure = document.wrong(format!("{} is published twice", publish.to), &span);
-                return Err(failure.help("a table has one writer: bring the rows together in a step"));
+                return Err(failure.with_help("a table has one writer: bring the rows together in a step"));
             }
             pipeline.publishes.push(publish);
         }
@@ -150,7 +152,7 @@ impl Pipeline {
         if let Some(publish) = pipeline.publishes.iter().find(|publish| publish.to.schema().is_some_and(is_connection))
         {
             let message = format!("{} cannot be published to: a connection is only read", publish.to);
-            return Err(publish.blame(Failure::usage(message)));
+            return Err(publish.blame(Error::usage(message)));
         }
         if pipeline.sources.is_empty()
             && pipeline.publishes.is_empty()
@@ -158,7 +160,7 @@ impl Pipeline {
             && !pipeline.has_jobs_or_connections()
             && pipeline.replication.is_unset()
         {
-            return Err(Failure::usage(format!("{} has no [[source]] and no [[publish]]", document.name)));
+            return Err(Error::usage(format!("{} has no [[source]] and no [[publish]]", document.name)));
         }
         Ok(Self { path: path.to_owned(), directory, max_parallel, ..pipeline })
     }
@@ -195,7 +197,7 @@ impl Pipeline {
             folder = Path::new(".").join(folder);
         }
         let folder = folder.into_os_string();
-        folder.into_string().map_err(|path| Failure::usage(format!("the path {} is not UTF-8", path.display())))
+        folder.into_string().map_err(|path| Error::usage(format!("the path {} is not UTF-8", path.display())))
     }
 
     /// Spells the warehouse's own name for its default schema as `dbo`, so that the ledger knows each table by one name.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use nybble_diagnostics::{Error, Result};
 use nybble_staging::Script;
 use nybble_warehouse::{MaxDelete, Mode, TableName};
 use serde::Deserialize;
@@ -9,7 +10,6 @@ use serde::Deserialize;
 use super::document::Document;
 use super::values::{self, Names, parse_table};
 use super::{Context, Section};
-use crate::failure::{Exit, Failure, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -80,15 +80,15 @@ impl Publish {
     }
 
     pub(crate) fn new(keys: PublishKeys) -> Result<Self> {
-        let to = parse_table(&keys.to).map_err(Failure::usage)?;
+        let to = parse_table(&keys.to).map_err(Error::usage)?;
         if let Some(why) = reason_against_writing(&to) {
-            return Err(Failure::usage(format!("{to} cannot be published to: {why}")));
+            return Err(Error::usage(format!("{to} cannot be published to: {why}")));
         }
         let has_key = !keys.key.0.is_empty();
         let mode = keys.mode.unwrap_or(if has_key { Mode::Upsert } else { Mode::Append });
         let by_key = matches!(mode, Mode::Upsert | Mode::History);
         if by_key && !has_key {
-            return Err(Failure::usage(format!("{mode} to {to} needs a `key`")));
+            return Err(Error::usage(format!("{mode} to {to} needs a `key`")));
         }
         for (name, is_given, applies) in [
             ("key", has_key, mode != Mode::Append),
@@ -100,12 +100,12 @@ impl Publish {
             ("max_delete", keys.max_delete.is_some(), matches!(mode, Mode::Replace | Mode::History)),
         ] {
             if is_given && !applies {
-                return Err(Failure::usage(format!("`{name}` has no meaning in this {mode} to {to}")));
+                return Err(Error::usage(format!("`{name}` has no meaning in this {mode} to {to}")));
             }
         }
         let parse = |condition: &String| {
             Script::parse(&format!("SELECT 1 WHERE ({condition}\n)"))
-                .map_err(|error| Failure::usage(format!("delete_when: {error}")))
+                .map_err(|error| Error::usage(format!("delete_when: {error}")))
         };
         Ok(Self {
             condition: keys.delete_when.as_ref().map(parse).transpose()?,
@@ -128,8 +128,8 @@ impl Publish {
     }
 
     /// Shows where this publish stands in the pipeline file, if the fault lies there.
-    pub(crate) fn blame(&self, failure: Failure) -> Failure {
-        if failure.exit == Exit::Usage { self.document.point(failure, self.offset) } else { failure }
+    pub(crate) fn blame(&self, failure: Error) -> Error {
+        if failure.kind().is_usage() { self.document.point(failure, self.offset) } else { failure }
     }
 }
 

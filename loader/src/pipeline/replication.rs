@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nybble_diagnostics::{Error, Result};
 use nybble_replication::Audience;
 use nybble_replication::sqlserver::Margin;
 use nybble_warehouse::TableName;
@@ -14,7 +15,6 @@ use toml::de::{DeTable, DeValue};
 
 use super::values::{self, Names, parse_duration, parse_table};
 use super::{Context, Section, resolve};
-use crate::failure::{Failure, Result};
 
 /// The top-level keys that are read here.
 pub(super) const KEYS: [&str; 2] = ["replication", "distributor"];
@@ -135,7 +135,7 @@ impl Replication {
             let is_there = |to: &PathBuf| std::path::absolute(to).ok() == std::path::absolute(&snapshot.to).ok();
             if all.snapshots.iter().any(|other| is_there(&other.to) && other.publication.to_lowercase() == name) {
                 let message = format!("the snapshots of {} go to that folder twice", snapshot.publication);
-                return Err(document.wrong(message, &span).help("give each its own `publication` or `to`"));
+                return Err(document.wrong(message, &span).with_help("give each its own `publication` or `to`"));
             }
             all.snapshots.push(snapshot);
         }
@@ -151,7 +151,10 @@ impl Wait {
     fn read(context: &Context, section: Section) -> Result<Self> {
         let (span, keys) = (section.span(), context.document.keys::<WaitKeys>(section, &[])?);
         if keys.slots.as_ref().is_some_and(|slots| slots.0.is_empty()) {
-            return Err(context.document.wrong("`slots` is empty", &span).help("leave it out to wait for every slot"));
+            return Err(context
+                .document
+                .wrong("`slots` is empty", &span)
+                .with_help("leave it out to wait for every slot"));
         }
         let (slots, subscribers) = (keys.slots.unwrap_or_default().0, keys.subscribers.0);
         let audience = Audience { publication: keys.publication, slots, subscribers };
@@ -162,7 +165,7 @@ impl Wait {
 impl Snapshot {
     fn read(context: &Context, section: Section) -> Result<Self> {
         let (span, keys) = (section.span(), context.document.keys::<SnapshotKeys>(section, &[])?);
-        let wrong = |message: String| -> Failure { context.document.wrong(message, &span) };
+        let wrong = |message: String| -> Error { context.document.wrong(message, &span) };
         let tables: Vec<_> =
             keys.tables.0.iter().map(|name| parse_table(name).map_err(wrong)).collect::<Result<_>>()?;
         if let Some(at) = (0..tables.len()).find(|&at| tables[..at].contains(&tables[at])) {

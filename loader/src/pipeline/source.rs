@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nybble_codecs::{Input, ReadOptions, Spelling};
+use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::MaxDelete;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
@@ -15,7 +16,6 @@ use super::layouts::Layouts;
 use super::sequence::{Order, Sequence};
 use super::values::{self, Names};
 use super::{Context, Section, resolve};
-use crate::failure::{Exit, Failure, Result};
 
 pub(crate) const DEFAULT_REJECTS: &str = "rejects";
 
@@ -165,22 +165,22 @@ impl Source {
         let keys = context.document.keys(section, ReadOptions::KEYS)?;
         let source = Self::resolve(keys, context.document.keys(reading, &[])?, context.directory);
         // A copybook's errors show its own lines.
-        source.map_err(|failure| match failure.exit {
-            Exit::Usage => context.document.point(failure, span.start),
-            _ => failure,
+        source.map_err(|failure| match failure.kind().is_usage() {
+            true => context.document.point(failure, span.start),
+            false => failure,
         })
     }
 
     fn resolve(keys: SourceKeys, mut options: ReadOptions, directory: &Path) -> Result<Self> {
         let sequence = keys.sequence.sequence();
         if sequence.is_none() && keys.on_gap.is_some() {
-            return Err(Failure::usage("`on_gap` needs a `sequence`"));
+            return Err(Error::usage("`on_gap` needs a `sequence`"));
         }
         if keys.max_shrink.is_some() && keys.delivery == Delivery::Incremental {
-            return Err(Failure::usage("`max_shrink` is for delivery = \"latest\" or \"all\""));
+            return Err(Error::usage("`max_shrink` is for delivery = \"latest\" or \"all\""));
         }
         if keys.expect.max.is_some() && keys.expect.max < keys.expect.min {
-            return Err(Failure::usage("`expect` has a `max` below its `min`"));
+            return Err(Error::usage("`expect` has a `max` below its `min`"));
         }
         options.spelling = Spelling::Toml;
         options.copy_path.iter_mut().for_each(|folder| *folder = resolve(directory, &folder));
@@ -231,11 +231,11 @@ impl Source {
     ) -> Result<Self> {
         let sequence = order.sequence().cloned();
         let tables = layout::tables(&layouts, table, sequence.as_ref())?;
-        let first = tables.first().ok_or_else(|| Failure::usage("none of the record types has a `table`"))?;
+        let first = tables.first().ok_or_else(|| Error::usage("none of the record types has a `table`"))?;
         if let Some(field) = sequence.as_ref().and_then(|sequence| sequence.field.as_ref()) {
             let has_field = |table: &nybble_codecs::Table| table.schema.column_with_name(field).is_some();
             if let Some(layout) = layouts.iter().find(|layout| !layout.header_decoder.tables().iter().any(has_field)) {
-                return Err(Failure::usage(format!("sequence: {} has no column {field}", layout.copybook.display())));
+                return Err(Error::usage(format!("sequence: {} has no column {field}", layout.copybook.display())));
             }
         }
         Ok(Self {
@@ -280,22 +280,21 @@ fn compile(
 ) -> Result<Vec<Layout>> {
     let start = |from: toml::Value| {
         let sequence =
-            sequence.ok_or_else(|| Failure::usage("`layouts` chooses by sequence, so it needs a `sequence`"))?;
+            sequence.ok_or_else(|| Error::usage("`layouts` chooses by sequence, so it needs a `sequence`"))?;
         let text = from.as_str().map_or_else(|| from.to_string(), str::to_owned);
-        sequence.literal(&text).ok_or_else(|| Failure::usage(format!("layouts: `{text}` is not in the sequence")))
+        sequence.literal(&text).ok_or_else(|| Error::usage(format!("layouts: `{text}` is not in the sequence")))
     };
     let layout = |keys: LayoutKeys| {
         let path = resolve(directory, keys.copybook);
-        std::fs::metadata(&path).map_err(|error| Failure::usage(format!("cannot read {}: {error}", path.display())))?;
+        std::fs::metadata(&path).map_err(|error| Error::usage(format!("cannot read {}: {error}", path.display())))?;
         Layout::compile(keys.from.map(start).transpose()?, path, options)
     };
     let mut layouts = listed.map(layout).collect::<Result<Vec<_>>>()?;
     layouts.sort_by_key(|layout| layout.from);
     if let Some([a, b]) = layouts.windows(2).find(|pair| pair[0].from == pair[1].from) {
         let (a, b) = (a.copybook.display(), b.copybook.display());
-        return Err(
-            Failure::usage(format!("the layouts {a} and {b} start at the same place")).help("give each its own `from`")
-        );
+        return Err(Error::usage(format!("the layouts {a} and {b} start at the same place"))
+            .with_help("give each its own `from`"));
     }
-    if layouts.is_empty() { Err(Failure::usage("missing key `copybook`")) } else { Ok(layouts) }
+    if layouts.is_empty() { Err(Error::usage("missing key `copybook`")) } else { Ok(layouts) }
 }

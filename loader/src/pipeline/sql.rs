@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use nybble_diagnostics::{Error, Result};
 use nybble_staging::Script;
 use nybble_tsql::lone::LoneSelect;
 use serde::Deserialize;
@@ -10,13 +11,12 @@ use toml::Spanned;
 
 use super::document::Document;
 use super::{Context, Section, resolve};
-use crate::failure::{Failure, Result};
 
 pub(crate) struct Sql {
     pub(crate) name: String,
     pub(crate) text: String,
     /// A server may know SQL that the stage does not.
-    script: Result<Script, nybble_staging::Error>,
+    script: Result<Script, Error>,
     /// The text that errors point into, and where the script starts in it.
     document: Arc<Document>,
     offset: usize,
@@ -128,31 +128,30 @@ impl Sql {
         self.script.as_ref().map_err(|error| self.failure(error.clone()))
     }
 
-    pub(crate) fn has_no_select(&self) -> Failure {
-        self.point(Failure::usage(format!("the check `{}` has no SELECT", self.name)))
+    pub(crate) fn has_no_select(&self) -> Error {
+        self.point(Error::usage(format!("the check `{}` has no SELECT", self.name)))
     }
 
     pub(super) fn lone_select(&self) -> Result<LoneSelect> {
         self.script()?;
         LoneSelect::parse(&self.text).map_err(|error| {
-            self.document.point(Failure::usage(format!("{}: {error}", self.name)), self.offset + error.span.start)
+            self.document.point(Error::usage(format!("{}: {error}", self.name)), self.offset + error.span.start)
         })
     }
 
     /// Shows where this script starts.
-    pub(crate) fn point(&self, failure: Failure) -> Failure {
+    pub(crate) fn point(&self, failure: Error) -> Error {
         self.document.point(failure, self.offset)
     }
 
     /// The error, with the name and the line of this script.
-    pub(crate) fn failure(&self, error: nybble_staging::Error) -> Failure {
+    pub(crate) fn failure(&self, error: Error) -> Error {
         locate(error, &self.name, &self.document, self.offset)
     }
 }
 
-fn locate(error: nybble_staging::Error, name: &str, document: &Document, offset: usize) -> Failure {
+fn locate(error: Error, name: &str, document: &Document, offset: usize) -> Error {
     let span = error.span();
-    let mut failure = Failure::from(error);
-    failure.message = format!("{name}: {}", failure.message);
+    let failure = error.about(name);
     span.into_iter().fold(failure, |failure, span| document.point(failure, offset + span.start))
 }

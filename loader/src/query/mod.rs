@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use datafusion::physical_plan::SendableRecordBatchStream;
 use futures::TryStreamExt;
-use nybble_staging::{ErrorKind, Options, Script, Stage, StagedTable};
+use nybble_diagnostics::{Error, Result};
+use nybble_staging::{Options, Script, Stage, StagedTable};
 
 pub(crate) use self::variables::VariableFlags;
-use crate::failure::{Exit, Failure, Result};
 use crate::jobs::Stored;
 use crate::pipeline::{DEFAULT_WAREHOUSE, Pipeline, values};
 use crate::reading::OutputFlags;
@@ -147,12 +147,12 @@ struct Sql {
 
 impl Sql {
     fn read(name: &str, bytes: std::io::Result<Vec<u8>>) -> Result<Self> {
-        let bytes = bytes.map_err(|error| Failure::usage(format!("cannot read {name}: {error}")))?;
+        let bytes = bytes.map_err(|error| Error::usage(format!("cannot read {name}: {error}")))?;
         // A byte order mark overrides the encoding, which is how SSMS's UTF-16 is read.
         match encoding_rs::UTF_8.decode(&bytes) {
             (text, _, false) => Self::parse(name, text.into_owned()),
-            _ => Err(Failure::usage(format!("{name} is not UTF-8"))
-                .help("save it as UTF-8, or as UTF-16 with a byte order mark")),
+            _ => Err(Error::usage(format!("{name} is not UTF-8"))
+                .with_help("save it as UTF-8, or as UTF-16 with a byte order mark")),
         }
     }
 
@@ -169,7 +169,7 @@ impl Sql {
         Self::parse(&self.name, answer.text)
     }
 
-    fn failure(&self, error: nybble_staging::Error) -> Failure {
+    fn failure(&self, error: Error) -> Error {
         located(error, &self.name, &self.text)
     }
 
@@ -207,16 +207,9 @@ async fn print_stream(mut rows: SendableRecordBatchStream, flags: &OutputFlags) 
     output.finish()
 }
 
-fn located(error: nybble_staging::Error, name: &str, text: &str) -> Failure {
-    let position = error.position();
-    position
-        .into_iter()
-        .fold(error.into(), |failure: Failure, at| failure.at(name, text, at.line as usize, at.column as usize))
-}
-
-impl From<nybble_staging::Error> for Failure {
-    fn from(error: nybble_staging::Error) -> Self {
-        let exit = if error.kind() == ErrorKind::Script { Exit::Usage } else { Exit::Failed };
-        error.help().into_iter().fold(Self::new(exit, &error), Self::help)
+fn located(error: Error, name: &str, text: &str) -> Error {
+    match error.position() {
+        Some(position) => error.showing(name, text, position),
+        None => error,
     }
 }

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::Ordering;
 
+use nybble_diagnostics::{Error, Result};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
 use super::{Arguments, Sql};
-use crate::failure::{Failure, Result};
 use crate::{console, interrupt};
 
 const GREETING: &str = "End a statement with ; or GO. SHOW TABLES lists the tables, and Ctrl-D leaves.";
@@ -20,7 +20,7 @@ fn is_complete(typed: &str, line: &str) -> bool {
 
 pub(super) async fn run(arguments: &Arguments) -> Result<()> {
     let (mut stage, stored) = arguments.stage().await?;
-    let mut editor = DefaultEditor::new().map_err(|error| Failure::failed(format!("cannot open a prompt: {error}")))?;
+    let mut editor = DefaultEditor::new().map_err(|error| Error::refused(format!("cannot open a prompt: {error}")))?;
     let mut typed = String::new();
     console::say(GREETING);
     loop {
@@ -31,7 +31,7 @@ pub(super) async fn run(arguments: &Arguments) -> Result<()> {
                 continue;
             }
             Err(ReadlineError::Eof) => (String::new(), true),
-            Err(error) => return Err(Failure::failed(format!("cannot read the terminal: {error}"))),
+            Err(error) => return Err(Error::refused(format!("cannot read the terminal: {error}"))),
         };
         if typed.is_empty() {
             let word = line.trim().trim_end_matches(';').to_lowercase();
@@ -50,7 +50,7 @@ pub(super) async fn run(arguments: &Arguments) -> Result<()> {
             let work =
                 async { Sql::parse("SQL", text)?.reading(stored.as_ref())?.run(&mut stage, &arguments.output).await };
             if let Err(failure) = interrupt::unless_stopped(work).await {
-                failure.report();
+                crate::console::error(&failure);
             }
             stop.store(false, Ordering::Relaxed);
         }

@@ -1,8 +1,7 @@
 //! `--var`: values that reach SQL as variables, and never as text.
 
+use nybble_diagnostics::{Error, Result};
 use nybble_staging::Script;
-
-use crate::failure::{Failure, Result};
 
 #[derive(clap::Args, Default)]
 pub(crate) struct VariableFlags {
@@ -28,7 +27,7 @@ impl VariableFlags {
     pub(crate) fn expect_used_in<'a>(&self, scripts: impl IntoIterator<Item = &'a Script> + Clone) -> Result<()> {
         let is_used = |name: &str| scripts.clone().into_iter().any(|script| script.mentions_variable(name));
         match self.variables.iter().find(|(name, _)| !is_used(name)) {
-            Some((name, _)) => Err(Failure::usage(format!("--var {name} is given, but no SQL uses @{name}"))),
+            Some((name, _)) => Err(Error::usage(format!("--var {name} is given, but no SQL uses @{name}"))),
             None => Ok(()),
         }
     }

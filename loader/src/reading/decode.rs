@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use nybble_codecs::{Copybook, Decoder, Event, FileSummary, Input, OnError};
+use nybble_diagnostics::{Error, Result};
 use serde::Serialize;
 
 use super::destination::refuse_overwriting;
 use super::{OutputFlags, ReadingFlags, RejectsFile};
-use crate::failure::{Failure, Result};
 use crate::{console, interrupt};
 
 /// Decode mainframe files to a table, CSV, JSON Lines, Parquet or Arrow
@@ -70,8 +70,8 @@ impl Decode {
     pub(super) fn run(self) -> Result<()> {
         let started = Instant::now();
         if self.json && self.output.uses_standard_output() {
-            return Err(Failure::usage("the rows and the --json summary would both go to standard output")
-                .help("add -o FILE or --to none; for rows as JSON, use --to jsonl"));
+            return Err(Error::usage("the rows and the --json summary would both go to standard output")
+                .with_help("add -o FILE or --to none; for rows as JSON, use --to jsonl"));
         }
         let options = self.reading.options()?;
         let mut decoder = Decoder::new(&Copybook::open(&self.copybook, &options)?, &options)?;
@@ -87,8 +87,8 @@ impl Decode {
         let taken = [absolute(&rejects_path), absolute(&RejectsFile::reasons_path(&rejects_path))];
         if options.on_error == OnError::Reject && self.output.path().is_some_and(|path| taken.contains(&absolute(path)))
         {
-            return Err(Failure::usage("the rows and the rejects would go to one file")
-                .help("choose another name for -o or --rejects"));
+            return Err(Error::usage("the rows and the rejects would go to one file")
+                .with_help("choose another name for -o or --rejects"));
         }
         let mut rejects = RejectsFile::new(&rejects_path, &options);
         let mut output = self.output.open(&decoder.schema())?;

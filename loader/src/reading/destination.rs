@@ -6,9 +6,8 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use nybble_diagnostics::{Error, Result};
 use tempfile::TempPath;
-
-use crate::failure::{Failure, Result};
 
 pub(crate) struct Destination {
     pub(super) name: String,
@@ -24,7 +23,7 @@ impl Destination {
             Some(path) => Self::create(path, None),
             None => {
                 let name = "standard output".to_owned();
-                let out = io::stdout().as_fd().try_clone_to_owned().map_err(|error| Failure::writing(&name, &error))?;
+                let out = io::stdout().as_fd().try_clone_to_owned().map_err(|error| Error::writing(&name, &error))?;
                 Ok(Self { name, file: out.into(), rename: None })
             }
         }
@@ -53,7 +52,7 @@ impl Destination {
             Ok((file, Some((temporary, target))))
         };
         let name = path.display().to_string();
-        let (file, rename) = create().map_err(|error| Failure::writing(&name, &error))?;
+        let (file, rename) = create().map_err(|error| Error::writing(&name, &error))?;
         Ok(Self { name, file, rename })
     }
 
@@ -70,8 +69,8 @@ impl Destination {
         self.file.try_clone().map_err(|error| self.failure(&error))
     }
 
-    pub(crate) fn failure(&self, error: &io::Error) -> Failure {
-        Failure::writing(&self.name, error)
+    pub(crate) fn failure(&self, error: &io::Error) -> Error {
+        Error::writing(&self.name, error)
     }
 
     /// Makes what was written durable under its final name.
@@ -95,8 +94,8 @@ pub(crate) fn refuse_overwriting<'a>(
         |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
     let Some(output) = output.and_then(identity) else { return Ok(()) };
     match inputs.into_iter().find(|input| identity(input) == Some(output)) {
-        Some(input) => Err(Failure::usage(format!("the output would replace the input {}", input.display()))
-            .help("choose another name for the output")),
+        Some(input) => Err(Error::usage(format!("the output would replace the input {}", input.display()))
+            .with_help("choose another name for the output")),
         None => Ok(()),
     }
 }

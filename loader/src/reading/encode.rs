@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use nybble_codecs::{Compression, Copybook, Encoder, Input};
+use nybble_diagnostics::{Error, Result};
 use serde_json::json;
 
 use super::ReadingFlags;
 use super::destination::{Destination, refuse_overwriting};
-use crate::failure::{Failure, Result};
 use crate::{console, interrupt};
 
 /// Turn CSV, JSON Lines or Parquet back into mainframe records
@@ -86,7 +86,7 @@ impl Generate {
 impl Target {
     fn write(&self, fill: impl FnOnce(Encoder, &Destination) -> Result<u64>) -> Result<()> {
         if self.json && self.output == Path::new("-") {
-            return Err(Failure::usage("the records and the --json summary would both go to standard output"));
+            return Err(Error::usage("the records and the --json summary would both go to standard output"));
         }
         let mut options = self.reading.options()?;
         if options.compression == Compression::Auto
@@ -99,7 +99,7 @@ impl Target {
         let destination = Destination::open(Some(&self.output))?;
         if destination.is_terminal() {
             return Err(
-                Failure::usage("records are not text, and the output is a terminal").help("name a file with -o")
+                Error::usage("records are not text, and the output is a terminal").with_help("name a file with -o")
             );
         }
         if destination.is_temporary() {

@@ -8,8 +8,7 @@ use nybble_codecs::{
     Alternatives, Anomaly, BinarySizes, BinarySpaces, ByteOrder, Compression, Float, Format, LowValues, NullDate,
     Occurs, Odo, OnError, PicN, ReadOptions, Varchar, When,
 };
-
-use crate::failure::{Failure, Result};
+use nybble_diagnostics::{Error, Result};
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Reading options")]
@@ -200,7 +199,7 @@ impl ReadingFlags {
         ] {
             for (name, value) in pairs {
                 if map.insert(name.clone(), value).is_some() {
-                    return Err(Failure::usage(format!("--{flag} names {name} twice")));
+                    return Err(Error::usage(format!("--{flag} names {name} twice")));
                 }
             }
         }
@@ -210,7 +209,7 @@ impl ReadingFlags {
 
 fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
 where
-    T: FromStr<Err = nybble_codecs::Error> + Clone + Send + Sync + 'static,
+    T: FromStr<Err = nybble_diagnostics::Error> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(names.iter().copied()).try_map(|name| name.parse())
 }

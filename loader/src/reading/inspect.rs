@@ -4,11 +4,11 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use nybble_codecs::{ColumnProfile, Copybook, FieldView, Input, Inspection, Reading, RecordView, command_line};
+use nybble_diagnostics::{Error, Result};
 use serde::Serialize;
 
 use super::ReadingFlags;
 use crate::console;
-use crate::failure::{Failure, Result};
 
 /// Work out how a file should be read, or why it cannot be
 ///
@@ -59,7 +59,7 @@ impl Inspect {
         }
         if self.json { console::print_json(&found) } else { console::print(text(&found)) }?;
         match found.findings.first() {
-            Some(why) if !found.readable => Err(Failure::failed(format!("{} cannot be read: {why}", input.name()))),
+            Some(why) if !found.readable => Err(Error::refused(format!("{} cannot be read: {why}", input.name()))),
             _ => Ok(()),
         }
     }

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use nybble_codecs::{ColumnOrigin, Copybook, Decoder, Entry, ErrorKind};
+use nybble_codecs::{ColumnOrigin, Copybook, Decoder, Entry};
+use nybble_diagnostics::{ErrorKind, Result};
 use serde::Serialize;
 
 use super::ReadingFlags;
 use crate::console;
-use crate::failure::Result;
 
 /// Show a copybook's fields, with offset, length and type
 #[derive(clap::Args)]
@@ -43,10 +43,7 @@ impl Layout {
             Ok(decoder) => decoder.origins(),
             // Its offsets are what people need in order to mend it.
             Err(error) if error.kind() == ErrorKind::Copybook => {
-                console::note(format_args!(
-                    "it cannot be decoded as it stands: {}",
-                    crate::failure::Failure::from(error)
-                ));
+                console::note(format_args!("it cannot be decoded as it stands: {}", error.full_text()));
                 Vec::new()
             }
             Err(error) => return Err(error.into()),

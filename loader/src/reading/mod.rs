@@ -10,13 +10,12 @@ mod layout;
 mod output;
 mod rejects;
 
-use nybble_codecs::ErrorKind;
+use nybble_diagnostics::Result;
 
 pub(crate) use self::destination::{Destination, refuse_overwriting};
 pub(crate) use self::flags::ReadingFlags;
 pub(crate) use self::output::OutputFlags;
 pub(crate) use self::rejects::RejectsFile;
-use crate::failure::{Exit, Failure, Result};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -38,16 +37,5 @@ impl Command {
             Self::Encode(command) => command.run(),
             Self::Bench(command) => command.run(),
         }
-    }
-}
-
-impl From<nybble_codecs::Error> for Failure {
-    fn from(error: nybble_codecs::Error) -> Self {
-        let exit = match error.kind() {
-            ErrorKind::Options => Exit::Usage,
-            ErrorKind::ClosedPipe => Exit::ClosedPipe,
-            _ => Exit::Failed,
-        };
-        error.help().into_iter().fold(Self::new(exit, &error), Self::help)
     }
 }

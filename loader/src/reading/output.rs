@@ -7,10 +7,10 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use nybble_codecs::{OutputFormat, Writer};
+use nybble_diagnostics::{Error, Result};
 
 use super::destination::Destination;
 use crate::console;
-use crate::failure::{Failure, Result};
 
 /// A table's column widths suit this many rows; then it starts again with its headings.
 const PAGE_ROWS: usize = 1000;
@@ -66,20 +66,21 @@ impl OutputFlags {
 
     pub(crate) fn open(&self, schema: &SchemaRef) -> Result<Output> {
         if let (Some(To::None), Some(path)) = (self.to, self.path()) {
-            return Err(Failure::usage(format!("--to none writes nothing, so it cannot make {}", path.display())));
+            return Err(Error::usage(format!("--to none writes nothing, so it cannot make {}", path.display())));
         }
         let destination = Destination::open(self.path())?;
         let to =
             self.to.or(self.format_of_path()).unwrap_or(if destination.is_terminal() { To::Table } else { To::Csv });
-        let writer = |format| {
-            Ok::<_, Failure>(Sink::File(Writer::new(format, schema, destination.writer()?, &destination.name)?))
-        };
+        let writer =
+            |format| Ok::<_, Error>(Sink::File(Writer::new(format, schema, destination.writer()?, &destination.name)?));
         let sink = match to {
             To::Parquet | To::Arrow if destination.is_terminal() => {
-                return Err(Failure::usage("that format is not text, and the output is a terminal").help("add -o FILE"));
+                return Err(
+                    Error::usage("that format is not text, and the output is a terminal").with_help("add -o FILE")
+                );
             }
             To::Jsonl | To::Parquet | To::Arrow if self.guard_formulas => {
-                return Err(Failure::usage("--guard-formulas is for CSV"));
+                return Err(Error::usage("--guard-formulas is for CSV"));
             }
             To::None => Sink::Nothing,
             To::Table => Sink::Table(Pages::new(schema)),
@@ -160,7 +161,7 @@ impl Pages {
     fn add(&mut self, batch: &RecordBatch, destination: &Destination) -> Result<()> {
         let options = FormatOptions::new().with_null("NULL");
         let formatters = batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
-        let formatters = formatters.collect::<Result<Vec<_>, _>>().map_err(Failure::failed)?;
+        let formatters = formatters.collect::<Result<Vec<_>, _>>().map_err(Error::external)?;
         for row in 0..batch.num_rows() {
             if self.rows.len() == PAGE_ROWS {
                 self.print(destination)?;

@@ -5,9 +5,9 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use nybble_codecs::{ReadOptions, Reject};
+use nybble_diagnostics::Result;
 
 use super::destination::Destination;
-use crate::failure::Result;
 
 /// Makes no file until the first reject, and gives the files their names only in [`Self::finish`].
 pub(crate) struct RejectsFile {

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_replication::sqlserver::diagnose_log;
 use nybble_replication::{Bottleneck, Hop, Latency, span};
 
 use super::saved::Saved;
 use super::{AudienceFlags, Target, list, table};
-use crate::failure::{Exit, Failure, Result};
 use crate::page::replication::Findings;
 use crate::pipeline::values::parse_duration;
 use crate::{console, page};
@@ -78,7 +78,7 @@ fn hold_to(latency: &Latency, limit: Duration) -> Result<()> {
         _ if latency.is_lower_bound => "without pg_monitor nothing says how far behind a subscriber is".to_owned(),
         _ => return Ok(()),
     };
-    Err(Failure::new(Exit::Threshold, format!("{what}, and --max-latency is {}", humantime::format_duration(limit))))
+    Err(Error::new(ErrorKind::Threshold, format!("{what}, and --max-latency is {}", humantime::format_duration(limit))))
 }
 
 pub(crate) fn text(latency: &Latency) -> String {
@@ -120,6 +120,9 @@ mod tests {
     fn a_delay_that_cannot_be_measured_is_not_within_the_limit() {
         let (measured, limit) = (Latency { latency_seconds: Some(3.0), ..Latency::default() }, Duration::from_secs(60));
         assert!(hold_to(&measured, limit).is_ok());
-        assert_eq!(hold_to(&Latency { is_lower_bound: true, ..measured }, limit).unwrap_err().exit, Exit::Threshold);
+        assert_eq!(
+            hold_to(&Latency { is_lower_bound: true, ..measured }, limit).unwrap_err().kind(),
+            ErrorKind::Threshold
+        );
     }
 }

@@ -9,12 +9,12 @@ pub(crate) mod trace;
 
 use std::path::PathBuf;
 
+use nybble_diagnostics::Result;
 use nybble_replication as replication;
 use nybble_replication::{Audience, Replication};
 
 use crate::cli::block_on;
 use crate::console;
-use crate::failure::Result;
 use crate::pipeline::Pipeline;
 
 /// See the warehouse's rows through to its subscribers

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use nybble_diagnostics::{Error, Result};
 use nybble_replication::sqlserver::{Comparison, Cost, Design, Setup, SqlServer, is_sql_server};
 use nybble_warehouse::TableName;
 use serde::Serialize;
@@ -11,7 +12,6 @@ use serde::Serialize;
 use super::saved::Saved;
 use super::{Target, list, table};
 use crate::console::{self, count};
-use crate::failure::{Failure, Result};
 use crate::pipeline::Pipeline;
 use crate::pipeline::values::parse_table;
 use crate::reading::{Destination, refuse_overwriting};
@@ -104,8 +104,8 @@ pub(super) async fn run(mut arguments: Arguments) -> Result<()> {
 async fn ask(target: Target, counts_commands: bool) -> Result<Setup> {
     let target = target.resolve()?;
     if nybble_drivers::is_folder(&target.warehouse) {
-        return Err(Failure::usage("the warehouse is a folder, which has no publications")
-            .help("give --warehouse sqlserver://..., or --script FILE"));
+        return Err(Error::usage("the warehouse is a folder, which has no publications")
+            .with_help("give --warehouse sqlserver://..., or --script FILE"));
     }
     let server = SqlServer::open(&target.warehouse, target.distributor.as_deref())?;
     Ok(if counts_commands { server.measured_publications().await? } else { server.publications().await? })

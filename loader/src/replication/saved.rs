@@ -5,9 +5,9 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use nybble_diagnostics::{Error, Result};
 
 use crate::console;
-use crate::failure::{Failure, Result};
 
 const LARGEST: u64 = 256 << 20;
 
@@ -21,7 +21,7 @@ impl Saved {
     pub(super) fn read(path: &Path) -> Result<Self> {
         let is_piped = path == Path::new("-");
         let name = if is_piped { "standard input".to_owned() } else { path.display().to_string() };
-        let unreadable = |error: io::Error| Failure::usage(format!("cannot read {name}: {error}"));
+        let unreadable = |error: io::Error| Error::usage(format!("cannot read {name}: {error}"));
         let (mut bytes, size) = (Vec::new(), path.metadata().map_or(0, |metadata| metadata.len()));
         if size <= LARGEST {
             let input: Box<dyn Read> =
@@ -30,7 +30,7 @@ impl Saved {
         }
         if size.max(bytes.len() as u64) > LARGEST {
             return Err(
-                Failure::usage(format!("{name} is larger than 256 MiB")).help("keep only its end: tail -c 100M")
+                Error::usage(format!("{name} is larger than 256 MiB")).with_help("keep only its end: tail -c 100M")
             );
         }
         // A log that is still being written may end inside a character, so a bad one is no error.
@@ -41,10 +41,8 @@ impl Saved {
         Ok(Self { text: text.into_owned(), name })
     }
 
-    pub(super) fn blame(&self, error: nybble_diagnostics::Error) -> Failure {
-        let mut failure = Failure::from(error);
-        failure.message = format!("{}: {}", self.name, failure.message);
-        failure
+    pub(super) fn blame(&self, error: Error) -> Error {
+        error.about(&self.name)
     }
 }
 

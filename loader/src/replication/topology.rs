@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use nybble_diagnostics::Result;
 use nybble_replication::sqlserver::{self, SqlServer};
 use nybble_replication::{Agent, Publication, Publisher, Subscription, Topology};
 
 use super::Target;
 use crate::console::{self, counted, printable};
-use crate::failure::Result;
 
 /// Show publishers, distributors, publications, articles, subscribers and agents
 #[derive(clap::Args)]

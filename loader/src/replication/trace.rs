@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use nybble_diagnostics::{Error, Result};
 use nybble_replication as replication;
 use nybble_replication::{Arrival, Audience, Latency, Progress, PublicationKind, Replication, Token, Trace, span};
 use serde::Serialize;
 
 use super::{AudienceFlags, Target, latency, table};
 use crate::console;
-use crate::failure::{Failure, Result};
 use crate::pipeline::values::parse_duration;
 
 /// Post a tracer token, and follow it to every subscriber
@@ -53,7 +53,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         let marker = replication.post(audience).await?;
         let mut trace = replication::follow(replication, audience, marker, arguments.timeout).await?;
         trace.earlier = replication.earlier(audience, &trace.token.marker, arguments.earlier.into()).await?;
-        Ok::<_, Failure>(trace)
+        Ok::<_, Error>(trace)
     };
     let traces = try_join_all(audiences.iter().map(follow)).await?;
 
@@ -70,7 +70,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
         let sections = report.traces.iter().map(text).chain(report.diagnosis.iter().map(latency::text));
         console::print(sections.collect::<Vec<_>>().join("\n\n"))
     };
-    if report.arrived { printed } else { Err(Failure::failed(shortfalls.join("; "))) }
+    if report.arrived { printed } else { Err(Error::refused(shortfalls.join("; "))) }
 }
 
 /// A tracer token travels in one transactional publication, so with none named each gets its own.

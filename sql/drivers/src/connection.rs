@@ -35,7 +35,7 @@ pub trait Server: Send + Sync {
 
 /// One session. Dropping it rolls back its transaction and frees its locks.
 ///
-/// A server's error has its number or SQLSTATE as [`Error::code`]. A lost connection, and what the server says is worth
+/// A server's error has its number or SQLSTATE as [`Error::server_code`]. A lost connection, and what the server says is worth
 /// trying again, is [`ErrorKind::Transient`](nybble_diagnostics::ErrorKind::Transient).
 #[async_trait]
 pub trait Connection: Send {

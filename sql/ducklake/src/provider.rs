@@ -33,7 +33,7 @@ use crate::files::bounds::{self, Bounds};
 use crate::files::read::{self, Part};
 
 fn external(error: Error) -> DataFusionError {
-    DataFusionError::External(Box::new(error))
+    DataFusionError::External(Box::new(error.with_kind(nybble_diagnostics::ErrorKind::External)))
 }
 
 /// All the tables of a snapshot, or those of one schema.

@@ -83,7 +83,9 @@ impl Warehouse for ServerWarehouse {
         }
         let states = match self.table_states().await {
             // A login that may read the tables and not the ledger can still query them.
-            Err(error) if error.code().is_some_and(|code| PERMISSION_DENIED.contains(&code)) => TableStates::default(),
+            Err(error) if error.server_code().is_some_and(|code| PERMISSION_DENIED.contains(&code)) => {
+                TableStates::default()
+            }
             states => states?,
         };
         crate::provider::catalog(Arc::clone(&self.server), states).await

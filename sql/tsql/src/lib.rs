@@ -30,8 +30,9 @@ mod types;
 
 pub use arrow_types::{integer_range, type_name};
 pub use collation::{COLLATION_KEY, Collation, ENCRYPTION_KEY, SENSITIVE_KEY};
+pub use nybble_diagnostics::{Position, Span};
 pub use parser::{parse, parse_table_name};
-pub use source::{Position, Span, SyntaxError};
+pub use source::SyntaxError;
 pub use table_name::{TableName, same_name};
 pub use types::{Length, SqlType, TYPE_KEY};
 

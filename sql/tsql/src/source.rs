@@ -1,33 +1,6 @@
-//! Places in a script's text.
+//! Text that cannot be parsed.
 
-/// A range of bytes in a script.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Span {
-    pub start: usize,
-    pub end: usize,
-}
-
-/// A line and column, both counted from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Position {
-    pub line: u32,
-    pub column: u32,
-}
-
-impl Span {
-    /// From the start of this span to the end of `last`.
-    pub fn to(self, last: Span) -> Span {
-        Span { start: self.start, end: last.end }
-    }
-
-    /// Where this span starts in `text`.
-    pub fn position(self, text: &str) -> Position {
-        let before = text.get(..self.start).unwrap_or(text);
-        let line = before.matches('\n').count() + 1;
-        let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-        Position { line: line as u32, column: column as u32 }
-    }
-}
+use nybble_diagnostics::{Error, Span};
 
 /// Text that is not T-SQL, or is T-SQL that the grammar leaves out.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -43,5 +16,11 @@ pub struct SyntaxError {
 impl SyntaxError {
     pub(crate) fn new(message: impl Into<String>, span: Span) -> Self {
         Self { message: message.into(), span, is_unfinished: false }
+    }
+}
+
+impl From<SyntaxError> for Error {
+    fn from(error: SyntaxError) -> Self {
+        Self::script(&error).at(error.span)
     }
 }

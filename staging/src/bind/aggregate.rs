@@ -12,10 +12,10 @@ use datafusion::functions_aggregate::string_agg::string_agg_udaf;
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::functions_aggregate::{stddev, variance};
 use datafusion::logical_expr::{AggregateUDF, Expr, cast, lit};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::{self, Call, Operator};
 
-use crate::error::{Error, Result};
 use crate::function::{coalesce, expect_arguments};
 use crate::value::kernel::{Kernel, bytes_at, each_row, rows_into};
 use crate::value::number::*;

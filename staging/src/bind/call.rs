@@ -2,12 +2,12 @@
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::lit;
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::{Call, ExprKind};
 
 use super::scope::Context;
 use super::{Binder, aggregate, system, window};
-use crate::error::{Error, Result};
 use crate::function::{self, expect_arguments};
 use crate::storage::lineage::Input;
 use crate::value::Value;

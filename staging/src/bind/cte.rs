@@ -3,12 +3,12 @@
 use std::sync::{Arc, Mutex};
 
 use datafusion::logical_expr::{Expr, JoinType};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::ast::{Cte, QueryBody, SetOperator, TableName};
 
 use super::Binder;
 use super::from::rename;
 use super::scope::{Field, Selection};
-use crate::error::{Error, Result};
 use crate::plan::deferred::Deferred;
 use crate::plan::engine::Engine;
 use crate::plan::relation::{Node, Relation, Scan};

@@ -3,13 +3,13 @@
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{self as logical, BinaryExpr, Operator, binary_expr, lit};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::{Comparison, Expr, ExprKind, Name};
 
 use super::Binder;
 use super::scope::Context;
 use crate::crypto::comparison;
-use crate::error::{Error, Result};
 use crate::value::collation::{self, Label, Strength};
 use crate::value::compare::{comparable, compare};
 use crate::value::convert::Mode;

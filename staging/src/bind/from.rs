@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
 use datafusion::logical_expr::{JoinType, cast};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::ast::{Alias, Expr, ExprKind, JoinKind, Name, TableExpr, TableName};
 use nybble_tsql::{COLLATION_KEY, SqlType};
 
@@ -12,7 +13,6 @@ use super::scope::{Base, Context, Field, Range, Scope, Selection, Tables};
 use super::subquery::has_subquery;
 use super::{Binder, conjuncts, system};
 use crate::crypto::scheme::Schemes;
-use crate::error::{Error, Result};
 use crate::mainframe::MainframeFiles;
 use crate::plan::relation::{Node, Relation, Scan, ids_in};
 use crate::stage::Place;

@@ -7,12 +7,12 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions_aggregate::min_max::min_udaf;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{AggregateUDF, Expr, lit};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::{self, Call, ExprKind};
 
 use super::scope::{Context, Selection};
 use super::{Binder, aggregate};
-use crate::error::{Error, Result};
 use crate::plan::relation::{Named, Relation, ids_in};
 use crate::value::{Id, Value, column};
 

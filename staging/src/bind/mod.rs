@@ -16,11 +16,11 @@ mod window;
 use std::sync::Arc;
 
 use datafusion::logical_expr::Expr;
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::ast::{Cte, Name};
 
 pub(crate) use self::expression::conjuncts;
 use crate::Stage;
-use crate::error::{Error, Result};
 use crate::plan::relation::Relation;
 use crate::statement::Batch;
 use crate::storage::lineage::Lineage;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use datafusion::logical_expr::SortExpr;
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::{Expr, ExprKind, OrderKey, Query, QueryBody, Select, SelectItem, Top};
 
@@ -10,7 +11,6 @@ use super::grouping::aggregates_in;
 use super::scope::{Context, Field, Range, Scope, Selection, Tables};
 use super::set::branches_of_row;
 use super::{Binder, conjuncts};
-use crate::error::{Error, Result};
 use crate::plan::relation::Relation;
 use crate::storage::table::{FILE_COLUMN, same_name};
 use crate::value::{Value, column};

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::logical_expr::{Expr, lit};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::Name;
 
 use super::grouping::Grouping;
-use crate::error::{Error, Result};
 use crate::plan::relation::Relation;
 use crate::storage::table::same_name;
 use crate::value::{Id, Value};

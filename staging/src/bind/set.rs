@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::JoinType;
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::ast::{Expr, QueryBody, SetOperator};
 
 use super::Binder;
 use super::scope::{Context, Field, Scope, Selection};
-use crate::error::{Error, Result};
 use crate::plan::relation::{Node, Relation, Scan};
 use crate::storage::chunks::Chunks;
 use crate::storage::lineage::Branches;

@@ -7,13 +7,14 @@ use datafusion::arrow::datatypes::Int64Type;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::logical_expr::{self as logical, AggregateUDF, JoinType, lit};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::{Comparison, Expr, ExprKind, Query};
 
 use super::expression::{connect, could_join};
 use super::scope::Context;
 use super::{Binder, grouping};
-use crate::error::{Error, Fault, Result};
+use crate::fault::Fault;
 use crate::plan::relation::{Node, Relation};
 use crate::value::compare::{comparable, compare_keys};
 use crate::value::kernel::{Kernel, is_partial};

@@ -6,11 +6,11 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use datafusion::arrow::array::new_empty_array;
 use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::common::ScalarValue;
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::ast::TableName;
 use nybble_tsql::{COLLATION_KEY, Collation, SqlType};
 
 use crate::Stage;
-use crate::error::{Error, Result};
 use crate::stage::Place;
 use crate::storage::table::{Column, Table};
 

@@ -15,13 +15,13 @@ use datafusion::logical_expr::{
     Accumulator, AggregateUDF, Expr, SortExpr, Volatility, WindowFrame, WindowFrameBound, WindowFrameUnits,
     WindowFunctionDefinition, cast, create_udaf, lit,
 };
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::{Call, Comparison, Frame, Operator, Top, Window};
 
 use super::query::is_file_column;
 use super::scope::Context;
 use super::{Binder, aggregate};
-use crate::error::{Error, Result};
 use crate::function::expect_arguments;
 use crate::plan::relation::Relation;
 use crate::value::compare::compare;

@@ -9,7 +9,7 @@ use super::envelope::{Header, Mode};
 use super::functions::REKEY_HELP;
 use super::keyring::Keyring;
 use super::scheme::{MIXED_FUNCTIONS, ONE_FUNCTION};
-use crate::error::Fault;
+use crate::fault::Fault;
 use crate::storage::lineage::Input;
 use crate::value::Value;
 use crate::value::kernel::{Kernel, bytes_at, each_row};

@@ -16,7 +16,7 @@ use hmac::{Hmac, Mac};
 use sha2::Sha256;
 use zeroize::Zeroizing;
 
-use crate::error::Fault;
+use crate::fault::Fault;
 
 const MAGIC: [u8; 4] = *b"\xeeNYB";
 const VERSION: u8 = 1;

@@ -6,8 +6,7 @@ use aes::cipher::{BlockModeDecrypt, InnerIvInit, KeyInit};
 use aes::{Aes128, Aes192, Aes256};
 use aes_gcm::AesGcm;
 use aes_gcm::aead::Aead;
-
-use crate::error::{Error, ErrorKind, Result};
+use nybble_diagnostics::{Error, ErrorKind, Result};
 
 /// Takes an IV and a ciphertext. `None` means a wrong key or damaged data.
 type Decrypt = Box<dyn Fn(&[u8], &[u8]) -> Option<Vec<u8>> + Send + Sync>;

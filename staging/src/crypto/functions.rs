@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, BinaryArray, StringArray};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 use sha2::{Digest, Sha256};
 
@@ -12,7 +13,7 @@ use super::keyring::{Keyring, NamedKey};
 use super::random_bytes;
 use super::scheme::Schemes;
 use super::secrets::Secrets;
-use crate::error::{Error, Fault, Result};
+use crate::fault::Fault;
 use crate::function::expect_arguments;
 use crate::value::kernel::{Kernel, bytes_at, each_row, rows_into};
 use crate::value::provenance::Provenance;

@@ -5,10 +5,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use base64::Engine;
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use zeroize::Zeroizing;
 
 use super::envelope::{Cipher, KeyId};
-use crate::error::{Error, ErrorKind, Result};
 
 /// An AES key. Neither it nor any error about it shows its bytes.
 #[derive(Clone)]

@@ -9,7 +9,7 @@ pub(crate) mod scheme;
 pub(crate) mod secrets;
 pub(crate) mod stored;
 
-use crate::error::Fault;
+use crate::fault::Fault;
 
 pub(crate) fn random_bytes(count: usize) -> Result<Vec<u8>, Fault> {
     let mut bytes = vec![0; count];

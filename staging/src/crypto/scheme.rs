@@ -7,11 +7,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use datafusion::arrow::datatypes::Field;
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_tsql::{ENCRYPTION_KEY, SqlType};
 
 use super::envelope::{KeyId, Mode};
 use super::keyring::Keyring;
-use crate::error::{Error, ErrorKind, Result};
 
 pub(super) const MIXED_FUNCTIONS: &str = "a value from keyed_hash() never equals one from encrypt_deterministic()";
 pub(super) const ONE_FUNCTION: &str = "use the same function for all the values that are compared";

@@ -8,6 +8,7 @@ use datafusion::arrow::datatypes::Field;
 use datafusion::functions_aggregate::min_max::min_udaf;
 use datafusion::logical_expr::JoinType;
 use datafusion::logical_expr::expr::WindowFunction;
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_tsql::ast::Comparison;
 use nybble_tsql::{ENCRYPTION_KEY, SqlType};
 
@@ -16,9 +17,7 @@ use super::functions::{REKEY_HELP, content, header_bytes, rekey};
 use super::scheme::Schemes;
 use crate::bind::Binder;
 use crate::bind::scope::Selection;
-use crate::error::{Error, ErrorKind, Result};
 use crate::function::coalesce;
-
 use crate::plan::warehouse::WarehouseTable;
 use crate::statement::{Batch, pairings};
 use crate::storage::change::{Supply, Write};

@@ -6,10 +6,10 @@ use datafusion::arrow::array::{Array, ArrayRef, make_comparator};
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{interleave, is_not_null};
 use datafusion::logical_expr::Expr;
+use nybble_diagnostics::Result;
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::Comparison;
 
-use crate::error::Result;
 use crate::value::Value;
 use crate::value::compare::compare;
 use crate::value::convert::unify;

@@ -2,11 +2,12 @@
 
 use chrono::{Datelike, Months, NaiveDate, NaiveDateTime, NaiveTime};
 use datafusion::arrow::array::{Int32Array, StringArray};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::{Length, SqlType};
 
 use super::As::Integer;
 use super::{converted, integer_at};
-use crate::error::{Error, Fault, Result};
+use crate::fault::Fault;
 use crate::value::Value;
 use crate::value::convert::Mode;
 use crate::value::instant::*;

@@ -1,11 +1,11 @@
 //! HASHBYTES and NEWID.
 
 use datafusion::arrow::array::{BinaryArray, StringArray};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::{Length, SqlType};
 use sha2::Digest;
 
 use crate::crypto::random_bytes;
-use crate::error::{Error, Result};
 use crate::value::Value;
 use crate::value::kernel::{Kernel, bytes_at, rows_into};
 

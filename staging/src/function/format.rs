@@ -1,11 +1,12 @@
 //! FORMAT, STR and ISNUMERIC: numbers and dates as text, other than by CONVERT.
 
 use datafusion::arrow::array::{Int32Array, StringArray};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::{Length, SqlType};
 
 use super::As::{Integer, Text};
 use super::{converted, integer_at};
-use crate::error::{Error, Fault, Result};
+use crate::fault::Fault;
 use crate::value::Value;
 use crate::value::instant::{instants, to_calendar};
 use crate::value::kernel::{Kernel, rows_into, text_at};

@@ -1,9 +1,10 @@
 //! Functions of numbers.
 
+use nybble_diagnostics::Result;
 use nybble_tsql::SqlType;
 
 use super::integer_at;
-use crate::error::{Fault, Result};
+use crate::fault::Fault;
 use crate::value::Value;
 use crate::value::kernel::{Kernel, each_row, show};
 use crate::value::number::*;

@@ -11,10 +11,10 @@ use std::ops::RangeInclusive;
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::Int64Type;
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 
 pub(crate) use self::choice::coalesce;
-use crate::error::{Error, Result};
 use crate::value::{Value, like};
 
 type Build = fn(Vec<Value>) -> Result<Value>;

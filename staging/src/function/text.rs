@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, BinaryArray, Int32Array, StringArray};
 use encoding_rs::WINDOWS_1252;
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::{Length, SqlType};
 
 use super::As::{Integer, Text};
 use super::{converted, integer_at};
-use crate::error::{Error, Fault, Result};
+use crate::fault::Fault;
 use crate::value::collation::Rules;
 use crate::value::convert::{storage_size, stored_bytes};
 use crate::value::kernel::{Kernel, bytes_at, rows_into, text_at};

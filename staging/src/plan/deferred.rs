@@ -11,9 +11,9 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use nybble_diagnostics::Result;
 
 use super::engine::Engine;
-use crate::error::Result;
 use crate::storage::chunks::Chunks;
 use crate::storage::provider::ChunkProvider;
 

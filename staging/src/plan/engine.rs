@@ -6,7 +6,6 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::DFSchema;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
-
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -16,13 +15,13 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::execute_stream_partitioned;
 use datafusion::prelude::SessionConfig;
 use futures::TryStreamExt;
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_tsql::SqlType;
 use tokio::task::JoinSet;
 
 use super::lower::lower;
 use super::pool::Pool;
 use super::relation::{Node, Relation, Scan};
-use crate::error::{Error, ErrorKind, Result};
 use crate::storage::budget::Budget;
 use crate::storage::chunks::{CHUNK_ROWS, Chunks};
 use crate::storage::provider::ChunkProvider;

@@ -7,11 +7,12 @@ use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, JoinType, Operator};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 
 use super::lower::{Lowering, Plan, extend};
 use super::relation::{Node, Relation, Scan, ids_in};
-use crate::error::{Error, Fault, Result};
+use crate::fault::Fault;
 use crate::storage::chunks::Chunks;
 use crate::storage::index::{Index, fingerprints};
 use crate::storage::provider::ChunkProvider;

@@ -16,11 +16,11 @@ use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
 use datafusion::logical_expr::{
     Expr, JoinType, LogicalPlan, LogicalPlanBuilder, SortExpr, Union, WindowFrame, cast, lit,
 };
+use nybble_diagnostics::{Error, Result};
 
 use super::deferred::Deferred;
 use super::engine::Engine;
 use super::relation::{MOST_NODES, Named, Node, Relation};
-use crate::error::{Error, Result};
 use crate::value::compare::row_key;
 use crate::value::kernel::pinned;
 use crate::value::{Id, column};

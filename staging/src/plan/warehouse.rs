@@ -15,11 +15,11 @@ use datafusion::datasource::{TableType, provider_as_source};
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder, TableProviderFilterPushDown};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
+use nybble_diagnostics::Result;
 use nybble_tsql::ast::TableName;
 
 use super::deferred::Deferred;
 use super::engine::Engine;
-use crate::error::Result;
 use crate::storage::spill::lock;
 use crate::storage::table::same_name;
 

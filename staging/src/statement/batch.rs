@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use chrono::{DateTime, Local};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::lit;
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_tsql::ast::{Expr, Name, Query, QueryBody, SelectItem, Statement, StatementKind};
 use nybble_tsql::{Span, SqlType};
 
@@ -12,7 +13,6 @@ use super::Run;
 use crate::Stage;
 use crate::bind::scope::Context;
 use crate::bind::{Binder, Inputs};
-use crate::error::{Error, ErrorKind, Result};
 use crate::plan::engine::{Engine, evaluate};
 use crate::plan::relation::{Node, Relation};
 use crate::storage::lineage::Input;

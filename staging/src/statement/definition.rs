@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::{self, ColumnDefinition, IndexKind, StatementKind, TableDefinition, TableName};
 
 use super::Run;
-use crate::error::{Error, Result};
 use crate::stage::shown_name;
 use crate::storage::change::{Write, advance_identity};
 use crate::storage::index::Index;

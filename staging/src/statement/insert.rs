@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use datafusion::logical_expr::{self as logical, lit};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::{Expr, ExprKind, Insert, InsertSource, Name, QueryBody};
 
 use super::Run;
 use crate::bind::Binder;
 use crate::bind::scope::{Context, Selection};
-use crate::error::{Error, Result};
 use crate::plan::relation::Relation;
 use crate::storage::change::{Insertion, Supply, Write};
 use crate::storage::lineage::Lineage;

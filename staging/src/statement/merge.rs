@@ -5,6 +5,7 @@ use datafusion::arrow::compute::filter;
 use datafusion::arrow::compute::kernels::cmp::eq;
 use datafusion::arrow::datatypes::Int32Type;
 use datafusion::logical_expr::lit;
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::{JoinKind, Merge, MergeAction, MergeClause, MergeWhen};
 
@@ -12,7 +13,6 @@ use super::Run;
 use super::insert::{Outputs, inserted_columns};
 use super::modify::pairings;
 use crate::bind::scope::{Context, Scope};
-use crate::error::{Error, Result};
 use crate::storage::change::{Insertion, Write};
 use crate::storage::chunks::Chunk;
 use crate::storage::table::Table;

@@ -13,12 +13,13 @@ use std::sync::Arc;
 use datafusion::common::ScalarValue;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::ast::{Expr, Statement, StatementKind};
 
 pub(crate) use self::batch::Batch;
 pub(crate) use self::modify::pairings;
 use crate::bind::{Binder, Inputs, system};
-use crate::error::{Error, HIDDEN, Result};
+use crate::fault::HIDDEN;
 use crate::plan::relation::Relation;
 use crate::storage::lineage::{Branches, Input, Lineage};
 use crate::storage::spill::lock;

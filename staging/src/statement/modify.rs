@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::logical_expr::{self as logical, lit};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::ast::{Assignment, Comparison, Expr, ExprKind, JoinKind, Modify, TableName};
 
 use super::Run;
@@ -13,7 +14,6 @@ use crate::bind::scope::{Base, Context, Range, Scope, Tables};
 use crate::bind::{Binder, Inputs, conjuncts};
 use crate::crypto;
 use crate::crypto::scheme::Schemes;
-use crate::error::{Error, Result};
 use crate::plan::relation::{Node, Relation, ids_in};
 use crate::storage::change::{Pairing, Write};
 use crate::storage::chunks::Chunks;

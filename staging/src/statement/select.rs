@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::{Query, TableName};
 
 use super::Run;
 use crate::StagedTable;
 use crate::bind::scope::Field;
-use crate::error::{Error, Result};
 use crate::stage::shown_name;
 use crate::storage::lineage::Lineage;
 use crate::storage::table::{Column, Table};

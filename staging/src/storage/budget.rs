@@ -8,9 +8,9 @@ use datafusion::arrow::buffer::Buffer;
 use datafusion::arrow::compute::take;
 use datafusion::arrow::ipc::reader::StreamDecoder;
 use datafusion::arrow::ipc::writer::StreamWriter;
+use nybble_diagnostics::{Error, ErrorKind, Result};
 
 use super::spill::{Disk, Extent};
-use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Budget {

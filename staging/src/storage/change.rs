@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, make_comparator, new_null_array};
 use datafusion::arrow::compute::{filter, interleave};
 use datafusion::logical_expr::Expr;
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 
 use super::budget::Budget;
@@ -12,7 +13,7 @@ use super::chunks::Chunks;
 use super::index::Entries;
 use super::table::{Column, Table};
 use crate::crypto::scheme::Schemes;
-use crate::error::{Error, Fault, Result};
+use crate::fault::Fault;
 use crate::plan::engine::evaluate;
 use crate::value::convert::{Conversion, Mode};
 use crate::value::kernel::{describe_origin, show};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, new_empty_array};
 use datafusion::arrow::compute::{concat, interleave};
 use datafusion::arrow::datatypes::DataType;
+use nybble_diagnostics::Result;
 
 use super::budget::{Budget, Segment};
-use crate::error::Result;
 
 /// The rows in a chunk at most, which is also DataFusion's batch size.
 pub(crate) const CHUNK_ROWS: usize = 8192;

@@ -6,11 +6,11 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use datafusion::arrow::array::ArrayRef;
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
+use nybble_diagnostics::Result;
 use nybble_tsql::ast::IndexKind;
 use siphasher::sip128::SipHasher13;
 
 use super::budget::{Budget, Charge};
-use crate::error::Result;
 use crate::value::compare::encode_rows;
 
 /// A keyed 128-bit hash stands in for each key, so that an index works without its rows, which may be on disk.

@@ -9,8 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bytes::Bytes;
 use datafusion::execution::spill_file::{SpillFile, SpillWriter, TempFileFactory};
 use futures::{Stream, stream};
-
-use crate::error::{Error, ErrorKind, Result};
+use nybble_diagnostics::{Error, ErrorKind, Result};
 
 /// A file's space comes back when its last extent is dropped, so a new file is begun at this size.
 const FILE_SIZE: u64 = 256 << 20;

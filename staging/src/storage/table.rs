@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::ast::{self, IndexKind};
 use nybble_tsql::{COLLATION_KEY, Collation, ENCRYPTION_KEY, SENSITIVE_KEY, SqlType, TYPE_KEY};
 
@@ -13,7 +14,7 @@ use super::chunks::{Chunk, Chunks};
 use super::index::{Entries, Fingerprint, Index, fingerprints};
 use super::lineage::Lineage;
 use crate::crypto::scheme::Schemes;
-use crate::error::{Error, HIDDEN, Result};
+use crate::fault::HIDDEN;
 use crate::value::collation::{Label, Rules, Strength};
 use crate::value::compare::{encode_rows, unpadded_bytes};
 use crate::value::kernel::{describe_origin, show};

@@ -3,6 +3,7 @@
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::compute::kernels::concat_elements::concat_elements_dyn;
 use datafusion::arrow::datatypes::i256;
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::ast::Operator;
 use nybble_tsql::{Length, SqlType};
 
@@ -11,7 +12,7 @@ use super::instant::{self, BASE};
 use super::kernel::{Kernel, each_row, show};
 use super::number::*;
 use super::{Value, varying};
-use crate::error::{Error, Fault, Result};
+use crate::fault::Fault;
 
 fn symbol(operator: Operator) -> &'static str {
     match operator {

@@ -6,9 +6,8 @@ use std::sync::{Arc, LazyLock};
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, StringBuilder};
 use icu_collator::{Collator, CollatorBorrowed};
 use icu_normalizer::DecomposingNormalizerBorrowed;
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::Collation;
-
-use crate::error::{Error, Result};
 
 /// How firmly a value holds its collation. The firmer of two values decides.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

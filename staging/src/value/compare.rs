@@ -6,6 +6,7 @@ use datafusion::arrow::array::{ArrayRef, AsArray, BinaryArray};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
 use datafusion::logical_expr::{Expr, Operator, binary_expr, cast};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 use nybble_tsql::ast::Comparison;
 
@@ -14,7 +15,7 @@ use super::collation::{Label, Rules};
 use super::convert::{common_type, widest_digits};
 use super::kernel::Kernel;
 use crate::crypto::comparison::SameMode;
-use crate::error::{Error, Fault, Result};
+use crate::fault::Fault;
 
 /// Converts values so that their keys can be compared: to one type that loses nothing, and under one collation.
 pub(crate) fn comparable(values: Vec<Value>) -> Result<Vec<Value>> {

@@ -7,6 +7,7 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArr
 use datafusion::arrow::compute::nullif;
 use datafusion::logical_expr::cast;
 use encoding_rs::{UTF_16LE, WINDOWS_1252};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::{Length, SqlType};
 
 use super::instant::{self, BASE, DAY};
@@ -14,7 +15,7 @@ use super::kernel::{Computed, Kernel, bytes_at, each_row, rows_into, show, text_
 use super::number::*;
 use super::{Value, date_text};
 use crate::crypto::functions::{is_decryptable, refuse_ciphertext};
-use crate::error::{Error, Fault, Result};
+use crate::fault::Fault;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {

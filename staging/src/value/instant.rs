@@ -8,7 +8,7 @@ use datafusion::arrow::buffer::ScalarBuffer;
 use datafusion::arrow::datatypes::*;
 use nybble_tsql::SqlType;
 
-use crate::error::Fault;
+use crate::fault::Fault;
 
 pub(crate) const SECOND: i64 = 1_000_000;
 pub(crate) const MINUTE: i64 = 60 * SECOND;

@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
 use nybble_tsql::SqlType;
 
 use super::{Value, column};
-use crate::error::Fault;
+use crate::fault::Fault;
 
 pub(crate) type Computed = Result<ArrayRef, Fault>;
 type Compute = dyn Fn(&[ArrayRef]) -> Computed + Send + Sync;

@@ -1,13 +1,13 @@
 //! LIKE and PATINDEX.
 
 use datafusion::arrow::array::{ArrayRef, BooleanArray, Int32Array};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::SqlType;
 
 use super::Value;
 use super::collation::Rules;
 use super::compare::comparable;
 use super::kernel::{Kernel, rows_into, text_at};
-use crate::error::{Error, Result};
 
 #[derive(PartialEq)]
 enum Part {

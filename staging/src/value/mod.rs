@@ -16,12 +16,12 @@ pub(crate) mod provenance;
 
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Case, Expr, lit};
+use nybble_diagnostics::{Error, Result};
 use nybble_tsql::{Length, SqlType};
 
 use self::collation::Label;
 use self::provenance::Provenance;
 use crate::crypto::scheme::Schemes;
-use crate::error::{Error, Result};
 use crate::storage::lineage::Input;
 
 /// A column's name in a plan: its name in the script, and a number that makes it unique.

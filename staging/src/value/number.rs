@@ -8,7 +8,7 @@ use datafusion::arrow::buffer::ScalarBuffer;
 use datafusion::arrow::datatypes::*;
 use nybble_tsql::SqlType;
 
-use crate::error::Fault;
+use crate::fault::Fault;
 
 /// The unscaled values of an array of bits, integers or decimals.
 pub(crate) fn exact_values(array: &ArrayRef) -> ScalarBuffer<i128> {

@@ -9,11 +9,12 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use nybble_diagnostics::{Error, Result};
+
 use self::pairing::{Pairing, Waiting, value};
 use super::choose::Fate;
 use super::inbox::Chosen;
 use super::plan::Plan;
-use crate::failure::{Failure, Result};
 use crate::pipeline::Delivery;
 use crate::pipeline::sequence::Kind;
 
@@ -126,12 +127,12 @@ impl Waiting<'_> {
         Ok(sources)
     }
 
-    fn unpaired(&self, at: usize, one: usize, other: usize) -> Failure {
+    fn unpaired(&self, at: usize, one: usize, other: usize) -> Error {
         let (to, one, other) = (&self.plan.pipeline.publishes[at].to, &self.source(one).name, &self.source(other).name);
         let message = format!(
             "several nights of {one} and {other} are waiting for {to}, and nothing says which files belong together"
         );
-        Failure::failed(message).help(format!(
+        Error::refused(message).with_help(format!(
             "give both a `sequence` of the same dates or numbers, and the nights are played in turn; or load them one \
              by one, with only the earliest night's new files in the inbox; if all the files of {one} belong with the \
              newest {other}, set sequence = \"none\" on it"
@@ -257,7 +258,7 @@ impl Waiting<'_> {
                         "put it back in the inbox; to use {} instead, load that night with no later files in the inbox",
                         files[place].file.name
                     );
-                    return Err(Failure::failed(why).help(help));
+                    return Err(Error::refused(why).with_help(help));
                 }
                 warnings.push(format!("{why}, so it used {}", files[place].file.name));
             }

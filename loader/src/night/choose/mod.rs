@@ -108,7 +108,7 @@ impl Found {
         self.position.filter(|_| is_dated).map(|position| position.value).or(self.implied.day)
     }
 
-    pub(super) fn input(&self) -> crate::failure::Result<Input> {
+    pub(super) fn input(&self) -> nybble_diagnostics::Result<Input> {
         Ok(self.piped.clone().map_or_else(|| Input::open(&self.path), Ok)?)
     }
 }

@@ -7,12 +7,12 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use nybble_codecs::Input;
+use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::{Commit, Owed, Warehouse, Writer};
 use serde::{Deserialize, Serialize};
 
-use super::disk::{absolute, cannot, create_folder, stamp, sync_folder};
+use super::disk::{absolute, create_folder, stamp, sync_folder};
 use super::{Chosen, ready};
-use crate::failure::{Exit, Failure, Result};
 use crate::interrupt;
 use crate::night::plan::Plan;
 use crate::night::report::Report;
@@ -81,7 +81,7 @@ pub(crate) fn to_owe(plan: &Plan, chosen: &Chosen, leaving: &HashSet<(PathBuf, S
             let (name, stamp, hash) = (file.name.clone(), file.stamp.clone(), file.hash.clone());
             let detail =
                 Move { source: source.name.clone(), tables: plan.tables_of(at), from, name, stamp, hash, marker };
-            let detail = serde_json::to_value(detail).map_err(|error| cannot("archive", &file.path, error))?;
+            let detail = serde_json::to_value(detail).map_err(|error| Error::cannot("archive", &file.path, error))?;
             all.push(Owed::new(KIND, detail));
         }
     }
@@ -99,7 +99,7 @@ pub(crate) async fn settle(
         return Ok(());
     }
     let (mut commit, mut failures) = (Commit::default(), Vec::new());
-    let owed = warehouse.owed().await.map_err(|error| failures.push(Failure::from(error))).unwrap_or_default();
+    let owed = warehouse.owed().await.map_err(|error| failures.push(error)).unwrap_or_default();
     let (mut copied, mut folders) = (Vec::new(), BTreeSet::new());
     for (id, source, file) in owed_moves(plan, &owed) {
         match interrupt::check().and_then(|()| copy_out(&file, &plan.pipeline.sources[source])) {
@@ -121,21 +121,21 @@ pub(crate) async fn settle(
                 report.archived += u64::from(removed);
                 commit.settled.push(id);
             }
-            Err(error) => failures.push(cannot("archive", &file.from, error)),
+            Err(error) => failures.push(Error::cannot("archive", &file.from, error)),
         }
     }
     if !commit.settled.is_empty() {
-        failures.extend(writer.commit(commit).await.err().map(Failure::from));
+        failures.extend(writer.commit(commit).await.err());
     }
     report.lap("archive");
     let more = failures.len().saturating_sub(1);
     failures.first().map_or(Ok(()), |first| {
         let others = if more > 0 { format!(" (and {more} more)") } else { String::new() };
-        Err(Failure::new(
-            Exit::AfterPublish,
-            format!("the files are loaded, but archiving failed: {}{others}", first.message),
+        Err(Error::new(
+            nybble_diagnostics::ErrorKind::AfterCommit,
+            format!("the files are loaded, but archiving failed: {}{others}", first.to_string()),
         )
-        .help("see to the cause and run again: nothing loads twice, and the archive is finished"))
+        .with_help("see to the cause and run again: nothing loads twice, and the archive is finished"))
     })
 }
 
@@ -148,27 +148,27 @@ fn copy_out(file: &Move, source: &Source) -> Result<Option<(PathBuf, String)>> {
     match stamp_now() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         Ok(stamp) if stamp != file.stamp && !has_content(&file.from)? => return Ok(None),
-        stamp => stamp.map_err(|error| cannot("archive", &file.from, error))?,
+        stamp => stamp.map_err(|error| Error::cannot("archive", &file.from, error))?,
     };
     let wanted = archive.join(&file.name);
     let folder = wanted.parent().unwrap_or(archive);
     create_folder(folder)?;
     if file.from.parent().and_then(|inbox| inbox.canonicalize().ok()) == folder.canonicalize().ok() {
-        return Err(cannot("archive", &file.from, "the archive is the folder that it is in"));
+        return Err(Error::cannot("archive", &file.from, "the archive is the folder that it is in"));
     }
     for copy in [wanted.clone(), archive.join(second_name(&file.name, &file.hash))] {
         match link_or_copy(&file.from, &copy, folder) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists && !is_copy(&copy, has_content) => continue,
-            Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(cannot("write", &copy, error)),
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(Error::cannot("write", &copy, error)),
             _ => {
                 return Ok(Some((
                     folder.to_owned(),
-                    stamp_now().map_err(|error| cannot("archive", &file.from, error))?,
+                    stamp_now().map_err(|error| Error::cannot("archive", &file.from, error))?,
                 )));
             }
         }
     }
-    Err(cannot("archive", &file.from, format!("{} exists, with other content", wanted.display())))
+    Err(Error::cannot("archive", &file.from, format!("{} exists, with other content", wanted.display())))
 }
 
 /// A name that is used every night gets the start of the content's hash behind it.

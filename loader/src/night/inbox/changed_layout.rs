@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::LedgerEntry;
 
-use crate::failure::{Failure, Result};
 use crate::night::choose::{Choice, Fate};
 use crate::pipeline::{Delivery, Layout, Source};
 
@@ -42,12 +42,12 @@ pub(crate) fn check(
     let changed_since = |entry: &LedgerEntry, layout: &Layout| {
         let before = marks.get(&mark_name(&entry.layout)).and_then(|fields| serde_json::from_str(fields).ok());
         let lines = difference(&before.unwrap_or_else(Vec::new), &layout.fields);
-        Failure::failed(format!("{} has changed since {} was loaded:{lines}", layout.copybook.display(), entry.name))
+        Error::refused(format!("{} has changed since {} was loaded:{lines}", layout.copybook.display(), entry.name))
     };
     for choice in choices.iter_mut().filter(|choice| choice.fate.is_staged()) {
         let Some(layout) = source.layout_for(choice.file.position.map(|position| position.value)) else {
-            return Err(Failure::failed(format!("{} is older than every layout of {}", choice.file.name, source.name))
-                .help("give the source a `copybook`, for the files before the first `from`"));
+            return Err(Error::refused(format!("{} is older than every layout of {}", choice.file.name, source.name))
+                .with_help("give the source a `copybook`, for the files before the first `from`"));
         };
         let read_otherwise = |id: &u64| {
             let entry = ledger[ledger.binary_search_by_key(id, |entry| entry.id).ok()?];
@@ -56,7 +56,7 @@ pub(crate) fn check(
         if let Some(mended) = &choice.file.mends {
             // Accepting a layout for tonight's files says nothing of an earlier night's records.
             let Some(origin) = read_otherwise(mended).filter(|_| !accept || is_for_new_files) else { continue };
-            return Err(changed_since(origin, layout).help(
+            return Err(changed_since(origin, layout).with_help(
                 "load its rejects with the copybook of that night; if they have the new layout, load them in a run \
                  without new files, with --accept-layout",
             ));
@@ -68,7 +68,7 @@ pub(crate) fn check(
         let last = last_read.get(&Some(layout.from)).copied().filter(|last| last.layout != layout.fingerprint);
         let Some(last) = last.or(replaced) else { continue };
         if !accept {
-            return Err(changed_since(last, layout).help(
+            return Err(changed_since(last, layout).with_help(
                 "if the new files have the new layout, run once with --accept-layout; \
                  if old ones may still come, list both copybooks in `layouts`",
             ));

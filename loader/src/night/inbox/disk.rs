@@ -5,11 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::failure::{Failure, Result};
-
-pub(crate) fn cannot(verb: &str, path: &Path, error: impl std::fmt::Display) -> Failure {
-    Failure::failed(format!("cannot {verb} {}: {error}", path.display()))
-}
+use nybble_diagnostics::{Error, Result};
 
 /// What any write to a file, or its replacement, changes. Unlike the time of modification, the time of change
 /// cannot be set back, so a transfer that keeps dates does not pass for the old file.
@@ -48,14 +44,14 @@ pub(crate) fn stamp_is_lasting(modified: SystemTime) -> bool {
 
 /// Makes a folder's entries durable.
 pub(crate) fn sync_folder(folder: &Path) -> Result<()> {
-    File::open(folder).and_then(|folder| folder.sync_all()).map_err(|error| cannot("sync", folder, error))
+    File::open(folder).and_then(|folder| folder.sync_all()).map_err(|error| Error::cannot("sync", folder, error))
 }
 
 /// Creates a folder and those above it, durably.
 pub(crate) fn create_folder(folder: &Path) -> Result<()> {
     let full = absolute(folder);
     let missing = full.ancestors().take_while(|above| !above.exists()).count();
-    std::fs::create_dir_all(folder).map_err(|error| cannot("create", folder, error))?;
+    std::fs::create_dir_all(folder).map_err(|error| Error::cannot("create", folder, error))?;
     full.ancestors().skip(1).take(missing).try_for_each(sync_folder)
 }
 

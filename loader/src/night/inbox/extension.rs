@@ -6,10 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::{HashMap, HashSet};
+use nybble_diagnostics::Result;
 use nybble_warehouse::LedgerEntry;
 use rayon::prelude::*;
 
-use crate::failure::Result;
 use crate::night::choose::{Found, plain_name};
 use crate::night::reader;
 use crate::pipeline::{Delivery, Source};

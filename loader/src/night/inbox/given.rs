@@ -3,12 +3,12 @@
 
 use std::path::{Path, PathBuf};
 
+use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::LedgerEntry;
 
 use super::archive::second_name;
 use super::disk::absolute;
 use super::listing;
-use crate::failure::{Failure, Result};
 use crate::night::choose::Found;
 use crate::night::{Options, rejects};
 use crate::pipeline::{Files, Source};
@@ -54,13 +54,13 @@ pub(super) fn is_same_file(a: &Path, b: &Path) -> bool {
     a.file_name() == b.file_name() && a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
 }
 
-pub(super) fn no_source_to_reload(path: &Path) -> Failure {
-    Failure::usage(format!("--reload: no source matches {}, or has loaded its name", path.display()))
+pub(super) fn no_source_to_reload(path: &Path) -> Error {
+    Error::usage(format!("--reload: no source matches {}, or has loaded its name", path.display()))
 }
 
-pub(super) fn not_rejects(path: &Path) -> Failure {
-    Failure::usage(format!("--mended: {} is not a file of rejects of this pipeline", path.display()))
-        .help("keep the name that it was given; `nybble history --file` shows it")
+pub(super) fn not_rejects(path: &Path) -> Error {
+    Error::usage(format!("--mended: {} is not a file of rejects of this pipeline", path.display()))
+        .with_help("keep the name that it was given; `nybble history --file` shows it")
 }
 
 struct Owners<'a> {
@@ -116,7 +116,7 @@ impl Owners<'_> {
         match owners[..] {
             [] => Err(no_source_to_reload(path)),
             [_] => Ok(owners),
-            [a, b, ..] => Err(self.ambiguous("--reload", path, [a, b]).help(help)),
+            [a, b, ..] => Err(self.ambiguous("--reload", path, [a, b]).with_help(help)),
         }
     }
 
@@ -128,13 +128,13 @@ impl Owners<'_> {
             [a, b, ..] => {
                 let earlier = rejects::origin(&name, &self.past[a]).map_or("", |entry| &entry.source);
                 let help = format!("set name = \"{earlier}\" on the source that rejected them, as it was called then");
-                Err(self.ambiguous("--mended", path, [a, b]).help(help))
+                Err(self.ambiguous("--mended", path, [a, b]).with_help(help))
             }
         }
     }
 
-    fn ambiguous(&self, flag: &str, path: &Path, owners: [usize; 2]) -> Failure {
+    fn ambiguous(&self, flag: &str, path: &Path, owners: [usize; 2]) -> Error {
         let [a, b] = owners.map(|at| &self.sources[at].name);
-        Failure::usage(format!("{flag}: {} could be for the source {a} or for {b}", path.display()))
+        Error::usage(format!("{flag}: {} could be for the source {a} or for {b}", path.display()))
     }
 }

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use nybble_codecs::Input;
+use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::LedgerEntry;
 use rayon::prelude::*;
 
 use super::archive::second_name;
 use super::disk::{changed_in, size_in};
-use crate::failure::{Failure, Result};
 use crate::night::choose::{Choice, Fate};
 use crate::pipeline::{Delivery, Source};
 
@@ -54,7 +54,7 @@ pub(super) fn check(source: &Source, past: &[&LedgerEntry], tonight: &[Choice]) 
                 "{name} has grown since it was archived: {path} has {} bytes, and only {} were there to load",
                 whole.length, entry.bytes
             );
-            return Err(Failure::failed(message).help(format!(
+            return Err(Error::refused(message).with_help(format!(
                 "once it is whole, run with --reload {path}; a source's `ready` says how to tell when a file is whole"
             )));
         }

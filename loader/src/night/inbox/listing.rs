@@ -8,11 +8,11 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use glob::MatchOptions;
 use nybble_codecs::Input;
+use nybble_diagnostics::{Error, Result};
 use rayon::prelude::*;
 
-use super::disk::{absolute, cannot, stamp};
+use super::disk::{absolute, stamp};
 use super::transfer::temporary_mark;
-use crate::failure::{Failure, Result};
 use crate::night::choose::Found;
 use crate::pipeline::{Files, Pattern, Source};
 
@@ -24,9 +24,9 @@ const OPTIONS: MatchOptions =
 pub(crate) fn matches(Pattern { folder, wildcards, prefix }: &Pattern) -> Result<Vec<(PathBuf, String)>> {
     // An inbox that is not mounted must not pass for a night with no files.
     let entries = fs::read_dir(folder).map_err(|error| match error.kind() {
-        ErrorKind::NotFound => Failure::failed(format!("the folder {} does not exist", folder.display()))
-            .help("create or mount it; paths in a pipeline are relative to its file"),
-        _ => cannot("list", folder, error),
+        ErrorKind::NotFound => Error::refused(format!("the folder {} does not exist", folder.display()))
+            .with_help("create or mount it; paths in a pipeline are relative to its file"),
+        _ => Error::cannot("list", folder, error),
     })?;
     let mut found = Vec::new();
     let depth = if wildcards.as_str().contains("**") { MAX_DEPTH } else { wildcards.as_str().matches('/').count() };
@@ -52,12 +52,12 @@ fn walk(
     found: &mut Vec<(PathBuf, String)>,
 ) -> Result<()> {
     for entry in entries {
-        let entry = entry.map_err(|error| cannot("list", folder, error))?;
+        let entry = entry.map_err(|error| Error::cannot("list", folder, error))?;
         let own_name = entry.file_name();
         let (path, name) = (entry.path(), format!("{prefix}{}", own_name.to_string_lossy()));
         if depth > 0 && path.is_dir() {
             if may_lead_to_match(wildcards, &name) {
-                let entries = fs::read_dir(&path).map_err(|error| cannot("list", &path, error))?;
+                let entries = fs::read_dir(&path).map_err(|error| Error::cannot("list", &path, error))?;
                 walk(entries, &path, &format!("{name}/"), depth - 1, wildcards, found)?;
             }
         } else if wildcards.matches_with(&name, OPTIONS) {
@@ -120,8 +120,8 @@ fn refuse_temporary(inputs: &[(PathBuf, Input)], are_whole: bool) -> Result<()> 
     let is_meant = |(path, _): &(PathBuf, Input)| mark(path).is_some_and(|mark| are_whole || mark == ".tmp");
     match inputs.iter().find(|(path, _)| mark(path).is_some()) {
         Some((path, _)) if !inputs.iter().all(is_meant) => {
-            Err(cannot("load", path, "it has the name of a transfer that has not finished")
-                .help("leave it out; if it is whole, rename it, or load it alone with --ready atomic"))
+            Err(Error::cannot("load", path, "it has the name of a transfer that has not finished")
+                .with_help("leave it out; if it is whole, rename it, or load it alone with --ready atomic"))
         }
         _ => Ok(()),
     }
@@ -149,9 +149,13 @@ pub(crate) fn named(path: &Path) -> Result<Found> {
 }
 
 fn found(path: PathBuf, name: String, metadata: std::io::Result<fs::Metadata>) -> Result<Found> {
-    let metadata = metadata.map_err(|error| cannot("read", &path, error))?;
+    let metadata = metadata.map_err(|error| Error::cannot("read", &path, error))?;
     if !metadata.is_file() {
-        return Err(cannot("read", &path, if metadata.is_dir() { "it is a folder" } else { "it is not a plain file" }));
+        return Err(Error::cannot(
+            "read",
+            &path,
+            if metadata.is_dir() { "it is a folder" } else { "it is not a plain file" },
+        ));
     }
     let modified = metadata.modified().unwrap_or(UNIX_EPOCH);
     Ok(Found { size: metadata.len(), stamp: stamp(&metadata), modified, ..Found::named(path, name) })

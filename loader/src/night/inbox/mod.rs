@@ -18,6 +18,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nybble_diagnostics::Result;
 use nybble_warehouse::{Ledger, LedgerEntry};
 
 use self::listing::Listing;
@@ -29,7 +30,6 @@ pub(super) use self::transfer::Transfer;
 use super::choose::{Choice, Found, choose};
 use super::plan::Plan;
 use super::{Options, rejects, shrink};
-use crate::failure::Result;
 use crate::pipeline::{Delivery, Files};
 
 /// Tonight's files.
@@ -135,7 +135,7 @@ impl<'l> Chosen<'l> {
         let unready =
             |choice: &Choice| Some(format!("{} is not ready: {}", choice.file.name, choice.file.unready.as_ref()?));
         match &self.objection {
-            Some(objection) => objection.may_pass.then(|| objection.failure.message.clone()),
+            Some(objection) => objection.may_pass.then(|| objection.failure.to_string()),
             None => self.files.iter().flatten().find_map(unready),
         }
     }

@@ -1,25 +1,26 @@
 //! Why a night cannot go ahead with the files that are here.
 
+use nybble_diagnostics::Error;
+
 use super::{Chosen, Memory};
 use crate::console::counted;
-use crate::failure::Failure;
 use crate::night::Options;
 use crate::night::choose::{Choice, Fate};
 use crate::night::plan::Plan;
 use crate::pipeline::{Delivery, Files, Source};
 
 pub(in crate::night) struct Objection {
-    pub(in crate::night) failure: Failure,
+    pub(in crate::night) failure: Error,
     /// Another file's arrival could lift it.
     pub(in crate::night) may_pass: bool,
 }
 
 impl Objection {
-    pub(super) fn lasting(failure: Failure) -> Self {
+    pub(super) fn lasting(failure: Error) -> Self {
         Self { failure, may_pass: false }
     }
 
-    pub(super) fn passing(failure: Failure) -> Self {
+    pub(super) fn passing(failure: Error) -> Self {
         Self { failure, may_pass: true }
     }
 }
@@ -41,8 +42,8 @@ pub(super) fn of_source(plan: &Plan, chosen: &Chosen, at: usize, options: &Optio
 fn refusal(choices: &[Choice]) -> Option<Objection> {
     choices.iter().find_map(|Choice { file, fate, .. }| {
         let Fate::Refused(refusal) = fate else { return None };
-        let failure = Failure::failed(format!("cannot load {}: {}", file.path.display(), refusal.why));
-        Some(Objection { failure: failure.help(&refusal.help), may_pass: refusal.may_pass })
+        let failure = Error::refused(format!("cannot load {}: {}", file.path.display(), refusal.why));
+        Some(Objection { failure: failure.with_help(&refusal.help), may_pass: refusal.may_pass })
     })
 }
 
@@ -51,9 +52,9 @@ fn named_but_unready(source: &Source, choices: &[Choice]) -> Option<Objection> {
     let files = choices.iter().map(|choice| &choice.file);
     let mut named = files.filter(|file| file.reload || matches!(source.files, Files::Named(_)));
     let (file, transfer) = named.find_map(|file| Some((file, file.transfer?)))?;
-    let failure = Failure::failed(format!("cannot load {}: {}", file.path.display(), transfer.describe()));
+    let failure = Error::refused(format!("cannot load {}: {}", file.path.display(), transfer.describe()));
     let help = "run again once it is whole; if it is, give --ready atomic or set ready = \"atomic\"";
-    Some(Objection::passing(failure.help(help)))
+    Some(Objection::passing(failure.with_help(help)))
 }
 
 fn unexpected(source: &Source, choices: &[Choice], options: &Options) -> Option<Objection> {
@@ -63,15 +64,15 @@ fn unexpected(source: &Source, choices: &[Choice], options: &Options) -> Option<
     let arrived = delivered().filter(|choice| choice.fate.is_new() || came_again(choice)).count() as u64;
     let is_repair = new == 0 && !(options.reload.is_empty() && options.mended.is_empty());
     let failure = |count, bound: String| {
-        Failure::failed(format!("{} has {}, and `expect` asks for {bound}", source.name, counted(count, "new file")))
+        Error::refused(format!("{} has {}, and `expect` asks for {bound}", source.name, counted(count, "new file")))
     };
     if let Some(min) = source.expect.min.filter(|min| arrived < *min && !is_repair) {
         let help = "run again once they are here, or wait for them with --wait; `nybble history` shows the last load";
-        return Some(Objection::passing(failure(arrived, format!("at least {min}")).help(help)));
+        return Some(Objection::passing(failure(arrived, format!("at least {min}")).with_help(help)));
     }
     let max = source.expect.max.filter(|max| new > *max)?;
     let help = "move away those that do not belong, or raise `expect`'s max";
-    Some(Objection::lasting(failure(new, format!("at most {max}")).help(help)))
+    Some(Objection::lasting(failure(new, format!("at most {max}")).with_help(help)))
 }
 
 /// A source that is the whole truth must never pass for an empty table.
@@ -86,9 +87,8 @@ fn absent(source: &Source, choices: &[Choice], anything_new: bool) -> Option<Obj
         None => "no file matches".to_owned(),
     };
     let delivery = if source.delivery == Delivery::All { "all" } else { "latest" };
-    let failure =
-        Failure::failed(format!("{} needs a file, as its delivery is \"{delivery}\", but {why}", source.name));
-    Some(Objection::passing(failure.help("run again once it is here, or wait for it with --wait")))
+    let failure = Error::refused(format!("{} needs a file, as its delivery is \"{delivery}\", but {why}", source.name));
+    Some(Objection::passing(failure.with_help("run again once it is here, or wait for it with --wait")))
 }
 
 /// New rows would keep the values of a snapshot whose successor is plainly on its way.
@@ -113,5 +113,7 @@ fn lookup_in_transfer(plan: &Plan, chosen: &Chosen, lookup: usize) -> Option<Obj
         file.name,
         transfer.describe()
     );
-    Some(Objection::passing(Failure::failed(message).help("run again once it is whole, or wait for it with --wait")))
+    Some(Objection::passing(
+        Error::refused(message).with_help("run again once it is whole, or wait for it with --wait"),
+    ))
 }

@@ -6,9 +6,9 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::disk::cannot;
+use nybble_diagnostics::{Error, Result};
+
 use super::listing;
-use crate::failure::Result;
 use crate::night::choose::Found;
 use crate::pipeline::{Ready, Source};
 
@@ -38,7 +38,7 @@ impl<'a> Readiness<'a> {
                 .collect();
         }
         for path in &manifests {
-            let bytes = fs::read(path).map_err(|error| cannot("read", path, error))?;
+            let bytes = fs::read(path).map_err(|error| Error::cannot("read", path, error))?;
             let text = encoding_rs::UTF_8.decode(&bytes).0;
             // z/OS ends lines with NEL, and DOS a file with Ctrl-Z.
             let lines = text.split(['\r', '\n', '\u{85}', '\u{1a}']);
@@ -81,7 +81,7 @@ impl<'a> Readiness<'a> {
                 Err(error) if error.kind() == ErrorKind::NotFound => {
                     return Ok(Some(format!("there is no {name} yet")));
                 }
-                Err(error) => return Err(cannot("read", &marker, error)),
+                Err(error) => return Err(Error::cannot("read", &marker, error)),
             }
         }
         if self.ready.manifest.is_some() {

@@ -7,16 +7,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use hashbrown::HashMap;
+use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::LedgerEntry;
 use rayon::prelude::*;
 
-use super::disk::{cannot, stamp};
+use super::disk::stamp;
 use super::extension::{self, HEAD_LENGTHS};
 use super::given::Given;
 use super::listing::{self, Listing};
 use super::ready::Readiness;
 use super::{Memory, transfer};
-use crate::failure::{Failure, Result};
 use crate::interrupt;
 use crate::night::choose::{Found, Rules};
 use crate::night::{reader, rejects};
@@ -57,8 +57,8 @@ pub(crate) fn check_unchanged(file: &Found) -> Result<()> {
     if file.piped.is_some() || fs::metadata(&file.path).is_ok_and(|metadata| stamp(&metadata) == file.stamp) {
         return Ok(());
     }
-    Err(Failure::failed(format!("{} changed while it was being read", file.path.display()))
-        .help("run again once it has arrived; a source's `ready` says how to tell"))
+    Err(Error::refused(format!("{} changed while it was being read", file.path.display()))
+        .with_help("run again once it has arrived; a source's `ready` says how to tell"))
 }
 
 /// Lists a source's files and learns what choosing needs. The files of `--reload` and `--mended` that turn out
@@ -143,7 +143,7 @@ fn recognize(source: &Source, files: &mut [Found], ledger: &[&LedgerEntry]) -> R
         } else if let Some(mended) = rejects::origin(&file.name, ledger) {
             if source.is_whole_truth() {
                 let message = format!("{} holds rejects, and cannot be the whole truth of {}", file.name, source.name);
-                return Err(Failure::failed(message).help("mend the whole file, and send it again"));
+                return Err(Error::refused(message).with_help("mend the whole file, and send it again"));
             }
             (file.mends, file.position) = (Some(mended.id), position_of(source, mended));
         }
@@ -159,7 +159,7 @@ fn hold_unready(source: &Source, files: &mut [Found], readiness: &Readiness, mem
             true => Some("it belongs to a later night, and the run has --one-night".to_owned()),
             false => readiness.objection(file)?,
         };
-        Ok::<_, Failure>(())
+        Ok::<_, Error>(())
     })?;
     if !source.ready.is_signalled() {
         new.retain(|file| file.unready.is_none());
@@ -198,7 +198,7 @@ fn claim<'f>(files: &'f mut Vec<Found>, path: &Path, belongs: impl Fn(&str) -> b
     }
     if let Some(namesake) = files.iter().find(|file| file.name == name) {
         let message = format!("{} and {} have the same name", path.display(), namesake.path.display());
-        return Err(Failure::usage(message).help("put the one that is right in the inbox, and name it there"));
+        return Err(Error::usage(message).with_help("put the one that is right in the inbox, and name it there"));
     }
     files.push(Found { outside: true, ..listing::named(path)? });
     Ok(files.last_mut())
@@ -211,10 +211,10 @@ fn position_of(source: &Source, entry: &LedgerEntry) -> Option<Position> {
 /// A file's place in its source's sequence. An empty file has no header to give one.
 fn position(source: &Source, file: &Found) -> Result<Option<Position>> {
     let Some(sequence) = &source.sequence else { return Ok(None) };
-    let unplaced = |why| cannot("find the sequence of", &file.path, why);
+    let unplaced = |why| Error::cannot("find the sequence of", &file.path, why);
     let Some(field) = &sequence.field else {
         let help = "say where it stands with sequence = { kind, pattern, format }, or narrow `files`";
-        return sequence.find(&file.name).map(Some).map_err(|why| unplaced(why).help(help));
+        return sequence.find(&file.name).map(Some).map_err(|why| unplaced(why).with_help(help));
     };
     // The header says which layout applies, so each is tried on it.
     let (mut first_failure, mut misfit) = (None, None);

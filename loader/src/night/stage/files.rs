@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::Warehouse;
 use serde::Deserialize;
 
 use crate::console::counted;
-use crate::failure::{Failure, Result};
 use crate::night::commit::Detail;
 use crate::night::inbox::Chosen;
 use crate::night::plan::Plan;
@@ -61,8 +61,9 @@ fn original_numbers(mended: &Staged, rejected: Vec<u64>) -> Result<Option<Vec<u6
     let records = count_mended(mended.layout, file)?;
     if records > expected {
         let (path, records) = (file.path.display(), counted(records, "record"));
-        return Err(Failure::failed(format!("{path} has {records}, but only {expected} were rejected"))
-            .help("mend the rejected records alone; to send the whole file again, use its own name and --reload"));
+        return Err(Error::refused(format!("{path} has {records}, but only {expected} were rejected")).with_help(
+            "mend the rejected records alone; to send the whole file again, use its own name and --reload",
+        ));
     }
     Ok((records == expected).then_some(rejected))
 }

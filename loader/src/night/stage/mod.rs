@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::CatalogProvider;
+use nybble_diagnostics::{Error, Result};
 use nybble_staging::{Outcome, Secrets, SourceTable, Stage, StagedTable};
 use nybble_warehouse::{Engine, Mode, TableName, Warehouse};
 
@@ -20,7 +21,6 @@ use super::reader::{Reader, Staged};
 use super::rejects::Tentative;
 use super::report::{Report, StepReport};
 use crate::console::{self, counted};
-use crate::failure::{Failure, Result};
 use crate::interrupt::unless_stopped;
 use crate::pipeline::values::bracketed;
 use crate::pipeline::{Phase, Pipeline, Publish, Source, Sql};
@@ -185,14 +185,9 @@ impl Play<'_> {
 
     /// As `run`, but gives nothing for a script that reads a table which cannot be seen.
     async fn run_if_seen(&mut self, sql: &Sql, report: &mut Report) -> Result<Option<(Outcome, StepReport)>> {
-        let is_unseen = |message: &str| {
-            message
-                .split_once("there is no table ")
-                .is_some_and(|(_, name)| !name.starts_with("stage.") && name.contains('.'))
-        };
         match self.run(sql).await {
-            Err(failure) if self.is_blind && is_unseen(&failure.message) => {
-                report.notes.push(format!("not planned to its end without the server: {}", failure.message));
+            Err(failure) if self.is_blind && failure.code() == Some(&nybble_diagnostics::Code::UnknownTable) => {
+                report.notes.push(format!("not planned to its end without the server: {}", failure.to_string()));
                 Ok(None)
             }
             outcome => outcome.map(Some),
@@ -256,5 +251,6 @@ fn refuse_findings(findings: &[String]) -> Result<()> {
     if findings.is_empty() {
         return Ok(());
     }
-    Err(Failure::failed(findings.join("\n")).help("nothing was published: mend the data or the check, and run again"))
+    Err(Error::refused(findings.join("\n"))
+        .with_help("nothing was published: mend the data or the check, and run again"))
 }

@@ -6,12 +6,11 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
-use nybble_diagnostics::{Error, ErrorKind};
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_warehouse::{Engine, FILE_COLUMN, Found, RECORD_COLUMN, Shared, Steps, Writer};
 use regex::Regex;
 
 use super::{Play, ROWS_SHOWN, Setting, StagedRows, finding, refuse_findings};
-use crate::failure::{Failure, Result};
 use crate::night::progress::spinner;
 use crate::night::report::{Report, StepReport};
 use crate::pipeline::values::bracketed;
@@ -101,15 +100,13 @@ impl Setting<'_> {
         let Some((sql, name)) = made_there else { return Ok(Some(all)) };
         let message = format!("{}: stage.{name} is published, so it must exist before the server's steps", sql.name);
         Err(sql.point(
-            Failure::usage(message).help("create it in a step without on = \"warehouse\", and INSERT into it here"),
+            Error::usage(message).with_help("create it in a step without on = \"warehouse\", and INSERT into it here"),
         ))
     }
 }
 
-fn blamed(sql: &Sql, error: Error) -> Failure {
-    let mut failure = Failure::from(error);
-    failure.message = format!("{}: {}", sql.name, failure.message);
-    sql.point(failure)
+fn blamed(sql: &Sql, error: Error) -> Error {
+    sql.point(error.about(&sql.name))
 }
 
 /// Nothing tells which of a server's values came from a sensitive column, so then only the rows' places are shown.

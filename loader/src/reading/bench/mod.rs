@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use nybble_codecs::{Copybook, Decoder, Input, Simd};
+use nybble_diagnostics::{Error, Result};
 use serde::Serialize;
 
 use self::timing::{Sample, Stopwatch};
 use super::ReadingFlags;
 use crate::console;
-use crate::failure::{Failure, Result};
 
 const MB: f64 = 1e6;
 /// In less than this, starting threads and mapping the file take much of the time.
@@ -83,8 +83,8 @@ impl Bench {
         let sample = Sample::of(&decoder, input)?;
         let file = sample.input.name().to_owned();
         if sample.rows == 0 {
-            return Err(Failure::failed(format!("{file} has no valid records to measure"))
-                .help("for a file to try, use nybble generate"));
+            return Err(Error::refused(format!("{file} has no valid records to measure"))
+                .with_help("for a file to try, use nybble generate"));
         }
         if sample.bytes < SMALL {
             console::note(format_args!("{file} is small, so starting to read it is much of each time"));

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nybble_codecs::{Decoder, Event, Input};
+use nybble_diagnostics::{Error, Result};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::console;
-use crate::failure::{Failure, Result};
 
 /// More than a CPU's caches hold, and little enough to stay in the page cache.
 const MOST_BYTES: u64 = 256_000_000;
@@ -47,7 +47,7 @@ pub(super) struct Stopwatch<'a> {
 impl<'a> Stopwatch<'a> {
     pub(super) fn new(sample: &'a Sample, threads: usize, time: Duration) -> Result<Self> {
         let pool = ThreadPoolBuilder::new().num_threads(threads).build();
-        let pool = pool.map_err(|error| Failure::failed(format!("cannot start {threads} threads: {error}")))?;
+        let pool = pool.map_err(|error| Error::refused(format!("cannot start {threads} threads: {error}")))?;
         Ok(Self { sample, pool: Arc::new(pool), time })
     }
 

@@ -5,12 +5,12 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use chrono::{Datelike, Local, Timelike};
+use nybble_diagnostics::{Error, Result};
 use sha2::{Digest, Sha256};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 use super::manifest::{self, Entry, Manifest};
-use crate::failure::{Failure, Result};
 use crate::interrupt;
 use crate::reading::Destination;
 
@@ -34,7 +34,7 @@ impl<W> Checksummed<W> {
 
 impl<W: Write> Write for Checksummed<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        interrupt::check().map_err(|stop| io::Error::other(stop.message))?;
+        interrupt::check().map_err(|stop| io::Error::other(stop.to_string()))?;
         let written = self.out.write(bytes)?;
         self.hash.update(&bytes[..written]);
         self.bytes += written as u64;
@@ -87,7 +87,7 @@ impl Bundle {
 
     pub(super) fn finish(self) -> Result<Manifest> {
         let Self { mut zip, destination, manifest } = self;
-        let json = serde_json::to_vec_pretty(&manifest).map_err(Failure::failed)?;
+        let json = serde_json::to_vec_pretty(&manifest).map_err(Error::external)?;
         let close = || {
             zip.start_file(manifest::ENTRY, options(CompressionMethod::Deflated))?;
             zip.write_all(&json)?;

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use chrono::Utc;
 use futures::{StreamExt, stream};
+use nybble_diagnostics::{Error, Result};
 use nybble_replication::sqlserver::{Due, Partition, SqlServer};
 use zip::CompressionMethod;
 
@@ -16,9 +17,8 @@ use super::manifest::{self, Entry, Manifest, Owner};
 use super::outbox::{Outbox, Place};
 use super::report::{Line, Refreshed, State, roughly};
 use super::{DEFAULT_MARGIN, DEFAULT_PARALLEL, Request, blocking, shares};
-use crate::failure::{Failure, Result};
 use crate::interrupt::unless_stopped;
-use crate::night::disk::{cannot, stamp};
+use crate::night::disk::stamp;
 use crate::pipeline::replication::Snapshot;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -98,7 +98,7 @@ async fn make(
         let job = server.refresh(&snapshot.publication, &partition, margin.unwrap_or(DEFAULT_MARGIN), timeout);
         partition = unless_stopped(async { Ok(job.await?) }).await?;
     }
-    let folder = partition.folder.as_ref().ok_or_else(|| Failure::failed("the server names no folder for it"))?;
+    let folder = partition.folder.as_ref().ok_or_else(|| Error::refused("the server names no folder for it"))?;
     let folder = shares::locate(folder, &snapshot.paths)?;
     let identity = (owner(&partition), partition.refreshed.unwrap_or_default());
     let manifest = Manifest::new(&snapshot.publication, identity, Utc::now(), partition.expires_in_seconds);
@@ -108,25 +108,25 @@ async fn make(
 fn zip_folder(folder: &Path, mut bundle: Bundle) -> Result<Manifest> {
     let files = list(folder, "")?;
     if files.is_empty() {
-        return Err(cannot("copy", folder, "it holds no file").help("is its share mounted?"));
+        return Err(Error::cannot("copy", folder, "it holds no file").with_help("is its share mounted?"));
     }
     for name in files.keys() {
         let path = folder.join(name);
         bundle.add(Entry { name: name.clone(), ..Entry::default() }, CompressionMethod::Deflated, |out| {
             let copied =
                 File::open(&path).and_then(|file| io::copy(&mut io::BufReader::with_capacity(1 << 20, file), out));
-            copied.map(drop).map_err(|error| cannot("copy", &path, error))
+            copied.map(drop).map_err(|error| Error::cannot("copy", &path, error))
         })?;
     }
     if list(folder, "")? != files {
-        return Err(cannot("copy", folder, "it changed meanwhile").help("run again once its job has ended"));
+        return Err(Error::cannot("copy", folder, "it changed meanwhile").with_help("run again once its job has ended"));
     }
     bundle.finish()
 }
 
 /// The files at any depth, by their names in the zip, each with a stamp that a write would change.
 fn list(folder: &Path, prefix: &str) -> Result<BTreeMap<String, String>> {
-    let (mut files, unreadable) = (BTreeMap::new(), |error| cannot("read", folder, error));
+    let (mut files, unreadable) = (BTreeMap::new(), |error| Error::cannot("read", folder, error));
     for entry in fs::read_dir(folder).map_err(unreadable)? {
         let entry = entry.map_err(unreadable)?;
         let (path, metadata) = (entry.path(), entry.metadata().map_err(unreadable)?);
@@ -134,8 +134,8 @@ fn list(folder: &Path, prefix: &str) -> Result<BTreeMap<String, String>> {
         match name.filter(|name| !name.contains(['\\', ':']) && !name.eq_ignore_ascii_case(manifest::ENTRY)) {
             Some(name) if metadata.is_dir() => files.extend(list(&path, &format!("{name}/"))?),
             Some(name) if metadata.is_file() => files.extend([(name, stamp(&metadata))]),
-            Some(_) => return Err(cannot("copy", &path, "it is neither a plain file nor a folder")),
-            None => return Err(cannot("copy", &path, "a snapshot's zip cannot hold a file of that name")),
+            Some(_) => return Err(Error::cannot("copy", &path, "it is neither a plain file nor a folder")),
+            None => return Err(Error::cannot("copy", &path, "a snapshot's zip cannot hold a file of that name")),
         }
     }
     Ok(files)

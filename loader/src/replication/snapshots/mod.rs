@@ -19,12 +19,12 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nybble_diagnostics::{Error, Result};
 use nybble_replication::sqlserver::{Margin, is_sql_server};
 use serde_json::json;
 
 pub(crate) use self::report::{Action, Refreshed};
 use super::Target;
-use crate::failure::{Failure, Result};
 use crate::pipeline::replication::{Snapshot, parse_margin};
 use crate::pipeline::values::parse_duration;
 use crate::{console, interrupt};
@@ -129,7 +129,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
     let is_known = |name: &&String| all.iter().flat_map(|it| &it.partitions).any(|line| line.partition == **name);
     outcome.and(printed)?;
     match request.only.iter().find(|name| !is_known(name)) {
-        Some(name) => Err(Failure::usage(format!("there is no partition {name}")).help("--dry-run lists them")),
+        Some(name) => Err(Error::usage(format!("there is no partition {name}")).with_help("--dry-run lists them")),
         None => Ok(()),
     }
 }
@@ -144,8 +144,8 @@ impl Arguments {
         if chosen.is_empty() {
             let Some(publication) = self.publication.clone().filter(|_| self.to.is_some()) else {
                 let of = self.publication.as_ref().map(|name| format!(" for {name}")).unwrap_or_default();
-                return Err(Failure::usage(format!("there is no [[replication.snapshot]]{of}"))
-                    .help("name a pipeline file that has one, or give --publication and --to"));
+                return Err(Error::usage(format!("there is no [[replication.snapshot]]{of}"))
+                    .with_help("name a pipeline file that has one, or give --publication and --to"));
             };
             chosen.push(Snapshot { publication, ..Snapshot::default() });
         }
@@ -166,8 +166,8 @@ pub(crate) fn check(snapshot: &Snapshot, warehouse: &str) -> Result<()> {
     if snapshot.tables.is_empty() && !is_sql_server(warehouse) {
         let message =
             format!("the warehouse has no merge replication to make the snapshots of {}", snapshot.publication);
-        return Err(Failure::usage(message)
-            .help("give its [[replication.snapshot]] `tables` and `partition_by`, and nybble makes them"));
+        return Err(Error::usage(message)
+            .with_help("give its [[replication.snapshot]] `tables` and `partition_by`, and nybble makes them"));
     }
     Ok(())
 }
@@ -181,7 +181,7 @@ pub(crate) async fn refresh_all(snapshots: &[Snapshot], request: Request<'_>) ->
             true => merge::refresh(snapshot, request, &mut report).await,
             false => tables::refresh(snapshot, request, &mut report).await,
         };
-        report.error = done.as_ref().err().map(|failure| failure.message.clone());
+        report.error = done.as_ref().err().map(|failure| failure.to_string());
         outcome = outcome.and(done).and(interrupt::check()).and(report.outcome());
         all.push(report);
     }
@@ -191,5 +191,5 @@ pub(crate) async fn refresh_all(snapshots: &[Snapshot], request: Request<'_>) ->
 /// Runs file work off the runtime's own threads. It is never abandoned, so that it leaves no partial file.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     interrupt::check()?;
-    tokio::task::spawn_blocking(work).await.map_err(Failure::failed)?
+    tokio::task::spawn_blocking(work).await.map_err(Error::external)?
 }

@@ -6,10 +6,11 @@ use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use nybble_diagnostics::{Error, Result};
+
 use super::manifest::{Manifest, Owner, Unreadable};
 use super::names;
-use crate::failure::{Failure, Result};
-use crate::night::disk::{cannot, create_folder, sync_folder};
+use crate::night::disk::{create_folder, sync_folder};
 use crate::pipeline::replication::Snapshot;
 
 pub(super) fn folder(snapshot: &Snapshot) -> PathBuf {
@@ -43,7 +44,7 @@ impl Place<'_> {
         let path = self.path.display();
         match self.found {
             Some(Err(Unreadable::Foreign(why))) if !force || !is_regular(&self.path) => {
-                Err(Failure::failed(format!("{path} is in the way, and {why}; move it, or replace it with --force")))
+                Err(Error::refused(format!("{path} is in the way, and {why}; move it, or replace it with --force")))
             }
             _ => Ok(()),
         }
@@ -64,7 +65,7 @@ impl Outbox {
             entries => entries.and_then(Iterator::collect),
         };
         let mut zips = BTreeMap::new();
-        for entry in entries.map_err(|error| cannot("read", &folder, error))? {
+        for entry in entries.map_err(|error| Error::cannot("read", &folder, error))? {
             let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
             if name.ends_with(".zip") {
                 zips.insert(name, read(&path, &snapshot.publication));
@@ -97,7 +98,7 @@ impl Outbox {
     }
 
     pub(super) fn withdraw(&self, Place { path, .. }: &Place) -> Result<()> {
-        fs::remove_file(path).map_err(|error| cannot("withdraw", path, error))?;
+        fs::remove_file(path).map_err(|error| Error::cannot("withdraw", path, error))?;
         sync_folder(&self.folder)
     }
 }
@@ -127,13 +128,13 @@ fn lock(folder: &Path) -> Result<Option<File>> {
         let _ =
             fs::metadata(folder).and_then(|it| fs::set_permissions(folder, Permissions::from_mode(it.mode() & !0o007)));
     }
-    let handle = File::open(folder).map_err(|error| cannot("open", folder, error))?;
+    let handle = File::open(folder).map_err(|error| Error::cannot("open", folder, error))?;
     match handle.try_lock() {
         Ok(()) => Ok(Some(handle)),
         Err(TryLockError::Error(_)) => Ok(None),
         Err(TryLockError::WouldBlock) => {
-            Err(Failure::failed(format!("another process is refreshing {}", folder.display()))
-                .help("run again once it has finished"))
+            Err(Error::refused(format!("another process is refreshing {}", folder.display()))
+                .with_help("run again once it has finished"))
         }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use nybble_diagnostics::{Error, Result};
 use serde::Serialize;
 
 use super::Request;
 use super::manifest::{Manifest, Owner};
 use super::outbox::{self, Outbox, Place};
 use crate::console::{self, counted, printable};
-use crate::failure::{Failure, Result};
 use crate::pipeline::replication::Snapshot;
 
 #[derive(Debug, Serialize)]
@@ -103,8 +103,8 @@ impl Line {
         }
     }
 
-    fn fail(&mut self, failure: &Failure) {
-        (self.action, self.error) = (Action::Failed, Some(failure.to_string().replace("\nhelp: ", "; ")));
+    fn fail(&mut self, failure: &Error) {
+        (self.action, self.error) = (Action::Failed, Some(failure.full_text().replace("\nhelp: ", "; ")));
     }
 
     /// Partition, age, state, action, rows and zip, for a table.
@@ -153,7 +153,7 @@ impl Refreshed {
         let (count, error) = (self.with(Action::Failed).count() as u64, first.error.as_deref().unwrap_or_default());
         let (failed, publication) = (counted(count, "partition"), &self.publication);
         let message = format!("the snapshot failed for {failed} of {publication}: {}: {error}", first.partition);
-        Err(Failure::failed(message).help("see to the cause and run again: what is up to date is kept"))
+        Err(Error::refused(message).with_help("see to the cause and run again: what is up to date is kept"))
     }
 
     /// `2 made, 5 kept`.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::failure::{Failure, Result};
+use nybble_diagnostics::{Error, Result};
 
 pub(super) fn parse(text: &str) -> Result<(String, PathBuf), String> {
     match text.split_once('=') {
@@ -19,7 +19,7 @@ fn parts(path: &str) -> Vec<&str> {
 pub(super) fn locate(folder: &str, paths: &[(String, PathBuf)]) -> Result<PathBuf> {
     let own = parts(folder);
     if own.contains(&"..") {
-        return Err(Failure::failed(format!("the snapshot folder {folder} has `..` in it")));
+        return Err(Error::refused(format!("the snapshot folder {folder} has `..` in it")));
     }
     let fits = |from: &[&str]| {
         from.len() <= own.len() && from.iter().zip(&own).all(|(a, b)| a.to_lowercase() == b.to_lowercase())
@@ -28,8 +28,8 @@ pub(super) fn locate(folder: &str, paths: &[(String, PathBuf)]) -> Result<PathBu
     match mappings.max_by_key(|(from, _)| from.len()) {
         Some((from, to)) => Ok(own[from.len()..].iter().fold(to.clone(), |path, part| path.join(part))),
         None if folder.starts_with('/') && !folder.starts_with("//") => Ok(folder.replace('\\', "/").into()),
-        None => Err(Failure::failed(format!("nothing says where this machine has {folder}"))
-            .help("mount its share, and name it in `paths` or with --map UNC=FOLDER")),
+        None => Err(Error::refused(format!("nothing says where this machine has {folder}"))
+            .with_help("mount its share, and name it in `paths` or with --map UNC=FOLDER")),
     }
 }
 

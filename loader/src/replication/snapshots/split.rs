@@ -6,9 +6,8 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use nybble_diagnostics::{Error, Result};
 use rayon::prelude::*;
-
-use crate::failure::{Failure, Result};
 
 /// More than this comes of partitioning by the wrong column.
 const MOST_PARTITIONS: usize = 100_000;
@@ -68,8 +67,8 @@ impl Census {
         })?;
         if self.tallies.len() > MOST_PARTITIONS {
             let column = batch.schema_ref().field(self.column).name();
-            return Err(Failure::failed(format!("{column} has over 100,000 values, and each would get a zip"))
-                .help("`partition_by` should name a user, a site or the like"));
+            return Err(Error::refused(format!("{column} has over 100,000 values, and each would get a zip"))
+                .with_help("`partition_by` should name a user, a site or the like"));
         }
         Ok(())
     }

@@ -9,9 +9,9 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::interleave_record_batch;
 use datafusion::arrow::ipc::reader::StreamReader;
 use datafusion::arrow::ipc::writer::StreamWriter;
+use nybble_diagnostics::{Error, Result};
 
 use super::split::by_partition;
-use crate::failure::{Failure, Result};
 
 /// Rows are gathered up to this size before they are sorted out, so that each partition's pieces are not tiny.
 const GATHERED_BYTES: usize = 64 << 20;
@@ -27,8 +27,8 @@ pub(super) struct Spool {
     pieces: HashMap<String, Vec<(u64, usize)>>,
 }
 
-fn failure(error: std::io::Error) -> Failure {
-    Failure::failed(format!("cannot use a temporary file in {}: {error}", std::env::temp_dir().display()))
+fn failure(error: std::io::Error) -> Error {
+    Error::refused(format!("cannot use a temporary file in {}: {error}", std::env::temp_dir().display()))
 }
 
 impl Spool {

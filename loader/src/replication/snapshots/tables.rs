@@ -15,6 +15,7 @@ use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::{StreamExt, TryStreamExt, stream};
 use nybble_codecs::{OutputFormat, Writer};
+use nybble_diagnostics::{Error, Result};
 use nybble_replication::sqlserver::Margin;
 use nybble_warehouse::TableName;
 use zip::CompressionMethod;
@@ -27,7 +28,6 @@ use super::split::{Census, fingerprints};
 use super::spool::Spool;
 use super::{DEFAULT_MARGIN, DEFAULT_PARALLEL, Request, blocking, names};
 use crate::console::counted;
-use crate::failure::{Failure, Result};
 use crate::interrupt::unless_stopped;
 use crate::night::open_existing;
 use crate::pipeline::replication::Snapshot;
@@ -139,7 +139,7 @@ pub(super) async fn refresh(snapshot: &Snapshot, request: Request<'_>, report: &
 
 impl Table {
     async fn open(catalog: &dyn CatalogProvider, default: &str, name: &TableName, snapshot: &Snapshot) -> Result<Self> {
-        let wrong = |what: String| Failure::usage(format!("the snapshots of {}: {what}", snapshot.publication));
+        let wrong = |what: String| Error::usage(format!("the snapshots of {}: {what}", snapshot.publication));
         let provider = match catalog.schema(name.schema().unwrap_or(default)) {
             Some(schema) => schema.table(name.table()).await?,
             None => None,
@@ -148,7 +148,8 @@ impl Table {
         let (schema, wanted) = (provider.schema(), snapshot.partition_by.as_deref().unwrap_or_default());
         let alike = || schema.fields().iter().position(|field| field.name().to_lowercase() == wanted.to_lowercase());
         let column = schema.index_of(wanted).ok().or_else(alike).ok_or_else(|| {
-            wrong(format!("{name} has no column {wanted}")).help("each of `tables` needs the column `partition_by`")
+            wrong(format!("{name} has no column {wanted}"))
+                .with_help("each of `tables` needs the column `partition_by`")
         })?;
         Ok(Self { name: name.canonical(), provider, column })
     }
@@ -182,7 +183,7 @@ fn write(path: &Path, manifest: Manifest, tables: &[Ready]) -> Result<Manifest> 
             Ok(parquet.finish()?)
         })?;
         if written != expected {
-            return Err(Failure::failed(format!(
+            return Err(Error::refused(format!(
                 "{name} gave {} at one read, and {written} at the next",
                 counted(expected, "row")
             )));

@@ -5,12 +5,12 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use chrono::Utc;
+use nybble_diagnostics::{Error, Result};
 use serde::Serialize;
 
 use super::bundle::Checksummed;
 use super::manifest::{self, Archive, Entry, Manifest, Unreadable};
 use crate::console::{self, counted, printable};
-use crate::failure::{Failure, Result};
 
 #[derive(Serialize)]
 struct Verdict {
@@ -31,7 +31,7 @@ pub(super) fn run(path: &Path, as_json: bool) -> Result<()> {
     let printed = if as_json { console::print_json(&verdict) } else { Ok(()) };
     let Some(manifest) = verdict.manifest.filter(|_| verdict.valid) else {
         let message = format!("{} is not a whole snapshot: {}", verdict.zip, verdict.problems.join("; "));
-        return Err(Failure::failed(message).help("fetch it again, or have it remade with --force"));
+        return Err(Error::refused(message).with_help("fetch it again, or have it remade with --force"));
     };
     if expired {
         console::note(printable(&format!("it expired at {}", manifest.expires.as_deref().unwrap_or_default())));

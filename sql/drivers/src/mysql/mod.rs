@@ -69,7 +69,7 @@ impl MySql {
         let help = match error {
             mysql_async::Error::Server(said) => {
                 let kind = if said.code == TOO_MANY_CONNECTIONS { ErrorKind::Transient } else { ErrorKind::Storage };
-                return failure(kind).with_code(said.code);
+                return failure(kind).with_server_code(said.code);
             }
             mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer) => {
                 "turn on TLS in the server, or change ssl-mode"

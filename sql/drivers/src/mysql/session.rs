@@ -35,7 +35,7 @@ fn failed(error: mysql_async::Error) -> Error {
         return Error::new(ErrorKind::Transient, format!("the connection to MySQL was lost: {}", cause(&error)));
     };
     let kind = if TRANSIENT.contains(&said.code) { ErrorKind::Transient } else { ErrorKind::Storage };
-    Error::new(kind, format!("MySQL: {}", cause(&error))).with_code(said.code)
+    Error::new(kind, format!("MySQL: {}", cause(&error))).with_server_code(said.code)
 }
 
 pub(super) struct Session {

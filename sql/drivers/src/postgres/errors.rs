@@ -26,7 +26,8 @@ fn kind_of(error: &DbError) -> ErrorKind {
 pub(super) fn failed(error: Failure) -> Error {
     if let Some(said) = error.as_db_error() {
         let code = said.code().code();
-        let error = Error::new(kind_of(said), format!("PostgreSQL: {} ({code})", said.message())).with_code(code);
+        let error =
+            Error::new(kind_of(said), format!("PostgreSQL: {} ({code})", said.message())).with_server_code(code);
         return said.hint().into_iter().fold(error, Error::with_help);
     }
     let broke = error.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
@@ -62,7 +63,7 @@ pub(super) fn connecting(location: &str, error: &Failure) -> Error {
     let kind = if is_busy || is_down(error) { ErrorKind::Transient } else { ErrorKind::Storage };
     let failure = Error::new(kind, format!("cannot connect to {location}: {why}"));
     let help = match error.code() {
-        Some(code) => return failure.with_code(code.code()),
+        Some(code) => return failure.with_server_code(code.code()),
         None if why.contains("password missing") => {
             "put it in the address, in PGPASSWORD, or in a ~/.pgpass that only you can read"
         }

@@ -45,5 +45,5 @@ fn from_server(error: &TokenError) -> Error {
     };
     let lasting = if REFUSED.contains(&code) { ErrorKind::Refused } else { ErrorKind::Storage };
     let kind = if is_transient { ErrorKind::Transient } else { lasting };
-    Error::new(kind, format!("{} (SQL Server error {code}{place})", error.message())).with_code(code)
+    Error::new(kind, format!("{} (SQL Server error {code}{place})", error.message())).with_server_code(code)
 }

@@ -136,6 +136,6 @@ async fn small_results_come_as_text_and_errors_with_their_number() {
     assert_eq!([0, 1, 2, 3, 4].map(|at| row.text(at)), expected);
     let inexact = session.rows("SELECT CAST(922337203685477.5807 AS money) AS m").await.unwrap_err();
     assert_eq!(inexact.to_string(), "column m holds money that cannot be read exactly");
-    assert_eq!(session.run("SELECT 1; THROW 50001, 'no', 1").await.unwrap_err().code(), Some("50001"));
+    assert_eq!(session.run("SELECT 1; THROW 50001, 'no', 1").await.unwrap_err().server_code(), Some("50001"));
     assert_eq!(session.rows("SELECT @@TRANCOUNT").await.unwrap()[0].text(0), Some("0"));
 }

@@ -165,7 +165,7 @@ fn explain(settings: &Settings, stage: Stage) -> Error {
             // Azure also says that it cannot open a database while it moves it.
             let is_moving = code == 4060 && settings.host.to_lowercase().ends_with(".database.windows.net");
             let kind = if is_moving { ErrorKind::Transient } else { error.kind() };
-            let error = cannot(settings, kind, &error.to_string()).with_code(code);
+            let error = cannot(settings, kind, &error.to_string()).with_server_code(code);
             match (code, &settings.login) {
                 (18456, Login::Password { .. }) => error.with_help(
                     "check the user and password, and that the server allows SQL logins; in a URL, write % as %25",

@@ -117,7 +117,7 @@ async fn start(server: &Link, job: &str) -> Result<bool> {
     match server.rows_in("msdb", &sql).await {
         Ok(rows) if only(rows.clone())?.text(0) == Some("0") => Ok(true),
         Ok(_) => Err(Error::storage(format!("SQL Server Agent at {location} refused to start job {job}"))),
-        Err(error) => match error.code() {
+        Err(error) => match error.server_code() {
             // One number stands for a busy job and for a stopped Agent.
             Some(AGENT_REFUSED) if error.to_string().contains("already") => Ok(false),
             Some(AGENT_REFUSED) => Err(error.with_help(format!("start SQL Server Agent at {location}"))),

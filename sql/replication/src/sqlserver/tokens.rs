@@ -97,7 +97,7 @@ SELECT @result, @token, CONVERT(varchar(19), GETDATE(), 120);",
             literal(name)
         );
         let row = match self.publisher.rows(&sql).await {
-            Err(error) if error.code() == Some(NO_ACTIVE_SUBSCRIPTION) => return Err(nobody()),
+            Err(error) if error.server_code() == Some(NO_ACTIVE_SUBSCRIPTION) => return Err(nobody()),
             rows => only(rows?)?,
         };
         match (row.text(0), row.optional::<i32>(1)?) {

@@ -31,10 +31,9 @@ pub(crate) async fn catalog(server: Arc<dyn Server>, states: TableStates) -> Res
     Ok(Arc::new(Catalog(database)))
 }
 
-/// Only the message gets through DataFusion and the stage, so the help goes into it.
+/// Whatever it was for the server, for the query that read the table it is a failure outside.
 fn external(error: Error) -> DataFusionError {
-    let help = error.help().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
-    DataFusionError::External(Box::new(Error::new(error.kind(), format!("{error}{help}"))))
+    DataFusionError::External(Box::new(Error::external(error.full_text())))
 }
 
 /// It knows no names until the database has been listed, which asking for a table does.

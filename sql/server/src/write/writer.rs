@@ -171,7 +171,7 @@ impl ServerWriter {
 
 /// A server's complaint about a row quotes its values.
 pub(super) fn discreet(error: Error, has_secrets: bool) -> Error {
-    match error.code() {
+    match error.server_code() {
         Some(code) if has_secrets && error.kind() != ErrorKind::Transient && error.kind() != ErrorKind::Usage => {
             Error::new(
                 error.kind(),
@@ -187,7 +187,7 @@ pub(super) fn discreet(error: Error, has_secrets: bool) -> Error {
 
 /// Says which publish an error of the server's belongs to.
 fn blamed(error: Error, publish: &Publish) -> Error {
-    if error.code().is_none() {
+    if error.server_code().is_none() {
         return error;
     }
     let is_published = |name: &String| !publish.omit.iter().any(|omitted| same_name(omitted, name));

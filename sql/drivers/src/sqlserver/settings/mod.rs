@@ -7,7 +7,7 @@ mod tests;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use nybble_diagnostics::{Error, Result};
+use nybble_diagnostics::{Error, Result, similar};
 use tiberius::EncryptionLevel;
 
 use self::pairs::{Pair, pairs, plain};
@@ -165,10 +165,9 @@ fn must_be(name: &str, what: &str) -> Error {
 }
 
 fn unknown(pair: &Pair) -> Error {
-    let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&plain(name), &plain(&pair.key));
-    let names = OPTIONS.iter().flat_map(|names| names.iter().map(|name| (likeness(name), names[0])));
-    let help = match names.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((likeness, name)) if likeness > 0.7 => format!("did you mean {name}?"),
+    let meant = similar(&plain(&pair.key), OPTIONS.iter().flat_map(|names| names.iter().map(|name| plain(name))));
+    let help = match OPTIONS.iter().find(|names| names.iter().any(|name| Some(plain(name)) == meant)) {
+        Some(names) => format!("did you mean {}?", names[0]),
         _ if pair.may_be_secret => "if it is part of the password, put that in quotes, or percent-encode it".into(),
         _ => format!("the options are {}", OPTIONS.iter().map(|names| names[0]).collect::<Vec<_>>().join(", ")),
     };
