@@ -1,11 +1,12 @@
 //! Ctrl-C and SIGTERM as a request to stop, for commands that have something to clean up.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
-use nybble_diagnostics::{Error, ErrorKind, Result};
+use nybble_engine::Context;
 use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::render::console::Terminal;
 
 static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
     let requested = Arc::new(AtomicBool::new(false));
@@ -22,18 +23,7 @@ pub(crate) fn watch() -> Arc<AtomicBool> {
     Arc::clone(&REQUESTED)
 }
 
-/// Fails once a stop has been requested.
-pub(crate) fn check() -> Result<()> {
-    if REQUESTED.load(Ordering::Relaxed) { Err(Error::new(ErrorKind::Interrupted, "interrupted")) } else { Ok(()) }
-}
-
-/// Runs `work`, and drops it as soon as a stop is requested.
-pub(crate) async fn unless_stopped<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let mut work = std::pin::pin!(work);
-    loop {
-        check()?;
-        if let Ok(result) = tokio::time::timeout(Duration::from_millis(50), &mut work).await {
-            return result;
-        }
-    }
+/// Starts catching the signals, for work that is shown on the terminal.
+pub(crate) fn context() -> Context {
+    Context::new(Terminal, watch())
 }

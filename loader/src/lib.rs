@@ -8,17 +8,8 @@
 //! assert_eq!(nybble_loader::run(["nybble", "--version"]), ExitCode::SUCCESS);
 //! ```
 
-mod cli;
-mod connect;
-mod console;
-mod federation;
+mod commands;
 mod interrupt;
-mod jobs;
-mod night;
-mod page;
-mod pipeline;
-mod query;
-mod reading;
-mod replication;
+mod render;
 
-pub use cli::run;
+pub use commands::main as run;

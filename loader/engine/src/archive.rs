@@ -1,0 +1,216 @@
+//! Moving loaded files out of the inbox. The moves are committed with the night as work owed, and may be retried
+//! at any point: a file leaves the inbox only once its copy is durable, and no copy ever replaces another file.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use nybble_codecs::Input;
+use nybble_diagnostics::{Error, Result};
+use nybble_storage::archive::{link_or_copy, second_name};
+use nybble_storage::disk::{absolute, create_folder, stamp, sync_folder};
+use nybble_warehouse::{Commit, Owed, TableName, Warehouse, Writer};
+use serde::{Deserialize, Serialize};
+
+use crate::Context;
+use crate::config::{Delivery, Source};
+use crate::discover::plan::Plan;
+use crate::discover::{Chosen, ready};
+use crate::report::Report;
+use crate::task::PostCommitTask;
+
+const KIND: &str = "archive";
+
+/// One file to move, as the warehouse stores it.
+#[derive(Serialize, Deserialize)]
+struct Move {
+    source: String,
+    tables: Vec<String>,
+    from: PathBuf,
+    /// Its path below the archive.
+    name: String,
+    stamp: String,
+    hash: String,
+    marker: Option<PathBuf>,
+}
+
+/// The moves that this pipeline owes, each with its id and the source whose archive it goes to.
+fn owed_moves(plan: &Plan, owed: &[Owed]) -> Vec<(u64, usize, Move)> {
+    let claims: Vec<_> = (0..plan.pipeline.sources.len()).map(|at| plan.claims(at)).collect();
+    let ours = |owed: &Owed| {
+        let file = Move::deserialize(&owed.detail).ok()?;
+        let source = claims.iter().position(|claims| claims(&file.source, &file.tables))?;
+        plan.pipeline.sources[source].archive.as_ref().map(|_| (owed.id, source, file))
+    };
+    owed.iter().filter(|owed| owed.kind == KIND).filter_map(ours).collect()
+}
+
+/// The paths and hashes of files that are loaded, and in the inbox only because their move is still owed.
+pub(crate) fn leaving(plan: &Plan, owed: &[Owed]) -> HashSet<(PathBuf, String)> {
+    owed_moves(plan, owed).into_iter().map(|(.., file)| (file.from, file.hash)).collect()
+}
+
+pub(crate) struct ArchiveTask<'a> {
+    pub(crate) plan: &'a Plan<'a>,
+    pub(crate) chosen: &'a Chosen<'a>,
+    pub(crate) leaving: &'a HashSet<(PathBuf, String)>,
+    pub(crate) warehouse: &'a dyn Warehouse,
+    pub(crate) context: &'a Context,
+}
+
+#[async_trait(?Send)]
+impl PostCommitTask for ArchiveTask<'_> {
+    async fn enqueue(&self, commit: &mut Commit, _published: Option<&[TableName]>) -> Result<()> {
+        commit.owed.extend(to_owe(self.plan, self.chosen, self.leaving)?);
+        Ok(())
+    }
+
+    async fn run(&self, writer: &mut Option<Box<dyn Writer>>, earlier: Result<()>, report: &mut Report) -> Result<()> {
+        let Some(writer) = writer else { return earlier };
+        earlier.and(settle(self.plan, self.warehouse, writer.as_mut(), self.context, report).await)
+    }
+}
+
+/// The moves that tonight's commit will owe, beside those of the files that are `leaving` already.
+fn to_owe(plan: &Plan, chosen: &Chosen, leaving: &HashSet<(PathBuf, String)>) -> Result<Vec<Owed>> {
+    let sources = &plan.pipeline.sources;
+    if sources.iter().all(|source| source.archive.is_none()) {
+        return Ok(Vec::new());
+    }
+    // Two sources can match one file, and two files can share a marker.
+    let mut needed = HashSet::new();
+    for (at, source) in sources.iter().enumerate() {
+        let truth = match source.delivery {
+            Delivery::Latest => 1,
+            Delivery::All if source.archive.is_none() => usize::MAX,
+            _ => 0,
+        };
+        let waiting = chosen.files[at].iter().filter(|choice| !choice.fate.is_done());
+        for path in waiting.chain(chosen.staged(at).rev().take(truth)).map(|choice| absolute(&choice.file.path)) {
+            needed.extend(ready::marker(&source.ready, &path).into_iter().chain([path]));
+        }
+    }
+    let mut all = Vec::new();
+    for (at, source) in sources.iter().enumerate().filter(|(_, source)| source.archive.is_some()) {
+        let has_own_marker = source.ready.marker.as_ref().is_some_and(|marker| marker.contains('{'));
+        for file in chosen.files[at].iter().map(|choice| &choice.file).filter(|file| !file.outside) {
+            let from = absolute(&file.path);
+            if needed.contains(&from) || leaving.contains(&(from.clone(), file.hash.clone())) {
+                continue;
+            }
+            let marker =
+                ready::marker(&source.ready, &from).filter(|marker| has_own_marker && !needed.contains(marker));
+            let (name, stamp, hash) = (file.name.clone(), file.stamp.clone(), file.hash.clone());
+            let detail =
+                Move { source: source.name.clone(), tables: plan.tables_of(at), from, name, stamp, hash, marker };
+            let detail = serde_json::to_value(detail).map_err(|error| Error::cannot("archive", &file.path, error))?;
+            all.push(Owed::new(KIND, detail));
+        }
+    }
+    Ok(all)
+}
+
+/// Makes the moves that are owed. One that fails does not stop the others.
+pub(crate) async fn settle(
+    plan: &Plan<'_>,
+    warehouse: &dyn Warehouse,
+    writer: &mut dyn Writer,
+    context: &Context,
+    report: &mut Report,
+) -> Result<()> {
+    if plan.pipeline.sources.iter().all(|source| source.archive.is_none()) {
+        return Ok(());
+    }
+    let (mut commit, mut failures) = (Commit::default(), Vec::new());
+    let owed = warehouse.owed().await.map_err(|error| failures.push(error)).unwrap_or_default();
+    let (mut copied, mut folders) = (Vec::new(), BTreeSet::new());
+    for (id, source, file) in owed_moves(plan, &owed) {
+        match context.check().and_then(|()| copy_out(&file, &plan.pipeline.sources[source])) {
+            Ok(Some((folder, stamp))) => {
+                folders.insert(folder);
+                copied.push((id, file, stamp));
+            }
+            Ok(None) => commit.settled.push(id),
+            Err(failure) => failures.push(failure),
+        }
+    }
+    if let Err(failure) = folders.iter().try_for_each(|folder| sync_folder(folder)) {
+        failures.push(failure);
+        copied.clear();
+    }
+    for (id, file, stamp) in copied {
+        match remove(&file, &stamp) {
+            Ok(removed) => {
+                report.archived += u64::from(removed);
+                commit.settled.push(id);
+            }
+            Err(error) => failures.push(Error::cannot("archive", &file.from, error)),
+        }
+    }
+    if !commit.settled.is_empty() {
+        failures.extend(writer.commit(commit).await.err());
+    }
+    report.lap("archive");
+    let more = failures.len().saturating_sub(1);
+    failures.first().map_or(Ok(()), |first| {
+        let others = if more > 0 { format!(" (and {more} more)") } else { String::new() };
+        Err(Error::new(
+            nybble_diagnostics::ErrorKind::AfterCommit,
+            format!("the files are loaded, but archiving failed: {}{others}", first),
+        )
+        .with_help("see to the cause and run again: nothing loads twice, and the archive is finished"))
+    })
+}
+
+/// Puts the file in the archive, and returns the copy's folder and the original's stamp.
+/// Gives nothing if the loaded file is no longer there.
+fn copy_out(file: &Move, source: &Source) -> Result<Option<(PathBuf, String)>> {
+    let Some(archive) = &source.archive else { return Ok(None) };
+    let stamp_now = || fs::metadata(&file.from).map(|metadata| stamp(&metadata));
+    let has_content = |path: &Path| Ok(Input::open(path)?.hash(source.options.compression)?.hash == file.hash);
+    match stamp_now() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        Ok(stamp) if stamp != file.stamp && !has_content(&file.from)? => return Ok(None),
+        stamp => stamp.map_err(|error| Error::cannot("archive", &file.from, error))?,
+    };
+    let wanted = archive.join(&file.name);
+    let folder = wanted.parent().unwrap_or(archive);
+    create_folder(folder)?;
+    if file.from.parent().and_then(|inbox| inbox.canonicalize().ok()) == folder.canonicalize().ok() {
+        return Err(Error::cannot("archive", &file.from, "the archive is the folder that it is in"));
+    }
+    for copy in [wanted.clone(), archive.join(second_name(&file.name, &file.hash))] {
+        match link_or_copy(&file.from, &copy, folder) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists && !is_copy(&copy, has_content) => continue,
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(Error::cannot("write", &copy, error)),
+            _ => {
+                return Ok(Some((
+                    folder.to_owned(),
+                    stamp_now().map_err(|error| Error::cannot("archive", &file.from, error))?,
+                )));
+            }
+        }
+    }
+    Err(Error::cannot("archive", &file.from, format!("{} exists, with other content", wanted.display())))
+}
+
+/// A link to the original is no copy of it.
+fn is_copy(path: &Path, has_content: impl Fn(&Path) -> Result<bool>) -> bool {
+    !path.is_symlink() && has_content(path).unwrap_or(false)
+}
+
+/// Removes the original and its marker, unless a new file has just taken its name. Says whether it did.
+fn remove(file: &Move, copied_stamp: &str) -> io::Result<bool> {
+    match fs::metadata(&file.from) {
+        Ok(metadata) if stamp(&metadata) == copied_stamp => {}
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+        _ => return Ok(false),
+    }
+    // The marker goes first: left behind, it could vouch for the next file of this name.
+    match file.marker.as_ref().map(fs::remove_file) {
+        Some(Err(error)) if error.kind() != ErrorKind::NotFound => Err(error),
+        _ => fs::remove_file(&file.from).map(|()| true),
+    }
+}

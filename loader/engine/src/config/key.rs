@@ -1,0 +1,85 @@
+//! `[[key]]`: where encryption keys are kept, and reading them.
+
+use std::path::{Path, PathBuf};
+
+use nybble_diagnostics::{Error, Result};
+use nybble_staging::{Key, Keyring};
+use serde::Deserialize;
+
+use super::document::Document;
+use super::resolve;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct KeyKeys {
+    name: String,
+    env: Option<String>,
+    file: Option<PathBuf>,
+    #[serde(default)]
+    previous: Vec<Secret>,
+    /// Whether other users may read its files, the previous ones too.
+    #[serde(default)]
+    allow_readable: bool,
+}
+
+/// Where one encryption key is kept.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Secret {
+    env: Option<String>,
+    file: Option<PathBuf>,
+}
+
+/// Reads the keys. Their files are relative to `directory`.
+pub fn keyring(keys: &[KeyKeys], directory: &Path) -> Result<Keyring> {
+    let mut keyring = Keyring::new();
+    for key in keys {
+        let current = key.read(key.env.as_deref(), key.file.as_deref(), directory)?;
+        let previous = key.previous.iter().map(|it| key.read(it.env.as_deref(), it.file.as_deref(), directory));
+        keyring.add(&key.name, current, previous.collect::<Result<_>>()?).map_err(Error::usage)?;
+    }
+    Ok(keyring)
+}
+
+impl KeyKeys {
+    fn read(&self, env: Option<&str>, file: Option<&Path>, directory: &Path) -> Result<Key> {
+        let wrong = |why: String| Error::usage(format!("the key {}: {why}", self.name));
+        // The variable's name is not shown: `env = "${KEY}"` is an easy slip, and would put the key here.
+        let text = match (env, file.map(|file| resolve(directory, file))) {
+            (Some(variable), None) => std::env::var(variable).map_err(|_| {
+                wrong("the variable that `env` names is not set".into())
+                    .with_help("write its bare name, as in env = \"PII_KEY\"")
+            })?,
+            (None, Some(path)) => {
+                if let Some(mode) = open_mode(&path).filter(|_| !self.allow_readable) {
+                    let path = path.display();
+                    return Err(wrong(format!("{path} is open to other users, with mode {mode:03o}")).with_help(format!(
+                        "run `chmod 600 {path}`; if they are meant to read it, give the [[key]] allow_readable = true"
+                    )));
+                }
+                Document::read(&path)?.text
+            }
+            _ => return Err(wrong("it needs either `env` or `file`".into())),
+        };
+        Key::parse(text.trim())
+            .map_err(|error| error.help().into_iter().fold(wrong(error.to_string()), Error::with_help))
+    }
+}
+
+/// The file's permissions, if they let others at it and could be changed. A container's secrets are mounted read-only,
+/// with permissions that its user cannot choose.
+#[cfg(unix)]
+fn open_mode(path: &Path) -> Option<u32> {
+    use std::os::unix::fs::PermissionsExt;
+
+    use nix::sys::statvfs::{FsFlags, statvfs};
+
+    let mode = std::fs::metadata(path).ok().filter(|file| file.is_file())?.permissions().mode() & 0o777;
+    let is_read_only = || statvfs(path).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_RDONLY));
+    (mode & 0o077 != 0 && !is_read_only()).then_some(mode)
+}
+
+#[cfg(not(unix))]
+fn open_mode(_: &Path) -> Option<u32> {
+    None
+}

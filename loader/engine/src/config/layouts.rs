@@ -1,0 +1,51 @@
+//! A source's layouts, which learn from the rehearsal what else their decoders must not show.
+
+use std::ops::Deref;
+use std::sync::OnceLock;
+
+use nybble_codecs::ReadOptions;
+use nybble_diagnostics::Result;
+
+use super::layout::Layout;
+
+pub struct Layouts {
+    declared: Vec<Layout>,
+    /// The same, with the fields that steps encrypt made sensitive, if they were not so already.
+    hiding: OnceLock<Vec<Layout>>,
+}
+
+impl From<Vec<Layout>> for Layouts {
+    fn from(declared: Vec<Layout>) -> Self {
+        Self { declared, hiding: OnceLock::new() }
+    }
+}
+
+impl Deref for Layouts {
+    type Target = [Layout];
+
+    fn deref(&self) -> &[Layout] {
+        self.hiding.get().unwrap_or(&self.declared)
+    }
+}
+
+impl Layouts {
+    /// The columns of one of the source's tables whose values no message may show.
+    pub fn sensitive(&self, table: usize) -> Vec<String> {
+        self.iter().flat_map(|layout| layout.decoder.tables().swap_remove(table).sensitive).collect()
+    }
+
+    /// Makes these columns sensitive, each given with its table's place. Call it before any file is read.
+    pub fn hide(&self, columns: &[(usize, String)], options: &ReadOptions) -> Result<()> {
+        if columns.iter().all(|(table, name)| self.sensitive(*table).contains(name)) {
+            return Ok(());
+        }
+        let compile = |layout: &Layout| {
+            let mut options = options.clone();
+            options.sensitive.extend(columns.iter().filter_map(|(table, name)| layout.decoder.field_of(*table, name)));
+            Layout::compile(layout.from, layout.copybook.clone(), &options)
+        };
+        let layouts = self.declared.iter().map(compile).collect::<Result<_>>()?;
+        self.hiding.get_or_init(|| layouts);
+        Ok(())
+    }
+}

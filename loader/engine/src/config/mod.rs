@@ -1,0 +1,233 @@
+//! The pipeline file: what a night loads, does and publishes.
+//!
+//! Each part exists twice: as keys, just as they are typed, and resolved, with paths joined, copybooks compiled
+//! and SQL parsed. Work starts only from the second.
+
+mod connection;
+mod document;
+mod files;
+pub mod job;
+mod key;
+mod layout;
+mod layouts;
+mod publish;
+pub mod replication;
+mod schedule;
+pub mod sequence;
+mod source;
+mod sql;
+pub mod values;
+
+use std::num::NonZeroU16;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use nybble_diagnostics::{Error, Result};
+use nybble_staging::Keyring;
+use nybble_warehouse::TableName;
+use serde::Deserialize;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+pub use self::connection::Connections;
+use self::document::Document;
+pub use self::files::Files;
+pub use self::job::{Job, When, Work};
+use self::key::KeyKeys;
+pub use self::layout::{Layout, SourceTable};
+pub use self::publish::{Duplicates, Publish, PublishKeys};
+pub use self::schedule::Schedule;
+use self::schedule::Zone;
+pub use self::source::{DEFAULT_REJECTS, Delivery, Identity, OnResend, Ready, Source};
+pub use self::sql::{Phase, Sql, Step};
+
+pub const DEFAULT_WAREHOUSE: &str = "warehouse";
+
+#[derive(Default)]
+pub struct Pipeline {
+    /// How the history names its runs.
+    pub command: String,
+    pub path: PathBuf,
+    /// What its paths are relative to.
+    pub(crate) directory: PathBuf,
+    pub memory_limit: Option<usize>,
+    pub replication: replication::Replication,
+    pub sources: Vec<Source>,
+    /// In the order in which they run.
+    pub steps: Vec<Step>,
+    pub checks: Vec<Sql>,
+    pub publishes: Vec<Publish>,
+    pub connections: Connections,
+    pub jobs: Vec<Job>,
+    max_parallel: Option<NonZeroU16>,
+    warehouse: Option<String>,
+    keys: Vec<KeyKeys>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Keys {
+    warehouse: Option<String>,
+    #[serde(default, deserialize_with = "values::size")]
+    memory_limit: Option<usize>,
+    max_parallel: Option<NonZeroU16>,
+    timezone: Option<Zone>,
+}
+
+const SECTIONS: [&str; 7] = ["source", "step", "check", "publish", "key", "connection", "job"];
+
+/// The file being read, for the parts that resolve its sections.
+struct FileContext<'a> {
+    document: &'a Arc<Document>,
+    directory: &'a Path,
+}
+
+type Section<'a> = Spanned<DeTable<'a>>;
+
+impl Pipeline {
+    /// Reads and checks a pipeline file. Its paths are relative to it.
+    pub fn from_path(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let document = Arc::new(Document::read(path)?);
+        let directory = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new(".")).to_owned();
+        let context = FileContext { document: &document, directory: &directory };
+        let mut table = document.parse()?;
+        let replication = replication::Replication::read(&context, table.get_mut())?;
+        let [sources, steps, checks, publishes, keys, connections, jobs] =
+            SECTIONS.map(|name| sections(&document, table.get_mut(), name));
+        let Keys { warehouse, memory_limit, max_parallel, timezone } =
+            document.keys(table, &[&SECTIONS[..], &replication::KEYS].concat())?;
+
+        let mut pipeline = Self {
+            command: format!("run {}", path.display()),
+            memory_limit,
+            replication,
+            warehouse,
+            ..Self::default()
+        };
+        for section in sources? {
+            let (span, source) = (section.span(), Source::read(&context, section)?);
+            if pipeline.sources.iter().any(|other| other.name == source.name) {
+                let failure = document.wrong(format!("two sources are named {}", source.name), &span);
+                return Err(failure.with_help("give each its own `name`"));
+            }
+            let is_shared = |table: &&SourceTable| {
+                let unlike = pipeline.sources.iter().filter(|other| other.is_whole_truth() != source.is_whole_truth());
+                unlike.flat_map(|other| &other.tables).any(|other| other.name == table.name)
+            };
+            if let Some(table) = source.tables.iter().find(is_shared) {
+                let message = format!("stage.{} would hold both new files and the whole truth", table.name);
+                return Err(document
+                    .wrong(message, &span)
+                    .with_help("give the sources one `delivery`, or a table each"));
+            }
+            pipeline.sources.push(source);
+        }
+        for (section, number) in steps?.into_iter().zip(1..) {
+            pipeline.steps.push(Step::read(&context, section, number)?);
+        }
+        pipeline.steps.sort_by_key(|step| step.phase);
+        for (section, number) in checks?.into_iter().zip(1..) {
+            pipeline.checks.push(Sql::read_check(&context, section, number)?);
+        }
+        let local = pipeline.steps.iter().filter(|step| step.phase != Phase::Warehouse).map(|step| &step.sql);
+        let are_checks_local = pipeline.warehouse_steps().next().is_none();
+        for sql in local.chain(pipeline.checks.iter().filter(|_| are_checks_local)) {
+            sql.script()?;
+        }
+        for section in publishes? {
+            let (span, publish) = (section.span(), Publish::read(&context, section)?);
+            if pipeline.publishes.iter().any(|other| other.to == publish.to) {
+                let failure = document.wrong(format!("{} is published twice", publish.to), &span);
+                return Err(failure.with_help("a table has one writer: bring the rows together in a step"));
+            }
+            pipeline.publishes.push(publish);
+        }
+        pipeline.keys = keys?.into_iter().map(|section| document.keys(section, &[])).collect::<Result<_>>()?;
+        for section in connections? {
+            pipeline.connections.add(&context, section)?;
+        }
+        for section in jobs? {
+            pipeline.jobs.push(Job::read(&context, section, &pipeline.connections, timezone)?);
+        }
+        let is_connection = |schema: &str| pipeline.connections.location(schema).is_some();
+        if let Some(publish) = pipeline.publishes.iter().find(|publish| publish.to.schema().is_some_and(is_connection))
+        {
+            let message = format!("{} cannot be published to: a connection is only read", publish.to);
+            return Err(publish.blame(Error::usage(message)));
+        }
+        if pipeline.sources.is_empty()
+            && pipeline.publishes.is_empty()
+            && pipeline.keys.is_empty()
+            && !pipeline.has_jobs_or_connections()
+            && pipeline.replication.is_unset()
+        {
+            return Err(Error::usage(format!("{} has no [[source]] and no [[publish]]", document.name)));
+        }
+        Ok(Self { path: path.to_owned(), directory, max_parallel, ..pipeline })
+    }
+
+    pub fn has_jobs_or_connections(&self) -> bool {
+        !(self.jobs.is_empty() && self.connections.all.is_empty())
+    }
+
+    /// How many jobs may run at once.
+    pub fn max_parallel(&self) -> usize {
+        self.max_parallel.map_or(1, |most| most.get().into())
+    }
+
+    /// The pipeline that `load` stands for.
+    pub fn of_one(source: Source, publish: Publish) -> Self {
+        let (command, directory) = (format!("load {}", publish.to), ".".into());
+        Self { command, directory, sources: vec![source], publishes: vec![publish], ..Self::default() }
+    }
+
+    pub(crate) fn warehouse_steps(&self) -> impl Iterator<Item = &Sql> {
+        self.steps.iter().filter(|step| step.phase == Phase::Warehouse).map(|step| &step.sql)
+    }
+
+    /// The warehouse that `--warehouse` names, or else the file does.
+    pub fn warehouse(&self, flag: Option<&str>) -> Result<String> {
+        let own = self.warehouse.as_deref().unwrap_or(DEFAULT_WAREHOUSE);
+        nybble_drivers::check_location(flag.unwrap_or(own))?;
+        if flag.is_some() || own.is_empty() || !nybble_drivers::is_folder(own) {
+            return Ok(flag.unwrap_or(own).to_owned());
+        }
+        let mut folder = resolve(&self.directory, own);
+        // The pipeline's own folder may have a name that looks like an address.
+        if folder.to_str().is_some_and(|path| !nybble_drivers::is_folder(path)) {
+            folder = Path::new(".").join(folder);
+        }
+        let folder = folder.into_os_string();
+        folder.into_string().map_err(|path| Error::usage(format!("the path {} is not UTF-8", path.display())))
+    }
+
+    /// Spells the warehouse's own name for its default schema as `dbo`, so that the ledger knows each table by one name.
+    pub(crate) fn use_default_schema(&mut self, name: &str) {
+        for Publish { to, .. } in &mut self.publishes {
+            *to = TableName::new(to.schema().filter(|schema| !schema.eq_ignore_ascii_case(name)), to.table());
+        }
+    }
+
+    pub fn keyring(&self) -> Result<Keyring> {
+        key::keyring(&self.keys, &self.directory)
+    }
+}
+
+/// A path of the pipeline file, as short as it can be shown.
+fn resolve(directory: &Path, path: impl AsRef<Path>) -> PathBuf {
+    if directory == Path::new(".") { path.as_ref().to_owned() } else { directory.join(path) }
+}
+
+/// Takes the `[[name]]` sections out of the file's table.
+fn sections<'a>(document: &Document, table: &mut DeTable<'a>, name: &str) -> Result<Vec<Section<'a>>> {
+    let Some(value) = table.remove(name.rsplit('.').next().unwrap_or(name)) else { return Ok(Vec::new()) };
+    let span = value.span();
+    let wrong = || document.wrong(format!("write each {name} under [[{name}]], in double brackets"), &span);
+    let DeValue::Array(items) = value.into_inner() else { return Err(wrong()) };
+    let section = |item: Spanned<DeValue<'a>>| match (item.span(), item.into_inner()) {
+        (span, DeValue::Table(keys)) => Ok(Spanned::new(span, keys)),
+        _ => Err(wrong()),
+    };
+    items.into_iter().map(section).collect()
+}

@@ -1,0 +1,143 @@
+//! `[[publish]]`: which stage table goes to which warehouse table, and how.
+
+use std::sync::Arc;
+
+use nybble_diagnostics::{Error, Result};
+use nybble_staging::Script;
+use nybble_warehouse::{MaxDelete, Mode, TableName};
+use serde::Deserialize;
+
+use super::document::Document;
+use super::values::{self, Names, parse_table};
+use super::{FileContext, Section};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Duplicates {
+    #[default]
+    Fail,
+    Last,
+}
+
+/// Whether rows may be published that a later run would give again.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Repeats {
+    Fail,
+    Allow,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PublishKeys {
+    pub from: String,
+    pub to: String,
+    pub mode: Option<Mode>,
+    #[serde(default)]
+    pub key: Names,
+    pub version: Option<String>,
+    pub delete_when: Option<String>,
+    pub duplicates: Option<Duplicates>,
+    pub repeats: Option<Repeats>,
+    #[serde(default)]
+    pub snapshot: bool,
+    #[serde(default, deserialize_with = "values::max_delete")]
+    pub max_delete: Option<MaxDelete>,
+    #[serde(default)]
+    pub include: Names,
+    #[serde(default)]
+    pub exclude: Names,
+}
+
+pub struct Publish {
+    pub from: String,
+    pub to: TableName,
+    pub mode: Mode,
+    /// Otherwise it follows from whether there is a key.
+    pub(crate) has_stated_mode: bool,
+    pub key: Vec<String>,
+    pub version: Option<String>,
+    pub delete_when: Option<String>,
+    /// `delete_when`, parsed.
+    pub condition: Option<Script>,
+    pub duplicates: Duplicates,
+    pub(crate) allows_repeats: bool,
+    pub snapshot: bool,
+    pub max_delete: Option<MaxDelete>,
+    /// Those of `_file`, `_record` and `_sequence` that are stored.
+    pub include: Vec<String>,
+    pub(crate) exclude: Vec<String>,
+    document: Arc<Document>,
+    offset: usize,
+}
+
+impl Publish {
+    pub(super) fn read(context: &FileContext, section: Section) -> Result<Self> {
+        let offset = section.span().start;
+        let publish = Self::new(context.document.keys(section, &[])?);
+        let publish = publish.map_err(|failure| context.document.point(failure, offset))?;
+        Ok(Self { document: Arc::clone(context.document), offset, ..publish })
+    }
+
+    pub fn new(keys: PublishKeys) -> Result<Self> {
+        let to = parse_table(&keys.to).map_err(Error::usage)?;
+        if let Some(why) = reason_against_writing(&to) {
+            return Err(Error::usage(format!("{to} cannot be published to: {why}")));
+        }
+        let has_key = !keys.key.0.is_empty();
+        let mode = keys.mode.unwrap_or(if has_key { Mode::Upsert } else { Mode::Append });
+        let by_key = matches!(mode, Mode::Upsert | Mode::History);
+        if by_key && !has_key {
+            return Err(Error::usage(format!("{mode} to {to} needs a `key`")));
+        }
+        for (name, is_given, applies) in [
+            ("key", has_key, mode != Mode::Append),
+            ("version", keys.version.is_some(), by_key),
+            ("delete_when", keys.delete_when.is_some(), by_key),
+            ("duplicates", keys.duplicates.is_some(), has_key),
+            ("repeats", keys.repeats.is_some(), matches!(mode, Mode::Append | Mode::History)),
+            ("snapshot", keys.snapshot, mode == Mode::History),
+            ("max_delete", keys.max_delete.is_some(), matches!(mode, Mode::Replace | Mode::History)),
+        ] {
+            if is_given && !applies {
+                return Err(Error::usage(format!("`{name}` has no meaning in this {mode} to {to}")));
+            }
+        }
+        let parse = |condition: &String| {
+            Script::parse(&format!("SELECT 1 WHERE ({condition}\n)"))
+                .map_err(|error| Error::usage(format!("delete_when: {error}")))
+        };
+        Ok(Self {
+            condition: keys.delete_when.as_ref().map(parse).transpose()?,
+            delete_when: keys.delete_when,
+            from: keys.from,
+            to,
+            mode,
+            has_stated_mode: keys.mode.is_some(),
+            key: keys.key.0,
+            version: keys.version,
+            duplicates: keys.duplicates.unwrap_or_default(),
+            allows_repeats: keys.repeats == Some(Repeats::Allow),
+            snapshot: keys.snapshot,
+            max_delete: keys.max_delete,
+            include: keys.include.0,
+            exclude: keys.exclude.0,
+            document: Arc::default(),
+            offset: 0,
+        })
+    }
+
+    /// Shows where this publish stands in the pipeline file, if the fault lies there.
+    pub fn blame(&self, failure: Error) -> Error {
+        if failure.kind().is_usage() { self.document.point(failure, self.offset) } else { failure }
+    }
+}
+
+pub(super) fn reason_against_writing(table: &TableName) -> Option<&'static str> {
+    match table.schema().map(str::to_lowercase).as_deref() {
+        Some("stage") => Some("`stage` is gone when the run ends"),
+        Some("sys" | "information_schema" | "nybble" | "nybble_deleted") => Some("its schema is reserved"),
+        Some("nybble_jobs") if table.table().eq_ignore_ascii_case("history") => Some("it is the jobs' history"),
+        _ => None,
+    }
+}

@@ -1,0 +1,301 @@
+//! `[[source]]`: which files to load, how to read them, and what settles the doubtful cases.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use nybble_codecs::{Input, ReadOptions, Spelling};
+use nybble_diagnostics::{Error, Result};
+use nybble_storage::Pattern;
+use nybble_warehouse::MaxDelete;
+use serde::{Deserialize, Deserializer};
+use toml::Spanned;
+use toml::de::DeTable;
+
+use super::files::{Files, parse_pattern, parse_patterns};
+use super::layout::{self, Layout, SourceTable};
+use super::layouts::Layouts;
+use super::sequence::{Order, Sequence};
+use super::values::{self, Names};
+use super::{FileContext, Section, resolve};
+
+pub const DEFAULT_REJECTS: &str = "rejects";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Delivery {
+    #[default]
+    Incremental,
+    Latest,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnResend {
+    /// It holds further records
+    New,
+    /// It corrects the earlier file, whose appended rows are taken out
+    Supersede,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Identity {
+    /// Skip it
+    Content,
+    /// Load it
+    Name,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Tolerance {
+    Fail,
+    Allow,
+}
+
+/// A file is ready once it meets all that is given here.
+#[derive(Debug, Default)]
+pub struct Ready {
+    /// A name beside the file, in which `{name}` and `{stem}` stand for the file's.
+    pub marker: Option<String>,
+    pub manifest: Option<Pattern>,
+    pub min_age: Option<Duration>,
+    /// Files get their names only once they are whole.
+    pub is_atomic: bool,
+}
+
+impl Ready {
+    /// Whether the sender says when a file is whole, so that nothing need be guessed.
+    pub(crate) fn is_signalled(&self) -> bool {
+        self.is_atomic || self.marker.is_some() || self.manifest.is_some()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ReadyKeys {
+    marker: Option<String>,
+    manifest: Option<String>,
+    #[serde(default, deserialize_with = "values::duration")]
+    min_age: Option<Duration>,
+    #[serde(skip)]
+    is_atomic: bool,
+}
+
+fn ready_keys<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ReadyKeys, D::Error> {
+    const EXPECTED: &str = "\"atomic\", or a table with `marker`, `manifest` or `min_age`";
+    let of_word = |word: &str| match word.eq_ignore_ascii_case("atomic") {
+        true => Ok(ReadyKeys { is_atomic: true, ..ReadyKeys::default() }),
+        false => Err(format!("expected {EXPECTED}")),
+    };
+    values::word_or_table(deserializer, EXPECTED, of_word, Ok)
+}
+
+/// Bounds on the number of new files.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table with `min` or `max`")]
+pub struct Expect {
+    pub min: Option<u64>,
+    pub max: Option<u64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LayoutKeys {
+    from: Option<toml::Value>,
+    copybook: PathBuf,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SourceKeys {
+    name: Option<String>,
+    table: Option<String>,
+    files: Names,
+    copybook: Option<PathBuf>,
+    #[serde(default)]
+    layouts: Vec<LayoutKeys>,
+    #[serde(default)]
+    delivery: Delivery,
+    #[serde(default)]
+    sequence: Order,
+    on_resend: Option<OnResend>,
+    identity: Option<Identity>,
+    on_gap: Option<Tolerance>,
+    on_late: Option<Tolerance>,
+    #[serde(default, deserialize_with = "ready_keys")]
+    ready: ReadyKeys,
+    #[serde(default)]
+    expect: Expect,
+    #[serde(default, deserialize_with = "values::max_delete")]
+    max_shrink: Option<MaxDelete>,
+    archive: Option<PathBuf>,
+    rejects: Option<PathBuf>,
+}
+
+pub struct Source {
+    /// In lower case.
+    pub name: String,
+    pub tables: Vec<SourceTable>,
+    pub files: Files,
+    pub options: ReadOptions,
+    /// Oldest first, and never empty.
+    pub layouts: Layouts,
+    pub delivery: Delivery,
+    pub sequence: Option<Sequence>,
+    /// `sequence = "none"`.
+    pub is_unordered: bool,
+    pub on_resend: Option<OnResend>,
+    pub identity: Option<Identity>,
+    pub allow_gap: bool,
+    pub allow_late: bool,
+    pub ready: Ready,
+    pub expect: Expect,
+    pub max_shrink: Option<MaxDelete>,
+    pub archive: Option<PathBuf>,
+    /// The folder for rejected records.
+    pub rejects: PathBuf,
+}
+
+impl Source {
+    pub(super) fn read(context: &FileContext, mut section: Section) -> Result<Self> {
+        let span = section.span();
+        let reading = ReadOptions::KEYS.iter().filter_map(|key| section.get_mut().remove_entry(*key));
+        let reading = Spanned::new(span.clone(), reading.collect::<DeTable>());
+        let keys = context.document.keys(section, ReadOptions::KEYS)?;
+        let source = Self::resolve(keys, context.document.keys(reading, &[])?, context.directory);
+        // A copybook's errors show its own lines.
+        source.map_err(|failure| match failure.kind().is_usage() {
+            true => context.document.point(failure, span.start),
+            false => failure,
+        })
+    }
+
+    fn resolve(keys: SourceKeys, mut options: ReadOptions, directory: &Path) -> Result<Self> {
+        let sequence = keys.sequence.sequence();
+        if sequence.is_none() && keys.on_gap.is_some() {
+            return Err(Error::usage("`on_gap` needs a `sequence`"));
+        }
+        if keys.max_shrink.is_some() && keys.delivery == Delivery::Incremental {
+            return Err(Error::usage("`max_shrink` is for delivery = \"latest\" or \"all\""));
+        }
+        if keys.expect.max.is_some() && keys.expect.max < keys.expect.min {
+            return Err(Error::usage("`expect` has a `max` below its `min`"));
+        }
+        options.spelling = Spelling::Toml;
+        options.copy_path.iter_mut().for_each(|folder| *folder = resolve(directory, &folder));
+        let always = keys.copybook.map(|copybook| LayoutKeys { from: None, copybook });
+        let layouts = compile(always.into_iter().chain(keys.layouts), sequence, &options, directory)?;
+        let files = Files::Matching(parse_patterns(directory, &keys.files.0)?);
+        let source = Self::new(keys.table.as_deref(), files, layouts, options, &keys.sequence)?;
+        let ReadyKeys { marker, manifest, min_age, is_atomic } = keys.ready;
+        let is_suffix = |marker: &str| marker.starts_with('.') && !marker.contains(['{', '/']);
+        Ok(Self {
+            name: keys.name.map_or(source.name, |name| name.to_lowercase()),
+            delivery: keys.delivery,
+            on_resend: keys.on_resend,
+            identity: keys.identity,
+            allow_gap: keys.on_gap == Some(Tolerance::Allow),
+            allow_late: keys.on_late == Some(Tolerance::Allow),
+            ready: Ready {
+                marker: marker.map(|marker| if is_suffix(&marker) { format!("{{name}}{marker}") } else { marker }),
+                manifest: manifest.map(|text| parse_pattern(directory, &text)).transpose()?,
+                min_age,
+                is_atomic,
+            },
+            expect: keys.expect,
+            max_shrink: keys.max_shrink,
+            archive: keys.archive.map(|folder| resolve(directory, folder)),
+            rejects: resolve(directory, keys.rejects.unwrap_or(DEFAULT_REJECTS.into())),
+            ..source
+        })
+    }
+
+    /// The source that `load` stands for.
+    pub fn of_inputs(
+        table: &str,
+        inputs: Vec<(PathBuf, Input)>,
+        layout: Layout,
+        options: ReadOptions,
+        order: &Order,
+    ) -> Result<Self> {
+        Self::new(Some(table), Files::Named(inputs), vec![layout], options, order)
+    }
+
+    fn new(
+        table: Option<&str>,
+        files: Files,
+        layouts: Vec<Layout>,
+        options: ReadOptions,
+        order: &Order,
+    ) -> Result<Self> {
+        let sequence = order.sequence().cloned();
+        let tables = layout::tables(&layouts, table, sequence.as_ref())?;
+        let first = tables.first().ok_or_else(|| Error::usage("none of the record types has a `table`"))?;
+        if let Some(field) = sequence.as_ref().and_then(|sequence| sequence.field.as_ref()) {
+            let has_field = |table: &nybble_codecs::Table| table.schema.column_with_name(field).is_some();
+            if let Some(layout) = layouts.iter().find(|layout| !layout.header_decoder.tables().iter().any(has_field)) {
+                return Err(Error::usage(format!("sequence: {} has no column {field}", layout.copybook.display())));
+            }
+        }
+        Ok(Self {
+            name: first.name.clone(),
+            tables,
+            files,
+            options,
+            layouts: layouts.into(),
+            delivery: Delivery::default(),
+            sequence,
+            is_unordered: matches!(order, Order::None),
+            on_resend: None,
+            identity: None,
+            allow_gap: false,
+            allow_late: false,
+            ready: Ready::default(),
+            expect: Expect::default(),
+            max_shrink: None,
+            archive: None,
+            rejects: DEFAULT_REJECTS.into(),
+        })
+    }
+
+    /// The layout of a file at this place in the sequence. A file with no place gets the oldest.
+    pub(crate) fn layout_for(&self, sequence: Option<i64>) -> Option<&Layout> {
+        match sequence {
+            Some(_) => self.layouts.iter().rfind(|layout| layout.from <= sequence),
+            None => self.layouts.first(),
+        }
+    }
+
+    pub(crate) fn is_whole_truth(&self) -> bool {
+        self.delivery != Delivery::Incremental
+    }
+}
+
+fn compile(
+    listed: impl Iterator<Item = LayoutKeys>,
+    sequence: Option<&Sequence>,
+    options: &ReadOptions,
+    directory: &Path,
+) -> Result<Vec<Layout>> {
+    let start = |from: toml::Value| {
+        let sequence =
+            sequence.ok_or_else(|| Error::usage("`layouts` chooses by sequence, so it needs a `sequence`"))?;
+        let text = from.as_str().map_or_else(|| from.to_string(), str::to_owned);
+        sequence.literal(&text).ok_or_else(|| Error::usage(format!("layouts: `{text}` is not in the sequence")))
+    };
+    let layout = |keys: LayoutKeys| {
+        let path = resolve(directory, keys.copybook);
+        std::fs::metadata(&path).map_err(|error| Error::usage(format!("cannot read {}: {error}", path.display())))?;
+        Layout::compile(keys.from.map(start).transpose()?, path, options)
+    };
+    let mut layouts = listed.map(layout).collect::<Result<Vec<_>>>()?;
+    layouts.sort_by_key(|layout| layout.from);
+    if let Some([a, b]) = layouts.windows(2).find(|pair| pair[0].from == pair[1].from) {
+        let (a, b) = (a.copybook.display(), b.copybook.display());
+        return Err(Error::usage(format!("the layouts {a} and {b} start at the same place"))
+            .with_help("give each its own `from`"));
+    }
+    if layouts.is_empty() { Err(Error::usage("missing key `copybook`")) } else { Ok(layouts) }
+}

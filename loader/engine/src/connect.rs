@@ -1,0 +1,57 @@
+//! From an address to a warehouse.
+
+use std::time::{Duration, Instant};
+
+use nybble_diagnostics::{Error, ErrorKind, Result};
+use nybble_drivers::{check_location, is_folder};
+use nybble_ducklake::DuckLake;
+use nybble_server::ServerWarehouse;
+use nybble_warehouse::{Warehouse, Writer};
+
+use crate::Context;
+use crate::config::Pipeline;
+
+/// Opens the warehouse at `location`. Nothing is created before a writer [locks](Warehouse::lock) it.
+pub fn open(location: &str) -> Result<Box<dyn Warehouse>> {
+    check_location(location)?;
+    if !is_folder(location) {
+        return Ok(Box::new(ServerWarehouse::at(location)?));
+    }
+    if location.is_empty() {
+        return Err(Error::usage("the warehouse's folder is an empty string"));
+    }
+    Ok(Box::new(DuckLake::at(location)))
+}
+
+pub(crate) fn empty_sql_server() -> Result<Box<dyn Warehouse>> {
+    Ok(Box::new(ServerWarehouse::imagined_sql_server()?))
+}
+
+/// Opens a warehouse that must be there already, so that a mistyped name does not pass for an empty one.
+pub async fn open_existing(flag: Option<&str>, pipeline: Option<&Pipeline>) -> Result<Box<dyn Warehouse>> {
+    let location = pipeline.unwrap_or(&Pipeline::default()).warehouse(flag)?;
+    let warehouse = open(&location)?;
+    if !warehouse.exists().await? {
+        return Err(Error::refused(format!("there is no warehouse at {}", warehouse.location()))
+            .with_help("name it with --warehouse; `load` and `run` create one"));
+    }
+    Ok(warehouse)
+}
+
+/// Becomes the warehouse's one writer, waiting for another to finish.
+pub async fn lock(warehouse: &dyn Warehouse, lock_timeout: Duration, context: &Context) -> Result<Box<dyn Writer>> {
+    let (started, mut has_said) = (Instant::now(), false);
+    loop {
+        let error = match warehouse.lock(context.stop_flag()).await {
+            Err(error) if error.kind() == ErrorKind::Locked => error,
+            outcome => return outcome,
+        };
+        if started.elapsed() >= lock_timeout {
+            return Err(error.with_help("run again once it has finished, or wait longer with --lock-timeout"));
+        }
+        if !std::mem::replace(&mut has_said, true) {
+            context.note(format_args!("{error}; waiting up to {}", humantime::format_duration(lock_timeout)));
+        }
+        context.pause(Duration::from_millis(100)).await?;
+    }
+}

@@ -1,0 +1,101 @@
+//! Noticing that a copybook no longer describes what it did when the last file was loaded.
+
+use std::collections::{BTreeMap, HashMap};
+
+use nybble_diagnostics::{Error, Result};
+use nybble_warehouse::LedgerEntry;
+
+use super::choose::{Choice, Fate};
+use crate::config::{Delivery, Layout, Source};
+
+/// A difference lists this many fields.
+const FIELDS_SHOWN: usize = 40;
+
+/// The mark that keeps a layout's fields, for the day when it changes.
+pub(crate) fn mark(layout: &Layout) -> (String, String) {
+    (mark_name(&layout.fingerprint), serde_json::json!(layout.fields).to_string())
+}
+
+fn mark_name(fingerprint: &str) -> String {
+    format!("layout {fingerprint}")
+}
+
+/// Refuses to stage a file with a layout that differs from the one its predecessors were read with.
+/// Once that is accepted, whole-truth files are loaded again, since they now mean something else.
+pub(crate) fn check(
+    source: &Source,
+    choices: &mut [Choice],
+    (ledger, marks): (&[&LedgerEntry], &BTreeMap<String, String>),
+    accept: bool,
+    next_id: &mut u64,
+) -> Result<()> {
+    let place = |sequence| source.layout_for(sequence).map(|layout| layout.from);
+    let loaded = ledger.iter().filter(|entry| entry.run.is_some() && entry.mends.is_none());
+    let last_read: HashMap<_, _> = loaded.map(|entry| (place(entry.sequence), *entry)).collect();
+    let differs_from_last = |choice: &Choice| {
+        let layout = source.layout_for(choice.file.position.map(|position| position.value));
+        layout.is_some_and(|layout| last_read.get(&Some(layout.from)).is_some_and(|it| it.layout != layout.fingerprint))
+    };
+    let is_for_new_files = choices
+        .iter()
+        .any(|choice| choice.fate.is_staged() && choice.file.mends.is_none() && differs_from_last(choice));
+    let changed_since = |entry: &LedgerEntry, layout: &Layout| {
+        let before = marks.get(&mark_name(&entry.layout)).and_then(|fields| serde_json::from_str(fields).ok());
+        let lines = difference(&before.unwrap_or_else(Vec::new), &layout.fields);
+        Error::refused(format!("{} has changed since {} was loaded:{lines}", layout.copybook.display(), entry.name))
+    };
+    for choice in choices.iter_mut().filter(|choice| choice.fate.is_staged()) {
+        let Some(layout) = source.layout_for(choice.file.position.map(|position| position.value)) else {
+            return Err(Error::refused(format!("{} is older than every layout of {}", choice.file.name, source.name))
+                .with_help("give the source a `copybook`, for the files before the first `from`"));
+        };
+        let read_otherwise = |id: &u64| {
+            let entry = ledger[ledger.binary_search_by_key(id, |entry| entry.id).ok()?];
+            (entry.run.is_some() && entry.layout != layout.fingerprint).then_some(entry)
+        };
+        if let Some(mended) = &choice.file.mends {
+            // Accepting a layout for tonight's files says nothing of an earlier night's records.
+            let Some(origin) = read_otherwise(mended).filter(|_| !accept || is_for_new_files) else { continue };
+            return Err(changed_since(origin, layout).with_help(
+                "load its rejects with the copybook of that night; if they have the new layout, load them in a run \
+                 without new files, with --accept-layout",
+            ));
+        }
+        let replaced = match &choice.fate {
+            Fate::Load { supersedes, .. } => supersedes.first().and_then(read_otherwise),
+            _ => None,
+        };
+        let last = last_read.get(&Some(layout.from)).copied().filter(|last| last.layout != layout.fingerprint);
+        let Some(last) = last.or(replaced) else { continue };
+        if !accept {
+            return Err(changed_since(last, layout).with_help(
+                "if the new files have the new layout, run once with --accept-layout; \
+                 if old ones may still come, list both copybooks in `layouts`",
+            ));
+        }
+        if choice.fate == Fate::Restage {
+            let supersedes = (source.delivery == Delivery::Latest).then_some(last.id).into_iter().collect();
+            choice.fate = Fate::Load { id: *next_id, supersedes, later: None };
+            choice.file.reload = true;
+            *next_id += 1;
+        }
+    }
+    Ok(())
+}
+
+/// One line for each field that is new, gone or different. Fields are pairs of name and description.
+fn difference(before: &[(String, String)], after: &[(String, String)]) -> String {
+    let [old, new] = [before, after].map(|fields| fields.iter().cloned().collect::<HashMap<_, _>>());
+    let changed = after.iter().filter_map(|(name, now)| match old.get(name) {
+        None => Some(format!("\n  + {name}: {now}")),
+        Some(was) => (was != now).then(|| format!("\n  ~ {name}: was {was}, is {now}")),
+    });
+    let gone =
+        before.iter().filter(|(name, _)| !new.contains_key(name)).map(|(name, was)| format!("\n  - {name}: {was}"));
+    let mut lines: Vec<String> = gone.chain(changed).collect();
+    if lines.len() > FIELDS_SHOWN {
+        lines[FIELDS_SHOWN] = format!("\n  and {} more", lines.len() - FIELDS_SHOWN);
+        lines.truncate(FIELDS_SHOWN + 1);
+    }
+    lines.concat()
+}

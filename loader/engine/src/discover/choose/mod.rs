@@ -1,0 +1,300 @@
+//! Choosing files: a plain function of one source's listing, its rules and the ledger. Nothing here touches a disk.
+//!
+//! Files are judged in order, each against the ledger as the files before it would leave it. So a file meets the
+//! same fate whether it arrives alone or with five others.
+
+mod incremental;
+mod name;
+mod seen;
+mod series;
+mod spelling;
+#[cfg(test)]
+mod tests;
+mod whole;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use nybble_codecs::Input;
+use nybble_warehouse::LedgerEntry;
+use rayon::slice::ParallelSliceMut;
+
+use self::name::natural_key;
+pub(crate) use self::name::plain_name;
+use self::seen::Seen;
+use self::series::Implied;
+use super::Transfer;
+use crate::config::sequence::{Kind, Position, Sequence, unwrap_generations};
+use crate::config::{Delivery, Identity, OnResend, Source};
+
+/// One file of the listing, with all that was learnt by looking at it.
+#[derive(Clone)]
+pub(crate) struct Found {
+    pub(crate) path: PathBuf,
+    pub(crate) name: String,
+    pub(crate) size: u64,
+    pub(crate) modified: SystemTime,
+    pub(crate) stamp: String,
+    /// The ledger entry with this name and stamp. Such a file was not opened.
+    pub(crate) known: Option<u64>,
+    /// Why it may not be read yet. Such a file has no hash.
+    pub(crate) unready: Option<String>,
+    /// What shows that it is still being written, if that is why it is unready.
+    pub(crate) transfer: Option<Transfer>,
+    /// Of the decompressed content.
+    pub(crate) hash: String,
+    /// The hashes of its first bytes, at rising lengths.
+    pub(crate) heads: Vec<String>,
+    pub(crate) bytes: u64,
+    pub(crate) position: Option<Position>,
+    /// Without a `sequence`, what its name says of its place.
+    pub(crate) implied: Implied,
+    /// The hashes of the files that gave rows and whose whole content it starts with, shortest first.
+    pub(crate) starts_with: Vec<String>,
+    /// It is known to hold no record that goes to a table, as a header and a trailer alone do.
+    pub(crate) has_no_rows: bool,
+    pub(crate) elsewhere: Option<Elsewhere>,
+    /// The ledger entry whose rejects file it is.
+    pub(crate) mends: Option<u64>,
+    pub(crate) reload: bool,
+    /// The command line named it, and it is not in the inbox.
+    pub(crate) outside: bool,
+    /// What a pipe gave. It has no stamp, and is named after its content.
+    pub(crate) piped: Option<Input>,
+}
+
+/// How else a file's rows reach its source's tables.
+#[derive(Clone)]
+pub(crate) enum Elsewhere {
+    /// This very file was loaded, by another source or under another path.
+    Itself { name: String },
+    /// Another source loaded a file of this name and content.
+    Copy { name: String, source: String },
+    /// Another source loads this very file in this run.
+    Tonight { source: String },
+}
+
+impl Found {
+    /// A file of which only the name is known so far.
+    pub(crate) fn named(path: PathBuf, name: String) -> Self {
+        Self {
+            path,
+            name,
+            size: 0,
+            modified: SystemTime::UNIX_EPOCH,
+            stamp: String::new(),
+            known: None,
+            unready: None,
+            transfer: None,
+            hash: String::new(),
+            heads: Vec::new(),
+            bytes: 0,
+            position: None,
+            implied: Implied::default(),
+            starts_with: Vec::new(),
+            has_no_rows: false,
+            elsewhere: None,
+            mends: None,
+            reload: false,
+            outside: false,
+            piped: None,
+        }
+    }
+
+    /// The date that it stands for, in days since 1970.
+    pub(crate) fn day(&self, source: &Source) -> Option<i64> {
+        let is_dated = source.sequence.as_ref().is_some_and(|sequence| sequence.kind == Kind::Date);
+        self.position.filter(|_| is_dated).map(|position| position.value).or(self.implied.day)
+    }
+
+    pub(crate) fn input(&self) -> nybble_diagnostics::Result<Input> {
+        self.piped.clone().map_or_else(|| Input::open(&self.path), Ok)
+    }
+}
+
+/// What settles a source's ambiguous cases, and what its rows go to.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Rules<'a> {
+    pub(crate) source: &'a str,
+    pub(crate) delivery: Delivery,
+    pub(crate) sequence: Option<&'a Sequence>,
+    /// `sequence = "none"`: the digits in names say nothing of the order.
+    pub(crate) is_unordered: bool,
+    pub(crate) on_resend: Option<OnResend>,
+    pub(crate) identity: Option<Identity>,
+    pub(crate) allow_gap: bool,
+    pub(crate) allow_late: bool,
+    /// A late file may even overwrite newer rows. Only a flag says so, for one run.
+    pub(crate) force_late: bool,
+    /// A table that it appends to.
+    pub(crate) append: Option<String>,
+    /// A table that it upserts with no version column, so that the order of files decides.
+    pub(crate) upsert: Option<String>,
+    /// A history table that is dated by its files.
+    pub(crate) history: Option<String>,
+    /// It replaces a table that has no key, and so would hold the rows of two equal files twice.
+    pub(crate) replaces_without_key: bool,
+    /// A `latest` source's tables need each of its snapshots, and not only the newest.
+    pub(crate) needs_every_snapshot: bool,
+}
+
+/// Loaded files that should have come after a new one.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Later {
+    /// One of them, for messages.
+    pub(crate) name: String,
+    /// None of them has a lower id in the ledger.
+    pub(crate) first_id: u64,
+    /// The new file corrects or completes one that did come in time.
+    pub(crate) is_corrected: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Fate {
+    /// Staged, and entered in the ledger under `id`.
+    Load {
+        id: u64,
+        supersedes: Vec<u64>,
+        /// It is late, so it may not change what these left.
+        later: Option<Later>,
+    },
+    /// Loaded before and staged again, because it is still the whole truth or part of it.
+    Restage,
+    /// A snapshot that is not the newest, staged for the files of an earlier night to look up.
+    LookedUp,
+    /// Loaded before.
+    Loaded,
+    /// The same content as another file.
+    Twin {
+        of: String,
+    },
+    /// Never to be loaded, since a newer file stands in for it.
+    PassedOver {
+        by: String,
+    },
+    Unready,
+    HeldBack {
+        by: String,
+    },
+    Refused(Refusal),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Refusal {
+    pub(crate) why: String,
+    pub(crate) help: String,
+    /// Another file's arrival could lift it.
+    pub(crate) may_pass: bool,
+}
+
+pub(crate) struct Choice {
+    pub(crate) file: Found,
+    pub(crate) fate: Fate,
+    /// The ledger entry that stands for this very file, if there is one already.
+    pub(crate) entry: Option<u64>,
+}
+
+impl Fate {
+    fn refused(why: String, help: impl Into<String>) -> Self {
+        Self::Refused(Refusal { why, help: help.into(), may_pass: false })
+    }
+
+    pub(crate) fn is_new(&self) -> bool {
+        matches!(self, Self::Load { .. })
+    }
+
+    /// Once the night is committed, the file has nothing more to give.
+    pub(crate) fn is_done(&self) -> bool {
+        !matches!(self, Self::Unready | Self::HeldBack { .. } | Self::Refused(_))
+    }
+
+    pub(crate) fn is_staged(&self) -> bool {
+        matches!(self, Self::Load { .. } | Self::Restage | Self::LookedUp)
+    }
+}
+
+/// Gives every file its fate, in the order of loading. New ledger entries take their ids from `next_id`.
+pub(crate) fn choose(rules: &Rules, mut files: Vec<Found>, ledger: &[&LedgerEntry], next_id: &mut u64) -> Vec<Choice> {
+    let mut seen = Seen::of(ledger);
+    if rules.sequence.is_some_and(|sequence| sequence.kind == Kind::Generation) {
+        let as_written = files.iter_mut().filter(|file| file.known.is_none() && file.mends.is_none());
+        let written = as_written.filter_map(|file| Some(&mut file.position.as_mut()?.value));
+        unwrap_generations(written.collect(), seen.highest());
+    }
+    if rules.sequence.is_none() && !rules.is_unordered {
+        let is_wanted = |file: &Found| {
+            (file.known.is_none() || rules.delivery != Delivery::Incremental)
+                && file.mends.is_none()
+                && file.piped.is_none()
+        };
+        let only_newest = rules.delivery == Delivery::Latest && !rules.needs_every_snapshot;
+        for (at, implied) in series::imply(&files, is_wanted, ledger, only_newest) {
+            files[at].implied = implied;
+        }
+    }
+    files.par_sort_by_cached_key(order);
+    if rules.delivery == Delivery::Latest {
+        whole::sort_by_arrival_where_names_tie(rules, &mut files);
+    }
+    let fates = match rules.delivery {
+        Delivery::Incremental => incremental::judge_all(rules, &files, &mut seen, next_id),
+        Delivery::Latest => whole::latest(rules, &files, &mut seen, next_id),
+        Delivery::All => whole::all(rules, &files, &mut seen, next_id),
+    };
+    drop(seen);
+    let mut choices: Vec<_> =
+        files.into_iter().zip(fates).map(|(file, (fate, entry))| Choice { file, fate, entry }).collect();
+    pass_over_superseded(&mut choices);
+    choices
+}
+
+/// A file that is superseded in its own run is never staged. What it would have superseded, its successor does.
+fn pass_over_superseded(choices: &mut [Choice]) {
+    let mut loading = HashMap::<u64, usize>::new();
+    for at in 0..choices.len() {
+        let (earlier, [choice, ..]) = choices.split_at_mut(at) else { continue };
+        let Fate::Load { id, supersedes, .. } = &mut choice.fate else { continue };
+        for old in std::mem::take(supersedes) {
+            let passed = Fate::PassedOver { by: choice.file.name.clone() };
+            match loading.remove(&old).map(|place| std::mem::replace(&mut earlier[place].fate, passed)) {
+                Some(Fate::Load { supersedes: inherited, .. }) => supersedes.extend(inherited),
+                _ => supersedes.push(old),
+            }
+        }
+        loading.insert(*id, at);
+    }
+}
+
+/// What files are sorted by. Mended rejects belong to the past, so they come first. So does a file whose place is
+/// not known, and one from the archive before its namesake in the inbox.
+pub(crate) fn order(file: &Found) -> impl Ord + Send + use<> {
+    (file.mends.is_none(), file.position, file.implied.time, natural_key(&file.name), !file.outside)
+}
+
+/// A later version of the same generation that is here too, and so stands in for `files[at]`.
+fn later_version(files: &[Found], at: usize) -> Option<&Found> {
+    let position = files[at].position?;
+    let same_place = files[at + 1..].iter().take_while(|file| file.position.is_some_and(|p| p.value == position.value));
+    same_place.filter(|file| file.mends.is_none() && file.position > Some(position)).last()
+}
+
+/// Refuses a file whose name leaves open whether it comes before or after another of tonight's.
+fn open_order(file: &Found) -> Option<Fate> {
+    let [one, other] = file.implied.rivals?;
+    Some(Fate::refused(
+        format!("the dates in the names read as {one} and as {other}, which put the files in different orders"),
+        "say how they are spelled, as in sequence = { kind = \"date\", format = \"DDMMYYYY\" }",
+    ))
+}
+
+fn gap(rules: &Rules, before: Option<i64>, file: &Found) -> Option<Fate> {
+    let sequence = rules.sequence.filter(|_| !rules.allow_gap)?;
+    let missing = sequence.missing_between(before?, file.position?.value)?;
+    let show = |value| sequence.show(Position { value, revision: 0 });
+    Some(Fate::Refused(Refusal {
+        why: format!("there is a gap before it: after {} comes {}, which is missing", show(before?), show(missing)),
+        help: "fetch the missing file; if there is none, run once with --allow-gap, or set on_gap = \"allow\"".into(),
+        may_pass: true,
+    }))
+}

@@ -1,0 +1,186 @@
+//! Which sources feed which publishes, and what follows from that.
+
+use nybble_diagnostics::Result;
+use nybble_staging::StagedTable;
+use nybble_warehouse::{Ledger, LedgerEntry, Mode};
+
+use super::Chosen;
+use super::choose::Rules;
+use super::feed::Feed;
+use crate::RunOptions;
+use crate::config::{Delivery, Pipeline, Publish};
+use crate::format::counted;
+
+pub(crate) struct Plan<'a> {
+    pub(crate) pipeline: &'a Pipeline,
+    /// One for each publish.
+    pub(crate) feeds: Vec<Feed>,
+    /// For each publish, whether one of its rows may owe its values to several files of a source.
+    pub(crate) blends: Vec<bool>,
+}
+
+impl<'a> Plan<'a> {
+    /// `rehearsed` holds each publish's table, as a rehearsal left it.
+    pub(crate) fn new(pipeline: &'a Pipeline, rehearsed: &[StagedTable]) -> Result<Self> {
+        let feeds =
+            pipeline.publishes.iter().zip(rehearsed).map(|(publish, table)| Feed::new(pipeline, publish, table));
+        let feeds: Vec<Feed> = feeds.collect::<Result<_>>()?;
+        let blends = |(feed, table): (&Feed, &StagedTable)| {
+            feed.drivers.iter().any(|&at| table.blends_files_of(&pipeline.sources[at].name))
+        };
+        Ok(Self { pipeline, blends: feeds.iter().zip(rehearsed).map(blends).collect(), feeds })
+    }
+
+    pub(crate) fn publishes(&self) -> impl Iterator<Item = (&'a Publish, &Feed)> {
+        self.pipeline.publishes.iter().zip(&self.feeds)
+    }
+
+    pub(crate) fn driven_by(&self, source: usize) -> impl Iterator<Item = &'a Publish> {
+        self.publishes().filter(move |(_, feed)| feed.drivers.contains(&source)).map(|(publish, _)| publish)
+    }
+
+    fn are_whole_truth(&self, sources: &[usize]) -> bool {
+        sources.iter().all(|&at| self.pipeline.sources[at].is_whole_truth())
+    }
+
+    /// Whether a publish is a history that closes the keys which a file lacks.
+    pub(crate) fn takes_snapshots(&self, at: usize) -> bool {
+        let (publish, drivers) = (&self.pipeline.publishes[at], &self.feeds[at].drivers);
+        publish.mode == Mode::History && (publish.snapshot || (!drivers.is_empty() && self.are_whole_truth(drivers)))
+    }
+
+    /// Whether a publish is made from snapshots alone, so that publishing it again doubles nothing.
+    pub(crate) fn is_made_anew(&self, at: usize) -> bool {
+        matches!(self.pipeline.publishes[at].mode, Mode::Replace | Mode::Upsert)
+            && self.are_whole_truth(&self.feeds[at].sources)
+    }
+
+    /// Whether each night adds to a publish's table, so that several nights' rows cannot be left to the last one's.
+    pub(crate) fn accumulates(&self, at: usize) -> bool {
+        let has_nights = match &self.feeds[at].drivers[..] {
+            [one] => self.pipeline.sources[*one].delivery != Delivery::All,
+            drivers => !self.are_whole_truth(drivers),
+        };
+        has_nights && self.pipeline.publishes[at].mode != Mode::Replace
+    }
+
+    pub(crate) fn needs_every_snapshot(&self, source: usize) -> bool {
+        (0..self.feeds.len()).any(|at| self.feeds[at].drivers == [source] && self.accumulates(at))
+    }
+
+    /// The tables that a source's files go to, as the ledger spells them.
+    pub(crate) fn tables_of(&self, source: usize) -> Vec<String> {
+        let mut publishes: Vec<_> = self.driven_by(source).collect();
+        // Even a file that is only looked up must not count twice.
+        if publishes.is_empty() && !self.are_whole_truth(&[source]) {
+            publishes.extend(
+                self.publishes().filter(|(_, feed)| feed.sources.contains(&source)).map(|(publish, _)| publish),
+            );
+        }
+        publishes.iter().map(|publish| publish.to.canonical()).collect()
+    }
+
+    pub(crate) fn rules(&self, at: usize, options: &RunOptions) -> Rules<'a> {
+        let source = &self.pipeline.sources[at];
+        let table = |mode| {
+            let unversioned = self.driven_by(at).find(|publish| publish.mode == mode && publish.version.is_none());
+            unversioned.map(|publish| publish.to.to_string())
+        };
+        Rules {
+            source: &source.name,
+            delivery: source.delivery,
+            sequence: source.sequence.as_ref(),
+            is_unordered: source.is_unordered,
+            on_resend: source.on_resend,
+            identity: source.identity,
+            allow_gap: source.allow_gap || options.allow_gap,
+            allow_late: source.allow_late || options.allow_late,
+            force_late: options.allow_late,
+            append: table(Mode::Append),
+            upsert: table(Mode::Upsert),
+            history: table(Mode::History),
+            replaces_without_key: self
+                .driven_by(at)
+                .any(|publish| publish.mode == Mode::Replace && publish.key.is_empty()),
+            needs_every_snapshot: self.needs_every_snapshot(at),
+        }
+    }
+
+    /// Whether something recorded under a source's name and tables belongs to the source `at`.
+    /// It goes by the tables, so that a renamed source keeps its past. The name tells apart sources that share them.
+    pub(crate) fn claims(&self, at: usize) -> impl Fn(&str, &[String]) -> bool {
+        let sources = &self.pipeline.sources;
+        let tables: Vec<_> = (0..sources.len()).map(|source| self.tables_of(source)).collect();
+        move |name, recorded| {
+            let shares = |source: usize| tables[source].iter().any(|table| recorded.contains(table));
+            if sources[at].name == name {
+                return shares(at) || (recorded.is_empty() && tables[at].is_empty());
+            }
+            shares(at) && !sources.iter().position(|source| source.name == name).is_some_and(shares)
+        }
+    }
+
+    pub(crate) fn ledger_of<'l>(&self, at: usize, ledger: &'l Ledger) -> Vec<&'l LedgerEntry> {
+        let claims = self.claims(at);
+        ledger.files.iter().filter(|entry| claims(&entry.source, &entry.tables)).collect()
+    }
+
+    /// The mark that says which whole-truth files a table was last published from.
+    pub(crate) fn truth_mark(&self, at: usize, chosen: &Chosen) -> (String, String) {
+        let mut digest = blake3::Hasher::new();
+        for &source in &self.feeds[at].sources {
+            let files = match self.pipeline.sources[source].delivery {
+                Delivery::Incremental => 0,
+                Delivery::Latest => 1,
+                Delivery::All => usize::MAX,
+            };
+            chosen.staged(source).rev().take(files).for_each(|choice| _ = digest.update(choice.file.hash.as_bytes()));
+        }
+        (format!("truth {}", self.pipeline.publishes[at].to.canonical()), digest.finalize().to_hex().to_string())
+    }
+
+    /// For each publish, whether anything new feeds it.
+    pub(crate) fn due(&self, chosen: &Chosen, ledger: &Ledger) -> Vec<bool> {
+        let sources = 0..self.pipeline.sources.len();
+        if sources.clone().any(|at| self.are_whole_truth(&[at]) && chosen.staged(at).next().is_none()) {
+            return vec![false; self.feeds.len()];
+        }
+        let any_new = |sources: &[usize]| sources.iter().any(|&at| chosen.has_new(at));
+        let is_due = |(at, (publish, feed)): (usize, (&Publish, &Feed))| {
+            let (mark, truth) = self.truth_mark(at, chosen);
+            let recorded = ledger.marks.get(&mark);
+            match publish.mode {
+                _ if any_new(&feed.drivers) => true,
+                Mode::Replace | Mode::Upsert if any_new(&feed.sources) => true,
+                _ if feed.drivers.is_empty() || !self.are_whole_truth(&feed.drivers) => false,
+                // A new publish starts from the truth as it stands.
+                _ if recorded.is_none() => true,
+                Mode::Append => false,
+                Mode::History if self.pipeline.sources[feed.drivers[0]].delivery == Delivery::Latest => false,
+                _ => recorded != Some(&truth),
+            }
+        };
+        let due: Vec<bool> = self.publishes().enumerate().map(is_due).collect();
+        let anything_runs = due.contains(&true) || sources.is_empty() || chosen.has_any_new();
+        // These follow a change in their SQL on the same night as the tables that are joined to them.
+        let follows = |at: usize| self.feeds[at].sources.is_empty() || self.is_made_anew(at);
+        (0..due.len()).map(|at| due[at] || (anything_runs && follows(at))).collect()
+    }
+
+    /// What an operator might not expect of tonight's incremental files.
+    pub(crate) fn warnings(&self, chosen: &Chosen) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (at, source) in self.pipeline.sources.iter().enumerate().filter(|(_, source)| !source.is_whole_truth()) {
+            let (tables, past) = (self.tables_of(at), &chosen.past[at]);
+            if tables.is_empty() && chosen.has_new(at) {
+                warnings.push(format!("no [[publish]] is fed by {}", source.name));
+            }
+            let is_new = |table: &&String| !past.is_empty() && !past.iter().any(|entry| entry.tables.contains(table));
+            let files = counted(past.iter().filter(|entry| entry.run.is_some()).count() as u64, "file");
+            let warning =
+                |table| format!("{table} does not get the {files} that {} loaded before it was added", source.name);
+            warnings.extend(tables.iter().filter(is_new).map(warning));
+        }
+        warnings
+    }
+}

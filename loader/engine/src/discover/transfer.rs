@@ -1,0 +1,60 @@
+//! Signs that a file is still being written, for a source whose sender gives no signal.
+
+use std::collections::HashMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use nybble_storage::transfer::{open_for_writing, real_name};
+
+use super::choose::Found;
+
+/// A file is still once nothing has been written to it for this long.
+const QUIET: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Transfer {
+    /// It was just written to, and is still if it stays as it is for this much longer.
+    Recent(Duration),
+    /// This process holds it open for writing.
+    Open(u32),
+}
+
+impl Transfer {
+    pub(crate) fn describe(self) -> String {
+        match self {
+            Self::Recent(_) => "it is still being written".to_owned(),
+            Self::Open(process) => format!("process {process} holds it open for writing"),
+        }
+    }
+}
+
+/// When each path was first seen with each stamp. A file from a host whose clock is ahead has no age to go by.
+#[derive(Default)]
+pub(crate) struct Sightings(Mutex<HashMap<(PathBuf, String), Instant>>);
+
+impl Sightings {
+    fn quiet_for(&self, file: &Found) -> Duration {
+        let age = file.modified.elapsed().unwrap_or_default();
+        let Some(mut sightings) = self.0.lock().ok().filter(|_| age < QUIET) else { return age };
+        let first_seen = sightings.entry((file.path.clone(), file.stamp.clone())).or_insert_with(Instant::now);
+        age.max(first_seen.elapsed())
+    }
+}
+
+/// Notes on each of `files` whether it is being written. Only with `watches` does a recent write count.
+pub(crate) fn detect(files: Vec<&mut Found>, watches: bool, sightings: &Sightings) {
+    if files.is_empty() {
+        return;
+    }
+    let writers = open_for_writing(&files.iter().filter_map(|file| real_name(&file.path)).collect());
+    for file in files {
+        let left = if watches { QUIET.saturating_sub(sightings.quiet_for(file)) } else { Duration::ZERO };
+        let metadata = (!writers.is_empty()).then(|| fs::metadata(&file.path).ok()).flatten();
+        let writer = metadata.and_then(|metadata| writers.get(&(metadata.dev(), metadata.ino())));
+        file.transfer = if left.is_zero() { writer.copied().map(Transfer::Open) } else { Some(Transfer::Recent(left)) };
+        file.unready = file.transfer.map(Transfer::describe);
+    }
+}

@@ -1,0 +1,62 @@
+//! A job that is a program. No shell sees its arguments, and no message shows them: they may hold secrets.
+
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use nybble_diagnostics::{Error, Result};
+use nybble_warehouse::Claim;
+use tokio::process::Command;
+
+use super::runner::within;
+use crate::Context;
+
+/// How long a program has between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub(super) struct Program<'a> {
+    pub(super) command: &'a [String],
+    pub(super) directory: &'a Path,
+    pub(super) variables: Vec<(&'static str, String)>,
+    pub(super) claim: Option<&'a Claim>,
+    pub(super) timeout: Option<Duration>,
+}
+
+impl Program<'_> {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let name = &self.command[0];
+        let unstarted = |error| {
+            let failure = Error::refused(format!("cannot start its program: {error}"));
+            let advice = name.contains(' ').then_some("no shell splits a command: give each argument as its own item");
+            advice.into_iter().fold(failure, Error::with_help)
+        };
+        let path = if name.contains('/') { std::path::absolute(self.directory.join(name)) } else { Ok(name.into()) };
+        let mut child = Command::new(path.map_err(unstarted)?)
+            .args(&self.command[1..])
+            .current_dir(self.directory)
+            .envs(self.variables)
+            .stdin(self.claim.and_then(Claim::for_child).map_or_else(Stdio::null, Stdio::from))
+            // Standard output is for the report.
+            .stdout(std::io::stderr())
+            // In a group of its own, so that what it starts can be stopped with it.
+            .process_group(0)
+            .spawn()
+            .map_err(unstarted)?;
+        let group = child.id().map(|id| Pid::from_raw(id.cast_signed()));
+        // It fails only when nothing is left to stop.
+        let signal = |signal: Signal| group.map(|group| killpg(group, signal));
+        match within(context, self.timeout, async { child.wait().await.map_err(Error::external) }).await {
+            Ok(status) if status.success() => Ok(()),
+            Ok(status) => Err(Error::refused(format!("its command ended with {status}"))),
+            Err(failure) => {
+                signal(Signal::SIGTERM);
+                let _ = tokio::time::timeout(GRACE, child.wait()).await;
+                signal(Signal::SIGKILL);
+                let _ = child.wait().await;
+                Err(failure)
+            }
+        }
+    }
+}

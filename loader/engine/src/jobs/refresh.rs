@@ -1,0 +1,199 @@
+//! One attempt at a job's table: read the rows without the writer's lock, then commit them with the job's state.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
+use datafusion::catalog::CatalogProvider;
+use datafusion::prelude::SessionContext;
+use nybble_diagnostics::{Error, ErrorKind, Result};
+use nybble_staging::{Options, Script, Stage, StagedTable};
+use nybble_tsql::SqlType;
+use nybble_tsql::lone::LoneSelect;
+use nybble_warehouse::{MaxDelete, Mode, Publish, wider};
+
+use super::agenda::Wake;
+use super::derive::Role;
+use super::freshness::has_changed;
+use super::graph::Node;
+use super::record::{Built, Column};
+use super::runner::{Runner, mark_served};
+use super::store::{Extras, States, has_table, open_table};
+use super::watermark::Kind;
+use super::{declared, owed};
+use crate::config::job::Table;
+use crate::memory::half_of_memory;
+use crate::report::{JobOutcome, Record, Time};
+use crate::staged_rows::StagedRows;
+
+/// A copy only passes through, so all but this much of it waits on disk.
+const COPY_MEMORY: usize = 16 << 20;
+
+fn columns_of(schema: &Schema) -> Vec<Column> {
+    let column = |field: &FieldRef| Column {
+        name: field.name().clone(),
+        arrow: field.data_type().to_string(),
+        declared: SqlType::of_field(field).to_string(),
+    };
+    schema.fields().iter().map(column).collect()
+}
+
+/// Another query behind an input can change any row and leave its watermark alone.
+fn lineage_of(inputs: &[&Built]) -> String {
+    let parts: Vec<String> = inputs.iter().map(|input| format!("{} {}", input.definition, input.lineage)).collect();
+    format!("1-{}", &blake3::hash(parts.join(",").as_bytes()).to_hex()[..32])
+}
+
+/// Whether adding columns at its end and widening others gives the table the new shape.
+fn can_evolve(old: &[Column], new: &Schema) -> bool {
+    let becomes = |(old, new): (&Column, &FieldRef)| {
+        let widens =
+            |old: DataType| old == *new.data_type() || wider(&old, new.data_type()).as_ref() == Some(new.data_type());
+        old.name == *new.name() && old.arrow.parse().is_ok_and(widens)
+    };
+    old.len() <= new.fields().len() && old.iter().zip(new.fields()).all(becomes)
+}
+
+pub(super) struct Refresh<'a> {
+    pub(super) runner: &'a Runner<'a>,
+    pub(super) at: usize,
+    pub(super) table: &'a Table,
+    pub(super) wake: &'a Wake,
+}
+
+impl Refresh<'_> {
+    fn node(&self) -> &Node {
+        &self.runner.graph.nodes[self.at]
+    }
+
+    /// Returns the run as it was committed.
+    pub(super) async fn attempt(&self, record: &Record) -> Result<Record> {
+        let (Runner { store, graph, options, .. }, node, read) = (self.runner, self.node(), Time::now());
+        // These come before the catalog, so that they are never ahead of the rows.
+        let states = States::read(store.warehouse).await?;
+        let tables = store.warehouse.table_states().await?;
+        let settled = owed::settled_by(graph, self.at, &store.warehouse.owed().await?);
+        if let Some(committed) = states.of(node).and_then(|state| state.ending_of(record)) {
+            return Ok(committed.clone());
+        }
+        let default_schema = store.warehouse.default_schema();
+        let catalog = declared::catalog(store.warehouse.catalog(None).await?, default_schema, graph, &states);
+        let exists = has_table(catalog.as_ref(), default_schema, &self.table.name);
+        let old = states.of(node).and_then(|state| state.table.as_ref()).filter(|_| exists);
+        let takes_over = exists && old.is_none();
+        if takes_over && !options.overwrite && self.has_rows(catalog.as_ref()).await? {
+            return Err(Error::usage(format!("{} already holds rows that no job wrote", self.table.name)).with_help(
+                format!("rename the job, or replace them once with `jobs run --only {} --overwrite`", node.job.name),
+            ));
+        }
+
+        let is_full = options.full || self.wake.fired.iter().any(|(schedule, _)| schedule.is_full);
+        let inputs: Vec<&Built> = node.inputs.iter().filter_map(|&input| states.built(&graph.nodes[input])).collect();
+        let lineage = lineage_of(&inputs);
+        let kept = old.filter(|old| !is_full && old.definition == node.definition && old.lineage == lineage);
+        // Only a full read takes out what another writer has put in.
+        let kept = kept.filter(|old| !has_changed(old, &self.table.name, &tables));
+        // The watermark outlives a TRUNCATE, and would keep the older rows from coming back.
+        let is_emptied = kept.is_some_and(|old| old.watermark.is_some()) && !self.has_rows(catalog.as_ref()).await?;
+        let (rows, base) = self.read(catalog, kept.filter(|_| !is_emptied)).await?;
+        let built = Built {
+            definition: node.definition.clone(),
+            lineage,
+            columns: columns_of(&rows.schema()),
+            rows: rows.rows(),
+            read,
+            refreshed: read,
+            as_of: inputs.iter().map(|input| input.as_of).fold(read, Time::min),
+            watermark: self.watermark(&rows, base, read)?.map(|watermark| watermark.to_string()),
+            versions: node.reads.iter().map(|it| (it.canonical(), tables.version(it).unwrap_or_default())).collect(),
+        };
+        let mode = if base.is_some() { Mode::Upsert } else { Mode::Replace };
+        let mut publish =
+            Publish::new(self.table.name.clone(), mode, Arc::new(StagedRows::of(rows.clone()).keeping_collations()));
+        (publish.key, publish.sensitive) = (self.table.key.clone(), rows.sensitive());
+        publish.max_delete = self.table.max_delete.unwrap_or(MaxDelete::Percent(100.0));
+        publish.recreate = takes_over || old.is_some_and(|old| !can_evolve(&old.columns, &rows.schema()));
+        self.commit(Extras { publish: Some(publish), settled }, &built, base, record).await
+    }
+
+    async fn has_rows(&self, catalog: &dyn CatalogProvider) -> Result<bool> {
+        let default_schema = self.runner.store.warehouse.default_schema();
+        let Some(provider) = open_table(catalog, default_schema, &self.table.name).await? else { return Ok(false) };
+        Ok(SessionContext::new().read_table(provider)?.limit(0, Some(1))?.count().await? > 0)
+    }
+
+    /// The rows, and the table that they add to if they are only its latest.
+    async fn read<'b>(
+        &self,
+        catalog: Arc<dyn CatalogProvider>,
+        old: Option<&'b Built>,
+    ) -> Result<(StagedTable, Option<&'b Built>)> {
+        let Runner { pipeline, store, options: flags, .. } = self.runner;
+        let share = || Some(pipeline.memory_limit.or_else(half_of_memory)? / flags.max_parallel);
+        let mut options = Options::default();
+        options.memory_limit = if matches!(self.node().role, Role::Copy(_)) { Some(COPY_MEMORY) } else { share() };
+        (options.warehouse, options.default_schema) = (Some(catalog), store.warehouse.default_schema().to_owned());
+        (options.keys, options.directory) = (pipeline.keyring()?, pipeline.directory.clone());
+
+        options.prefix_collisions = true;
+        pipeline.connections.attach(&mut options);
+        let mut stage = Stage::new(options)?;
+
+        let whole = &self.node().query;
+        if let Some(column) = &self.table.incremental {
+            let schema = select(&mut stage.rehearsal(), whole).await?.schema();
+            let (_, kind) = self.watermark_column(column, &schema)?;
+            let old = old.filter(|old| old.columns == columns_of(&schema));
+            if let Some(watermark) = old.and_then(|old| old.watermark.as_ref()?.parse().ok()) {
+                let floor = kind.floor(watermark, self.table.overlap);
+                let latest = LoneSelect::parse(whole).map_err(Error::usage)?.rows_from(column, &floor);
+                return Ok((select(&mut stage, &latest).await?, old));
+            }
+        }
+        Ok((select(&mut stage, whole).await?, None))
+    }
+
+    fn watermark_column(&self, name: &str, schema: &Schema) -> Result<(usize, Kind)> {
+        let names: Vec<_> = schema.fields().iter().map(|field| field.name().as_str()).collect();
+        let at = names.iter().position(|own| own.to_lowercase() == name.to_lowercase()).ok_or_else(|| {
+            Error::usage(format!("the watermark is {name}, but the rows have no such column"))
+                .with_help(format!("they have {}", names.join(", ")))
+        })?;
+        Ok((at, Kind::of(name, schema.field(at).data_type(), self.table.overlap)?))
+    }
+
+    fn watermark(&self, rows: &StagedTable, base: Option<&Built>, now: Time) -> Result<Option<i128>> {
+        let Some(name) = &self.table.incremental else { return Ok(None) };
+        let (column, kind) = self.watermark_column(name, &rows.schema())?;
+        let so_far = base.and_then(|base| base.watermark.as_ref()?.parse().ok());
+        rows.batches().try_fold(so_far, |highest, batch| Ok(highest.max(kind.highest(batch?.column(column), now.0)?)))
+    }
+
+    async fn commit(&self, extras: Extras, built: &Built, base: Option<&Built>, record: &Record) -> Result<Record> {
+        let committed = self.runner.store.change(self.node(), &extras, |state, changes| {
+            // A server frees the claim when its connection breaks, though this process lives on.
+            if !state.is_running(record) {
+                return Err(Error::new(ErrorKind::Locked, "another process has taken the job over"));
+            }
+            let rows = base.map_or(built.rows, |base| base.rows + changes.inserted);
+            state.table = Some(Built { rows, refreshed: Time::now(), ..built.clone() });
+            let mut record = Record { incremental: base.is_some(), rows: Some(changes.rows), ..record.clone() };
+            (record.inserted, record.updated, record.deleted) =
+                (Some(changes.inserted), Some(changes.updated), Some(changes.deleted));
+            record.end(JobOutcome::Succeeded, None);
+            mark_served(state, self.wake);
+            Ok(state.end(record))
+        });
+        committed.await.map_err(|error| match error.kind() {
+            // The warehouse's own advice speaks of files and steps.
+            ErrorKind::Refused => {
+                Error::refused(error).with_help("see to the job's query, `key` or `max_delete`, or its table")
+            }
+            _ => error,
+        })
+    }
+}
+
+async fn select(stage: &mut Stage, query: &str) -> Result<StagedTable> {
+    let mut outcome = stage.run(&Script::parse(query)?).await?;
+    outcome.results.pop().ok_or_else(|| Error::usage("the query gives no result"))
+}

@@ -1,0 +1,268 @@
+//! One run of one job: claim it, enter its start, make the attempts, and enter how it ended.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nybble_diagnostics::{Error, ErrorKind, Result};
+use nybble_warehouse::Claim;
+
+use super::agenda::Wake;
+use super::command::Program;
+use super::graph::{Graph, Node};
+use super::record::State;
+use super::refresh::Refresh;
+use super::store::{Extras, Store};
+use super::{archive, owed};
+use crate::config::{Pipeline, Work};
+use crate::format::printable;
+use crate::report::{JobOutcome, Record, Time};
+use crate::{Context, RunOptions};
+
+/// How long the warehouse may hold up an alarm, or the end of a process that was asked to stop.
+const BRIEF: Duration = Duration::from_secs(5);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
+
+/// Runs a pipeline's load for a job. It is called on a thread that may block, and heeds a request to stop by itself.
+pub trait LoadRunner: Send + Sync {
+    fn run(&self, pipeline: &Path, options: RunOptions) -> Result<()>;
+}
+
+/// What the caller says about the runs.
+#[derive(Default)]
+pub(super) struct Options {
+    pub(super) max_parallel: usize,
+    /// Incremental jobs read everything.
+    pub(super) full: bool,
+    /// A job may replace a table that no job wrote.
+    pub(super) overwrite: bool,
+    /// As `--warehouse` gave it, for a load.
+    pub(super) warehouse: Option<String>,
+}
+
+pub(super) struct Runner<'a> {
+    pub(super) pipeline: &'a Pipeline,
+    pub(super) graph: &'a Graph,
+    pub(super) store: Store<'a>,
+    pub(super) options: Options,
+    pub(super) loads: Arc<dyn LoadRunner>,
+    pub(super) context: &'a Context,
+}
+
+/// A run that is over, with the whole of its failure.
+pub(super) struct Finished {
+    pub(super) job: usize,
+    pub(super) record: Record,
+    pub(super) failure: Option<Error>,
+    /// Another process had served its schedule, so nothing was run or entered.
+    pub(super) was_needless: bool,
+}
+
+/// Drops `work` when its time is up or a stop is requested.
+pub(super) async fn within<T>(
+    context: &Context,
+    limit: Option<Duration>,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    context.unless_stopped(limited(limit, work)).await
+}
+
+async fn limited<T>(limit: Option<Duration>, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let Some(limit) = limit else { return work.await };
+    let late = |_| Error::refused(format!("timed out after {}", humantime::format_duration(limit)));
+    tokio::time::timeout(limit, work).await.map_err(late)?
+}
+
+/// Notes that the schedules which woke a job need no run made up.
+pub(super) fn mark_served(state: &mut State, wake: &Wake) {
+    for (schedule, time) in &wake.fired {
+        let served = state.served.entry(schedule.key()).or_default();
+        *served = Time(*time).max(*served);
+    }
+}
+
+/// The pause after a job's attempt number `failed`.
+fn backoff(first: Duration, failed: u32) -> Duration {
+    first.saturating_mul(2_u32.saturating_pow(failed - 1)).min(LONGEST_BACKOFF.max(first))
+}
+
+impl Runner<'_> {
+    pub(super) async fn run(&self, job: usize, wake: Wake) -> Finished {
+        let node = &self.graph.nodes[job];
+        let mut record = Record { trigger: wake.trigger.clone(), started: Time::now(), ..Record::default() };
+        let (mut claim, mut failure, mut settled) = (None, None, Vec::new());
+        if let Some(reason) = &wake.skip {
+            record.end(JobOutcome::Skipped, Some(reason));
+        } else {
+            let work = async {
+                claim = self.claim(node).await?;
+                if self.is_served(node, &wake).await {
+                    return Ok(None);
+                }
+                if claim.is_some() {
+                    self.begin(node, &mut record).await?;
+                }
+                self.attempts(job, &wake, claim.as_ref(), &mut record).await.map(Some)
+            };
+            match work.await {
+                Ok(Some(owed)) => settled = owed,
+                Ok(None) => {
+                    record.end(JobOutcome::Skipped, Some("another process has run it"));
+                    return Finished { job, record, failure, was_needless: true };
+                }
+                Err(error) => failure = Some(error),
+            }
+        }
+        if let Some(failure) = &failure {
+            let outcome = if self.context.check().is_err() { JobOutcome::Interrupted } else { JobOutcome::Failed };
+            record.end(outcome, Some(failure.message()));
+        }
+        let is_committed = record.outcome == JobOutcome::Succeeded && node.job.table().is_some();
+        if !is_committed {
+            match self.end(node, &wake, &record, settled).await {
+                Ok(entered) => {
+                    record = entered;
+                    // The warehouse has now said what became of any commit that was in doubt.
+                    failure = failure.filter(|_| record.outcome != JobOutcome::Succeeded);
+                    failure = failure.map(|failure| failure.with_kind(ErrorKind::External));
+                }
+                Err(error) => {
+                    self.context.note(format_args!("this run of {} is not in the history: {}", node.job.name, error))
+                }
+            }
+        }
+        if record.number > 0
+            && self.context.check().is_ok()
+            && let Err(error) = within(self.context, Some(BRIEF), archive::tidy(&self.store, node)).await
+        {
+            self.context
+                .note(format_args!("the older runs of {} stay where they are for now: {}", node.job.name, error));
+        }
+        Finished { job, record, failure, was_needless: false }
+    }
+
+    async fn claim(&self, node: &Node) -> Result<Option<Claim>> {
+        match self.context.unless_stopped(async { Ok(self.store.claim(node, self.store.patience).await) }).await? {
+            Err(error) if node.is_urgent() && error.kind() != ErrorKind::Locked => Ok(None),
+            outcome => Ok(Some(outcome?)),
+        }
+    }
+
+    /// Two processes can both come to serve, as when the warehouse's restart has freed the first one's turn.
+    async fn is_served(&self, node: &Node, wake: &Wake) -> bool {
+        if wake.fired.is_empty() || wake.cause.is_some() {
+            return false;
+        }
+        let Ok(state) = self.context.unless_stopped(async { self.store.state(node).await }).await else {
+            return false;
+        };
+        wake.fired.iter().all(|(schedule, now)| {
+            state
+                .served
+                .get(&schedule.key())
+                .and_then(|served| schedule.next_after(served.0))
+                .is_some_and(|next| next > *now)
+        })
+    }
+
+    async fn begin(&self, node: &Node, record: &mut Record) -> Result<()> {
+        let (extras, started) = (Extras::default(), || Record { started: Time::now(), ..record.clone() });
+        let entered = async { self.store.change(node, &extras, |state, _| Ok(state.begin(started()))).await };
+        match within(self.context, node.is_urgent().then_some(BRIEF), entered).await {
+            Ok(entered) => *record = entered,
+            Err(_) if node.is_urgent() => {}
+            Err(failure) => return Err(failure),
+        }
+        Ok(())
+    }
+
+    /// Returns the owed work that the run has done but not yet settled.
+    async fn attempts(&self, job: usize, wake: &Wake, claim: Option<&Claim>, record: &mut Record) -> Result<Vec<u64>> {
+        let own = &self.graph.nodes[job].job;
+        loop {
+            record.attempts += 1;
+            let failure = match self.attempt(job, wake, claim, record).await {
+                Err(failure) if !failure.kind().is_usage() && record.attempts <= own.retries.into() => failure,
+                outcome => return outcome,
+            };
+            self.context.check()?;
+            let pause = backoff(own.backoff, record.attempts);
+            let (shown, why) = (humantime::format_duration(pause), printable(failure.message()));
+            self.context.note(format_args!("{} failed, and is tried again in {shown}: {why}", own.name));
+            self.context.pause(pause).await?;
+        }
+    }
+
+    async fn attempt(&self, at: usize, wake: &Wake, claim: Option<&Claim>, record: &mut Record) -> Result<Vec<u64>> {
+        let job = &self.graph.nodes[at].job;
+        let mut settled = Vec::new();
+        match &job.work {
+            Work::Table(table) => {
+                let refresh = Refresh { runner: self, at, table, wake };
+                *record = within(self.context, job.timeout, refresh.attempt(record)).await?;
+                return Ok(settled);
+            }
+            Work::Command(command) => {
+                if record.number > 0 {
+                    settled = owed::settled_by(self.graph, at, &self.store.warehouse.owed().await.unwrap_or_default());
+                }
+                let (directory, variables) = (&self.pipeline.directory, self.variables(at, wake));
+                Program { command, directory, variables, claim, timeout: job.timeout }.run(self.context).await?;
+            }
+            Work::Load(wait) => {
+                let options = RunOptions {
+                    warehouse: self.options.warehouse.clone(),
+                    wait: *wait,
+                    lock_timeout: self.store.patience,
+                    ..RunOptions::default()
+                };
+                let path = self.pipeline.path.clone();
+                let loads = Arc::clone(&self.loads);
+                tokio::task::spawn_blocking(move || loads.run(&path, options)).await.map_err(Error::external)??;
+            }
+        }
+        record.end(JobOutcome::Succeeded, None);
+        Ok(settled)
+    }
+
+    fn variables(&self, job: usize, wake: &Wake) -> Vec<(&'static str, String)> {
+        let (name, cause) = (|job: usize| self.graph.nodes[job].job.name.clone(), wake.cause.as_ref());
+        vec![
+            ("NYBBLE_JOB", name(job)),
+            ("NYBBLE_TRIGGER", wake.trigger.clone()),
+            ("NYBBLE_AFTER_JOB", cause.map(|cause| name(cause.job)).unwrap_or_default()),
+            ("NYBBLE_AFTER_OUTCOME", cause.map(|cause| cause.outcome.to_string()).unwrap_or_default()),
+            ("NYBBLE_AFTER_ERROR", cause.and_then(|cause| cause.error.clone()).unwrap_or_default()),
+        ]
+    }
+
+    async fn end(&self, node: &Node, wake: &Wake, record: &Record, settled: Vec<u64>) -> Result<Record> {
+        let extras = Extras { settled, ..Extras::default() };
+        let entered = self.store.change(node, &extras, |state, _| {
+            // A run that was stopped is still owed to its schedule.
+            if record.outcome != JobOutcome::Interrupted {
+                mark_served(state, wake);
+            }
+            Ok(state.end(record.clone()))
+        });
+        let mut entered = std::pin::pin!(entered);
+        // A warehouse that would not take the start is not waited for again.
+        let limit = (record.number == 0).then_some(BRIEF);
+        let outcome = match within(self.context, limit, async { Ok((&mut entered).await) }).await {
+            Err(_) if self.context.check().is_err() => limited(Some(BRIEF), async { Ok(entered.await) }).await,
+            outcome => outcome,
+        };
+        outcome?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pause_doubles_up_to_an_hour() {
+        let seconds = [1, 2, 3, 10, 65_535].map(|failed| backoff(Duration::from_secs(10), failed).as_secs());
+        assert_eq!(seconds, [10, 20, 40, 3600, 3600]);
+    }
+}

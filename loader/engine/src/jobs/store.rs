@@ -1,0 +1,187 @@
+//! Jobs' dealings with the warehouse. Each change takes the writer's lock for one commit, and gives it back.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use datafusion::catalog::{CatalogProvider, TableProvider};
+use nybble_diagnostics::{Error, ErrorKind, Result};
+use nybble_warehouse::{Changes, Claim, Commit, Publish, TableName, Warehouse};
+
+use super::agenda::Standing;
+use super::graph::{Graph, Node};
+use super::record::{Built, State, VERSION};
+use crate::Context;
+use crate::report::JobOutcome;
+
+const MARK: &str = "job ";
+const POLL: Duration = Duration::from_millis(100);
+/// How often a commit is tried when the server asks for another try.
+const TRIES: u32 = 3;
+
+/// What is known of every job.
+#[derive(Default)]
+pub(super) struct States(BTreeMap<String, State>);
+
+impl States {
+    pub(super) async fn read(warehouse: &dyn Warehouse) -> Result<Self> {
+        Self::starting_with(warehouse, "").await
+    }
+
+    async fn starting_with(warehouse: &dyn Warehouse, id: &str) -> Result<Self> {
+        let parse = |(mark, text): (String, String)| {
+            let id = mark[MARK.len()..].to_owned();
+            let value: serde_json::Value = serde_json::from_str(&text)?;
+            if value["version"].as_u64().is_some_and(|version| version > VERSION.into()) {
+                let message = format!("a newer nybble has run the job {id}, and this one cannot read what it stored");
+                return Err(Error::new(ErrorKind::Storage, message));
+            }
+            Ok((id, serde_json::from_value(value)?))
+        };
+        warehouse.marks(&format!("{MARK}{id}")).await?.into_iter().map(parse).collect::<Result<_>>().map(Self)
+    }
+
+    pub(super) fn of(&self, node: &Node) -> Option<&State> {
+        self.0.get(&node.job.id())
+    }
+
+    /// Of the job's table, if it is as the pipeline now defines it.
+    pub(super) fn built(&self, node: &Node) -> Option<&Built> {
+        self.of(node)?.built_as(&node.definition)
+    }
+
+    pub(super) fn standings(&self, graph: &Graph) -> Vec<Standing> {
+        let standing = |node: &Node| match self.of(node).and_then(|state| state.recent.last()) {
+            _ if self.built(node).is_none() => Standing::Missing,
+            Some(last) if matches!(last.outcome, JobOutcome::Failed | JobOutcome::Skipped) => Standing::Failed,
+            _ => Standing::Good,
+        };
+        graph.nodes.iter().map(standing).collect()
+    }
+}
+
+pub(super) fn has_table(catalog: &dyn CatalogProvider, default_schema: &str, name: &TableName) -> bool {
+    catalog.schema(name.schema().unwrap_or(default_schema)).is_some_and(|schema| schema.table_exist(name.table()))
+}
+
+pub(super) async fn open_table(
+    catalog: &dyn CatalogProvider,
+    default_schema: &str,
+    name: &TableName,
+) -> datafusion::error::Result<Option<Arc<dyn TableProvider>>> {
+    let Some(schema) = catalog.schema(name.schema().unwrap_or(default_schema)) else { return Ok(None) };
+    schema.table(name.table()).await
+}
+
+/// What goes into a commit beside a job's state.
+#[derive(Default)]
+pub(super) struct Extras {
+    pub(super) publish: Option<Publish>,
+    pub(super) settled: Vec<u64>,
+}
+
+/// Ends the writer's long operations when whoever waited for them has given up.
+#[derive(Default)]
+struct StopOnDrop(Arc<AtomicBool>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+pub(super) struct Store<'a> {
+    pub(super) warehouse: &'a dyn Warehouse,
+    /// How long to wait for another process.
+    pub(super) patience: Duration,
+    context: &'a Context,
+    /// This process's jobs take turns, however long each needs.
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl<'a> Store<'a> {
+    pub(super) fn new(warehouse: &'a dyn Warehouse, patience: Duration, context: &'a Context) -> Self {
+        Self { warehouse, patience, context, turn: tokio::sync::Mutex::default() }
+    }
+
+    pub(super) async fn state(&self, node: &Node) -> Result<State> {
+        let id = node.job.id();
+        Ok(States::starting_with(self.warehouse, &id).await?.0.remove(&id).unwrap_or_default())
+    }
+
+    /// The right to run a job, which one process has at a time.
+    pub(super) async fn claim(&self, node: &Node, patience: Duration) -> Result<Claim> {
+        let name = format!("{MARK}{}", node.job.id());
+        let claim = async || match self.warehouse.claim(&name).await {
+            Err(error) if error.kind() == ErrorKind::Locked => {
+                Err(Error::new(ErrorKind::Locked, format!("{} is running in another process", node.job.name)))
+            }
+            outcome => outcome,
+        };
+        waiting(patience, self.context, claim).await
+    }
+
+    /// Changes a job's state, in one commit with `extras`. `edit` is told what their publish did.
+    pub(super) async fn change<T>(
+        &self,
+        node: &Node,
+        extras: &Extras,
+        edit: impl Fn(&mut State, Changes) -> Result<T>,
+    ) -> Result<T> {
+        let _turn = self.turn.lock().await;
+        for _ in 1..TRIES {
+            match self.commit(node, extras, &edit).await {
+                Err(error) if error.kind() == ErrorKind::Transient => tokio::time::sleep(POLL).await,
+                outcome => return outcome,
+            }
+        }
+        self.commit(node, extras, &edit).await
+    }
+
+    async fn commit<T>(
+        &self,
+        node: &Node,
+        extras: &Extras,
+        edit: impl Fn(&mut State, Changes) -> Result<T>,
+    ) -> Result<T> {
+        let stop = StopOnDrop::default();
+        let mut writer =
+            waiting(self.patience, self.context, async || self.warehouse.lock(Arc::clone(&stop.0)).await).await?;
+        let mut state = self.state(node).await?;
+        let changes = match &extras.publish {
+            Some(publish) => writer.publish(publish.clone()).await?,
+            None => Changes::default(),
+        };
+        let answer = edit(&mut state, changes)?;
+        // The job's own commit must not pass for another writer's.
+        if let (Some(publish), Some(table), Some(built)) = (&extras.publish, node.job.table(), &mut state.table)
+            && publish.to == table.name
+        {
+            let version = writer.table_states()?.version(&table.name);
+            built.versions.insert(table.name.canonical(), version.unwrap_or_default());
+        }
+        state.version = VERSION;
+        let mut commit = Commit::default();
+        commit.marks.insert(format!("{MARK}{}", node.job.id()), serde_json::to_string(&state)?);
+        commit.settled.clone_from(&extras.settled);
+        writer.commit(commit).await?;
+        Ok(answer)
+    }
+}
+
+/// Tries again while something is locked. The short waits that jobs cause each other pass in silence.
+async fn waiting<T>(patience: Duration, context: &Context, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+    let (started, mut has_said) = (Instant::now(), false);
+    loop {
+        match attempt().await {
+            Err(error) if error.kind() == ErrorKind::Locked && started.elapsed() < patience => {
+                if started.elapsed() >= POLL * 5 && !std::mem::replace(&mut has_said, true) {
+                    context.note(format_args!("{error}; waiting up to {}", humantime::format_duration(patience)));
+                }
+                tokio::time::sleep(POLL).await;
+            }
+            outcome => return outcome,
+        }
+    }
+}

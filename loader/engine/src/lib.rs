@@ -1,0 +1,47 @@
+//! nybble's loader as a library. It prints nothing and keeps no state outside the values that it is given.
+//!
+//! ```no_run
+//! use nybble_engine::{Loader, Pipeline, RunOptions};
+//!
+//! let report = Loader::new(Pipeline::from_path("night.toml")?).run(RunOptions::default());
+//! report.result()?;
+//! # Ok::<(), nybble_engine::Error>(())
+//! ```
+//!
+//! Each module uses only those above it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`config`] | The pipeline file, to checked and resolved values |
+//! | [`connect`] | An address, to a warehouse |
+//! | `discover` | The inbox and the ledger, to an action for each file |
+//! | `load` | Stage, steps, checks, commit |
+//! | `archive`, [`jobs`], [`replicate`] | The tasks that follow the commit |
+//! | `orchestrate` | The lock, retries, and the order of all these: the [`Loader`] |
+
+mod archive;
+pub mod config;
+pub mod connect;
+mod context;
+mod discover;
+pub mod federation;
+pub mod format;
+pub mod jobs;
+mod load;
+pub mod maintain;
+mod memory;
+mod options;
+mod orchestrate;
+pub mod replicate;
+pub mod report;
+mod runtime;
+mod staged_rows;
+mod task;
+
+pub use config::Pipeline;
+pub use context::{Context, Observer, Progress};
+pub use nybble_diagnostics::{Error, ErrorKind, Result};
+pub use options::RunOptions;
+pub use orchestrate::Loader;
+pub use report::Report;
+pub use runtime::block_on;

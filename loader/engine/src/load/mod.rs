@@ -1,0 +1,273 @@
+//! From the chosen files to the commit: [`stage`] them, run the steps and checks, and make one [`request`] for each table.
+
+pub(crate) mod commit;
+mod late;
+mod reader;
+mod request;
+pub(crate) mod script;
+mod shrink;
+pub(crate) mod stage;
+
+use std::ops::Range;
+use std::time::Instant;
+
+use chrono::{DateTime, Utc};
+use nybble_diagnostics::{Error, ErrorKind, Result};
+use nybble_staging::StagedTable;
+use nybble_warehouse::{Changes, Commit, Ledger, Mode, Run, TableName, Warehouse, Writer};
+
+use self::reader::{Staged, Tentative};
+use self::request::{Part, Request};
+use self::shrink::Sizes;
+use self::stage::{Play, Setting, files_table, to_stage};
+use crate::RunOptions;
+use crate::config::{Phase, Publish};
+use crate::discover::Chosen;
+use crate::discover::catch_up::Schedule;
+use crate::discover::choose::Choice;
+use crate::discover::plan::Plan;
+use crate::format::counted;
+use crate::report::{Outcome, Report, Summary, TableReport};
+
+/// A night whose files have been chosen.
+pub(crate) struct Night<'a> {
+    pub(crate) plan: &'a Plan<'a>,
+    pub(crate) setting: Setting<'a>,
+    pub(crate) warehouse: &'a dyn Warehouse,
+    pub(crate) options: &'a RunOptions,
+    pub(crate) ledger: &'a Ledger,
+    pub(crate) chosen: &'a Chosen<'a>,
+    pub(crate) schedule: Schedule,
+    /// For each publish, whether it runs.
+    pub(crate) due: Vec<bool>,
+    pub(crate) started: DateTime<Utc>,
+}
+
+/// What the rounds of a night gather.
+struct Gathered<'a> {
+    /// For each source, the files to read.
+    staged: Vec<Vec<Staged<'a>>>,
+    /// For each publish, its rows so far.
+    parts: Vec<Vec<Part>>,
+    sizes: Sizes<'a>,
+    rejects: Tentative,
+}
+
+/// The mark that keeps the mode in which a table was last published.
+fn mode_mark(publish: &Publish) -> String {
+    format!("mode {}", publish.to.canonical())
+}
+
+impl Night<'_> {
+    pub(crate) fn published(&self) -> Vec<TableName> {
+        let publishes = self.plan.pipeline.publishes.iter().zip(&self.due);
+        publishes.filter(|(_, is_due)| **is_due).map(|(publish, _)| publish.to.clone()).collect()
+    }
+
+    /// Finds a mistyped key or a column that does not fit before any file is decoded.
+    pub(crate) async fn check_targets(&self, rehearsed: &[StagedTable], report: &mut Report) -> Result<()> {
+        for (at, publish) in self.plan.pipeline.publishes.iter().enumerate() {
+            let (request, skipped) = (Request::new(self.plan, at, &rehearsed[at], self.options)?, !self.due[at]);
+            if !skipped {
+                self.refuse_forgotten_key(publish)?;
+            }
+            let notes = match self.warehouse.rehearse(request.wanted).await {
+                Ok(notes) if !skipped => notes,
+                Err(error) if !skipped || error.kind() == ErrorKind::Usage => return Err(publish.blame(error)),
+                _ => Vec::new(),
+            };
+            report.tables.push(TableReport {
+                table: publish.to.to_string(),
+                mode: publish.mode,
+                skipped,
+                changes: Changes { notes, ..Changes::default() },
+                seconds: 0.0,
+            });
+        }
+        report.warn(self.plan.warnings(self.chosen));
+        report.warn(self.schedule.warnings.iter().cloned());
+        Ok(())
+    }
+
+    /// Without its key an upsert would become an append, and double the keys that the table has.
+    fn refuse_forgotten_key(&self, publish: &Publish) -> Result<()> {
+        let was_upserted = self.ledger.marks.get(&mode_mark(publish)) == Some(&Mode::Upsert.to_string());
+        if !was_upserted || publish.mode != Mode::Append || publish.has_stated_mode {
+            return Ok(());
+        }
+        Err(Error::refused(format!("{} was last upserted, and with no key this would append to it", publish.to))
+            .with_help("give --key or `key`; to append on purpose, give --mode append or mode = \"append\""))
+    }
+
+    /// Whether there is anything to load or publish.
+    pub(crate) fn has_work(&self) -> bool {
+        self.due.contains(&true) || self.chosen.has_any_new()
+    }
+
+    /// `pending` has what the tasks that follow add to the commit.
+    pub(crate) async fn load(
+        &self,
+        play: Play<'_>,
+        writer: &mut dyn Writer,
+        pending: Commit,
+        report: &mut Report,
+    ) -> Result<()> {
+        let mut commit =
+            Commit { owed: pending.owed, settled: pending.settled, ..commit::of_unloaded(self.plan, self.chosen)? };
+        if !self.has_work() {
+            if !(commit.files.is_empty()
+                && commit.restamped.is_empty()
+                && commit.owed.is_empty()
+                && commit.settled.is_empty())
+            {
+                writer.commit(commit).await?;
+            }
+            writer.refuse_lost_loads().await?;
+            report.outcome = Outcome::NothingNew;
+            return Ok(());
+        }
+
+        let mut gathered = Gathered {
+            staged: to_stage(self.plan, self.chosen, self.warehouse, self.setting.context).await?,
+            parts: self.due.iter().map(|_| Vec::new()).collect(),
+            sizes: Sizes::read(self.plan, self.chosen, (self.warehouse, self.ledger), self.options).await?,
+            rejects: Tentative::default(),
+        };
+        let last_round = self.schedule.rounds() - 1;
+        for round in 0..last_round {
+            let mut earlier = self.play(self.setting.play()?, round, &mut gathered, report).await?;
+            self.gather(&mut earlier, round, &mut gathered, report).await?;
+        }
+        let mut play = self.play(play, last_round, &mut gathered, report).await?;
+        play.in_server(writer, self.setting.variables, 0, report).await?;
+        self.gather(&mut play, last_round, &mut gathered, report).await?;
+        self.publish(&gathered, writer, &mut commit, report).await?;
+        let Gathered { staged, sizes, mut rejects, .. } = gathered;
+        commit.marks.extend(sizes.marks());
+
+        let invalid: u64 = staged.iter().flatten().map(|file| file.detail.invalid_in_alternatives).sum();
+        if invalid > 0 {
+            let values = counted(invalid, "value");
+            report.warn([format!("{values} null as invalid in an alternative; `when` chooses one")]);
+        }
+
+        let run = Run {
+            id: self.ledger.last_run + 1,
+            started: self.started,
+            finished: Utc::now(),
+            command: self.plan.pipeline.command.clone(),
+            summary: commit::stored(&Summary { tables: report.tables.clone() })?,
+        };
+        commit::add_loaded(&mut commit, self.plan, &staged, self.ledger, run.id)?;
+        let id = commit.run.insert(run).id;
+        self.setting.context.check()?;
+        let outcome = writer.commit(commit).await;
+        report.lap("commit");
+        if outcome.as_ref().err().is_none_or(|failure| failure.kind() == ErrorKind::UnknownCommit) {
+            rejects.0.clear();
+        }
+        outcome?;
+        (report.outcome, report.run) = (Outcome::Published, Some(id));
+        Ok(())
+    }
+
+    /// For each source, which of its `staged` files a round reads.
+    fn files_of(&self, round: usize, staged: &[Vec<Staged>]) -> Vec<Range<usize>> {
+        let among_staged = |(at, own): (usize, &Vec<Staged>)| {
+            let places = self.schedule.files(self.plan, self.chosen, round, at);
+            own.partition_point(|file| file.place < places.start)..own.partition_point(|file| file.place < places.end)
+        };
+        staged.iter().enumerate().map(among_staged).collect()
+    }
+
+    /// Stages a round's files, and runs the steps and checks.
+    async fn play<'p>(
+        &self,
+        mut play: Play<'p>,
+        round: usize,
+        Gathered { staged, sizes, rejects, .. }: &mut Gathered<'_>,
+        report: &mut Report,
+    ) -> Result<Play<'p>> {
+        play.steps(|phase| phase == Phase::Before, report).await?;
+        report.lap("steps");
+        let ranges = self.files_of(round, staged);
+        let mut files: Vec<_> = staged.iter_mut().zip(&ranges).map(|(own, range)| &mut own[range.clone()]).collect();
+        play.read(&mut files, rejects)?;
+        report.count_records(self.chosen, &files);
+        files.iter().enumerate().try_for_each(|(at, files)| sizes.judge(at, files))?;
+
+        let is_of_this_round = |(at, choices): (usize, &'_ Vec<Choice>)| {
+            let places = self.schedule.files(self.plan, self.chosen, round, at);
+            let is_in = |(place, choice): (usize, &Choice)| !choice.fate.is_staged() || places.contains(&place);
+            choices.iter().enumerate().map(is_in).collect::<Vec<_>>()
+        };
+        let shown: Vec<bool> = self.chosen.files.iter().enumerate().flat_map(is_of_this_round).collect();
+        play.put_files(&files_table(
+            report.files.iter().zip(&shown).filter(|(_, shown)| **shown).map(|(file, _)| file),
+        )?)?;
+        report.lap("read");
+        play.steps(|phase| phase == Phase::Local, report).await?;
+        if !play.ends_in_server() {
+            play.steps(|phase| phase == Phase::Warehouse, report).await?;
+            report.lap("steps");
+            play.checks(report).await?;
+            report.lap("checks");
+        }
+        Ok(play)
+    }
+
+    /// Keeps the tables of the publishes that a round feeds.
+    async fn gather(
+        &self,
+        play: &mut Play<'_>,
+        round: usize,
+        gathered: &mut Gathered<'_>,
+        report: &mut Report,
+    ) -> Result<()> {
+        let (is_last, files) = (round + 1 == self.schedule.rounds(), self.files_of(round, &gathered.staged));
+        for (at, parts) in gathered.parts.iter_mut().enumerate().filter(|(at, _)| self.due[*at]) {
+            let ends_with_last = is_last && (parts.is_empty() || self.plan.is_made_anew(at));
+            if !ends_with_last && !self.schedule.feeds(self.plan, round, at) {
+                continue;
+            }
+            let (publish, started) = (&self.plan.pipeline.publishes[at], Instant::now());
+            let _progress = self.setting.context.begin(&format!("preparing {}", publish.to));
+            // The same snapshot with newer lookups takes the place of its earlier rows.
+            parts.pop_if(|part| self.plan.feeds[at].drivers.iter().all(|&driver| part.files[driver] == files[driver]));
+            parts.push(Part { table: play.table_for(publish).await?, files: files.clone() });
+            report.tables[at].seconds += started.elapsed().as_secs_f64();
+        }
+        Ok(())
+    }
+
+    async fn publish(
+        &self,
+        Gathered { staged, parts, .. }: &Gathered<'_>,
+        writer: &mut dyn Writer,
+        commit: &mut Commit,
+        report: &mut Report,
+    ) -> Result<()> {
+        let mut requests = Vec::new();
+        for (at, parts) in parts.iter().enumerate().filter(|(at, _)| self.due[*at]) {
+            let (publish, started) = (&self.plan.pipeline.publishes[at], Instant::now());
+            let _progress = self.setting.context.begin(&format!("preparing {}", publish.to));
+            let mut request = Request::new(self.plan, at, &parts[0].table, self.options)?;
+            request.add_files(parts, (self.chosen, staged), self.ledger, &mut commit.marks)?;
+            writer.prepare(&request.wanted).await?;
+            requests.push((at, request, started.elapsed()));
+        }
+        for (at, request, preparing) in requests {
+            let (publish, started) = (&self.plan.pipeline.publishes[at], Instant::now());
+            let _progress = self.setting.context.begin(&format!("publishing {}", publish.to));
+            let caution = request.caution(self.chosen, staged);
+            report.tables[at].changes = writer.publish(request.wanted).await?;
+            report.warn(caution.filter(|_| report.tables[at].changes.superseded > 0));
+            report.tables[at].seconds += (preparing + started.elapsed()).as_secs_f64();
+            commit
+                .marks
+                .extend([self.plan.truth_mark(at, self.chosen), (mode_mark(publish), publish.mode.to_string())]);
+        }
+        report.lap("publish");
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! Noticing that a source which is the whole truth has come with far fewer records than last time.
+
+use std::cmp::Reverse;
+
+use nybble_diagnostics::{Error, Result};
+use nybble_warehouse::{Ledger, MaxDelete, Warehouse};
+use serde::Deserialize;
+
+use super::reader::Staged;
+use crate::RunOptions;
+use crate::config::Delivery;
+use crate::discover::Chosen;
+use crate::discover::plan::Plan;
+use crate::discover::shrink::{Size, flags_to_give, is_left_to_max_delete, last_loaded, mark_name, marked};
+use crate::format::{count, counted};
+use crate::report::Detail;
+
+/// Without `max_shrink`, a source of fewer records may shrink to anything but nothing.
+const FEWEST_JUDGED: u64 = 100;
+
+impl Size {
+    fn of<'d>(files: impl Iterator<Item = &'d Detail>) -> Self {
+        let mut size = Self::default();
+        for detail in files {
+            size.files += 1;
+            detail.rows.iter().for_each(|(table, rows)| *size.rows.entry(table.clone()).or_default() += rows);
+        }
+        size
+    }
+}
+
+/// For each source that is the whole truth, the size of the last one that was read.
+pub(crate) struct Sizes<'a> {
+    plan: &'a Plan<'a>,
+    options: &'a RunOptions,
+    last: Vec<Size>,
+}
+
+impl<'a> Sizes<'a> {
+    pub(crate) async fn read(
+        plan: &'a Plan<'a>,
+        chosen: &Chosen<'_>,
+        (warehouse, ledger): (&dyn Warehouse, &Ledger),
+        options: &'a RunOptions,
+    ) -> Result<Self> {
+        let mut last = Vec::new();
+        for (at, source) in plan.pipeline.sources.iter().enumerate() {
+            let has_arrivals = chosen.staged(at).any(|choice| choice.file.known.is_none());
+            let may_differ = source.delivery == Delivery::All || (source.delivery == Delivery::Latest && has_arrivals);
+            let ids: Vec<_> = last_loaded(plan, at, chosen).iter().filter(|_| may_differ).map(|it| it.id).collect();
+            last.push(match marked(plan, at, ledger) {
+                Some(size) => size,
+                None if ids.is_empty() => Size::default(),
+                None => {
+                    let details = warehouse.details(ids).await?.into_iter();
+                    let details: Vec<_> = details.map(|it| Detail::deserialize(it).unwrap_or_default()).collect();
+                    Size::of(details.iter())
+                }
+            });
+        }
+        Ok(Self { plan, options, last })
+    }
+
+    /// Fails if the `files` of the source `at`, which have just been read, hold too little.
+    pub(crate) fn judge(&mut self, at: usize, files: &[Staged]) -> Result<()> {
+        let source = &self.plan.pipeline.sources[at];
+        if !source.is_whole_truth() {
+            return Ok(());
+        }
+        let last = std::mem::replace(&mut self.last[at], Size::of(files.iter().map(|file| &file.detail)));
+        let size = &self.last[at];
+        let rows_now = |table: &String| match source.tables.iter().any(|own| own.name == *table) {
+            true => size.rows.get(table).copied().unwrap_or(0),
+            false => size.rows.values().copied().max().unwrap_or(0),
+        };
+        // The largest table counts, so that a header and a trailer alone are an empty file.
+        let pairs = last.rows.iter().map(|(table, before)| (*before, rows_now(table)));
+        let Some((before, now)) = pairs.min_by_key(|&(before, now)| (Reverse(before), now)) else { return Ok(()) };
+        let lost = before.saturating_sub(now);
+        let (is_too_much, bound) = match self.options.max_shrink.or(source.max_shrink) {
+            None if is_left_to_max_delete(self.plan, at, self.options) => return Ok(()),
+            None => (lost > now && (now == 0 || before >= FEWEST_JUDGED), String::new()),
+            Some(MaxDelete::Percent(share)) => {
+                (lost as f64 * 100.0 > before as f64 * share, format!(", and max_shrink is {share}%"))
+            }
+            Some(MaxDelete::Rows(rows)) => (lost > rows, format!(", and max_shrink is {rows}")),
+        };
+        if !is_too_much {
+            return Ok(());
+        }
+        let names: Vec<_> = files.iter().take(3).map(|file| file.choice.file.name.as_str()).collect();
+        let names = names.join(", ") + if files.len() > 3 { " and more" } else { "" };
+        let message = format!(
+            "{} would shrink from {} to {} with {names}{bound}",
+            source.name,
+            counted(before, "record"),
+            count(now)
+        );
+        Err(Error::refused(message).with_help(format!(
+            "check that it is complete; if it is, run once with {}, or raise the source's `max_shrink`, \
+             which also raises the default of `max_delete`",
+            flags_to_give(self.plan, at)
+        )))
+    }
+
+    /// The marks for the `all` sources.
+    pub(crate) fn marks(&self) -> impl Iterator<Item = (String, String)> {
+        let sets = self.plan.pipeline.sources.iter().enumerate().filter(|(_, source)| source.delivery == Delivery::All);
+        sets.map(|(at, _)| (mark_name(self.plan, at), serde_json::json!(self.last[at]).to_string()))
+    }
+}

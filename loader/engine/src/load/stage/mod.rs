@@ -1,0 +1,269 @@
+//! Playing a pipeline on the staging engine: first as a rehearsal without rows, then with tonight's files.
+
+mod files;
+mod server;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::catalog::CatalogProvider;
+use nybble_diagnostics::{Error, Result};
+use nybble_staging::{Outcome, Secrets, SourceTable, Stage, StagedTable};
+use nybble_warehouse::{Engine, Mode, TableName, Warehouse};
+
+pub(crate) use self::files::{files_table, to_stage};
+use super::reader::{Reader, Staged, Tentative};
+use crate::config::values::bracketed;
+use crate::config::{Phase, Pipeline, Publish, Source, Sql};
+use crate::format::counted;
+use crate::memory::half_of_memory;
+use crate::report::{Report, StepReport};
+use crate::{Context, RunOptions};
+
+/// The column in which `delete_when` leaves its verdict.
+pub(crate) const DELETE_FLAG: &str = "_delete";
+const FILES_TABLE: &str = "_files";
+/// A failed check shows this many of its rows.
+const ROWS_SHOWN: u64 = 10;
+
+/// What a stage starts from.
+#[derive(Clone)]
+pub(crate) struct Setting<'a> {
+    pub(crate) pipeline: &'a Pipeline,
+    pub(crate) context: &'a Context,
+    pub(crate) catalog: Arc<dyn CatalogProvider>,
+    pub(crate) default_schema: &'a str,
+    pub(crate) memory_limit: Option<usize>,
+    pub(crate) variables: &'a [(String, String)],
+    pub(crate) engine: Engine,
+    pub(crate) secrets: Secrets,
+    /// The warehouse cannot be seen, so a step that reads it is passed over.
+    pub(crate) is_blind: bool,
+}
+
+impl<'a> Setting<'a> {
+    pub(crate) async fn of(
+        pipeline: &'a Pipeline,
+        warehouse: &'a dyn Warehouse,
+        options: &'a RunOptions,
+        context: &'a Context,
+    ) -> Result<Self> {
+        Ok(Self {
+            pipeline,
+            context,
+            catalog: warehouse.catalog(None).await?,
+            default_schema: warehouse.default_schema(),
+            memory_limit: options.memory_limit,
+            variables: &options.variables,
+            engine: warehouse.engine(),
+            secrets: Secrets::default(),
+            is_blind: false,
+        })
+    }
+
+    pub(crate) fn stage(&self) -> Result<Stage> {
+        let mut options = nybble_staging::Options::default();
+        (options.keys, options.variables) = (self.pipeline.keyring()?, self.variables.to_vec());
+        (options.warehouse, options.default_schema) = (Some(Arc::clone(&self.catalog)), self.default_schema.to_owned());
+        options.memory_limit = self.memory_limit.or(self.pipeline.memory_limit).or_else(half_of_memory);
+        options.secrets = self.secrets.clone();
+        options.directory = self.pipeline.directory.clone();
+        self.pipeline.connections.attach(&mut options);
+        Stage::new(options)
+    }
+
+    /// Plans every statement. Returns the stage to play the night on, and an empty table for each publish.
+    pub(crate) async fn rehearse(&self) -> Result<(Play<'a>, Vec<StagedTable>)> {
+        let stage = self.stage()?;
+        let mut rehearsal = self.rehearsal_of(&stage, &mut Report::default()).await?;
+        let tables = rehearsal.tables().await?;
+        Ok((Play { stage, is_rehearsal: false, ..rehearsal }, tables))
+    }
+
+    /// A further stage, for steps that all run here.
+    pub(crate) fn play(&self) -> Result<Play<'a>> {
+        let (pipeline, is_blind) = (self.pipeline, self.is_blind);
+        Ok(Play {
+            pipeline,
+            context: self.context,
+            stage: self.stage()?,
+            is_rehearsal: false,
+            is_blind,
+            for_server: None,
+        })
+    }
+
+    /// A table that the pipeline publishes and that its steps read, if there is one.
+    pub(crate) fn published_and_read(&self) -> Option<&'a TableName> {
+        let scripts = self.pipeline.steps.iter().filter_map(|step| nybble_tsql::server::mentions(&step.sql.text).ok());
+        let read = scripts.flat_map(|mentions| mentions.tables).filter(|table| table.database.is_none());
+        let read = read.map(|table| {
+            let schema = table.schema.filter(|schema| !schema.eq_ignore_ascii_case(self.default_schema));
+            TableName::new(schema.as_deref(), &table.name)
+        });
+        let read: Vec<_> = read.collect();
+        self.pipeline.publishes.iter().map(|publish| &publish.to).find(|table| read.contains(table))
+    }
+
+    /// A stage on which every step and check has been played without rows.
+    pub(crate) async fn rehearsal(&self, report: &mut Report) -> Result<Play<'a>> {
+        self.rehearsal_of(&self.stage()?, report).await
+    }
+
+    async fn rehearsal_of(&self, stage: &Stage, report: &mut Report) -> Result<Play<'a>> {
+        let (pipeline, is_blind) = (self.pipeline, self.is_blind);
+        let mut play = Play {
+            pipeline,
+            context: self.context,
+            stage: stage.rehearsal(),
+            is_rehearsal: true,
+            is_blind,
+            for_server: None,
+        };
+        play.steps(|phase| phase == Phase::Before, report).await?;
+        for source in &pipeline.sources {
+            play.create_tables(source)?;
+        }
+        play.put_files(&files_table(std::iter::empty())?)?;
+        play.steps(|phase| phase == Phase::Local, report).await?;
+        if self.engine != Engine::Embedded && pipeline.warehouse_steps().next().is_some() {
+            play.for_server = self.rehearse_for_server(&mut play).await?;
+        } else {
+            play.steps(|phase| phase == Phase::Warehouse, report).await?;
+            play.checks(report).await?;
+        }
+        pipeline.sources.iter().try_for_each(|source| play.hide_encrypted(source))?;
+        Ok(play)
+    }
+}
+
+pub(crate) struct Play<'a> {
+    pipeline: &'a Pipeline,
+    context: &'a Context,
+    stage: Stage,
+    is_rehearsal: bool,
+    is_blind: bool,
+    /// If the last steps and the checks run in the server, the tables that they name.
+    for_server: Option<Vec<server::Named>>,
+}
+
+impl Play<'_> {
+    fn create_tables(&mut self, source: &Source) -> Result<Vec<SourceTable>> {
+        let create = |(at, table): (usize, &crate::config::SourceTable)| {
+            let name = bracketed("stage", &table.name);
+            self.stage.create_source(&name, &source.name, &table.schema, &source.layouts.sensitive(at))
+        };
+        source.tables.iter().enumerate().map(create).collect()
+    }
+
+    /// Has a source's decoders hide the columns that the steps so far have encrypted.
+    fn hide_encrypted(&self, source: &Source) -> Result<()> {
+        let mut columns = Vec::new();
+        for (at, table) in source.tables.iter().enumerate() {
+            let names = self.stage.encrypted_columns(&bracketed("stage", &table.name), &source.name, &table.schema)?;
+            columns.extend(names.into_iter().map(|name| (at, name)));
+        }
+        source.layouts.hide(&columns, &source.options)
+    }
+
+    /// Fills each source's tables from its files.
+    pub(crate) fn read(&mut self, files: &mut [&mut [Staged]], rejects: &mut Tentative) -> Result<()> {
+        let bytes = files.iter().flat_map(|files| files.iter()).map(|staged| staged.choice.file.size).sum();
+        let progress = self.context.observer.begin("reading", Some(bytes));
+        let mut read = 0;
+        for (source, files) in self.pipeline.sources.iter().zip(files) {
+            let tables = self.create_tables(source)?;
+            Reader::new(source, self.context, (progress.as_ref(), &mut read), rejects)
+                .read(files, |table, rows| self.stage.append(&tables[table], &rows))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn put_files(&mut self, files: &RecordBatch) -> Result<()> {
+        self.stage.put(FILES_TABLE, files)
+    }
+
+    async fn run(&mut self, sql: &Sql) -> Result<(Outcome, StepReport)> {
+        let started = Instant::now();
+        let _progress = (!self.is_rehearsal).then(|| self.context.begin(&sql.name));
+        let script = sql.script()?;
+        let outcome = self
+            .context
+            .unless_stopped(async { self.stage.run(script).await.map_err(|error| sql.failure(error)) })
+            .await?;
+        let done = StepReport::of(sql, outcome.rows, outcome.unmatched, started);
+        Ok((outcome, done))
+    }
+
+    /// As `run`, but gives nothing for a script that reads a table which cannot be seen.
+    async fn run_if_seen(&mut self, sql: &Sql, report: &mut Report) -> Result<Option<(Outcome, StepReport)>> {
+        match self.run(sql).await {
+            Err(failure) if self.is_blind && failure.code() == Some(&nybble_diagnostics::Code::UnknownTable) => {
+                report.notes.push(format!("not planned to its end without the server: {}", failure));
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
+    }
+
+    pub(crate) async fn steps(&mut self, is_due: impl Fn(Phase) -> bool, report: &mut Report) -> Result<()> {
+        for step in self.pipeline.steps.iter().filter(|step| is_due(step.phase)) {
+            let Some((outcome, done)) = self.run_if_seen(&step.sql, report).await? else { continue };
+            report.notes.extend(outcome.notes.iter().map(|note| format!("{}: {note}", done.name)));
+            report.steps.push(done);
+        }
+        Ok(())
+    }
+
+    /// Runs them all, so that one night's failure shows everything that is wrong.
+    pub(crate) async fn checks(&mut self, report: &mut Report) -> Result<()> {
+        let mut findings = Vec::new();
+        for check in &self.pipeline.checks {
+            let Some((outcome, done)) = self.run_if_seen(check, report).await? else { continue };
+            if outcome.results.is_empty() {
+                return Err(check.has_no_select());
+            }
+            let rows = outcome.results.iter().map(StagedTable::rows).sum();
+            if let Some(found) = outcome.results.iter().find(|found| found.rows() > 0 && !self.is_rehearsal) {
+                findings.push(finding(check, rows, &found.preview(ROWS_SHOWN)?));
+            }
+            report.checks.push(StepReport { rows, ..done });
+        }
+        refuse_findings(&findings)
+    }
+
+    /// The table of each publish.
+    pub(crate) async fn tables(&mut self) -> Result<Vec<StagedTable>> {
+        let mut tables = Vec::new();
+        for publish in &self.pipeline.publishes {
+            tables.push(self.table_for(publish).await?);
+        }
+        Ok(tables)
+    }
+
+    /// The rows of a publish, with the verdict of its `delete_when`.
+    pub(crate) async fn table_for(&mut self, publish: &Publish) -> Result<StagedTable> {
+        let to = bracketed(publish.to.schema().unwrap_or("dbo"), publish.to.table());
+        let table = async {
+            let from = match &publish.delete_when {
+                Some(condition) => self.stage.with_flag(&publish.from, DELETE_FLAG, condition).await?,
+                None => publish.from.clone(),
+            };
+            self.stage.for_publish(&from, &to, &publish.key, publish.mode == Mode::Replace).await
+        };
+        self.context.unless_stopped(table).await.map_err(|failure| publish.blame(failure))
+    }
+}
+
+fn finding(check: &Sql, rows: u64, shown: &str) -> String {
+    format!("the check `{}` found {}:\n{}", check.name, counted(rows, "row"), shown.trim_end())
+}
+
+fn refuse_findings(findings: &[String]) -> Result<()> {
+    if findings.is_empty() {
+        return Ok(());
+    }
+    Err(Error::refused(findings.join("\n"))
+        .with_help("nothing was published: mend the data or the check, and run again"))
+}

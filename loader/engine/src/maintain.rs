@@ -1,0 +1,57 @@
+//! Moving encrypted columns to a new key.
+
+use std::sync::Arc;
+
+use nybble_diagnostics::Result;
+use nybble_warehouse::{Commit, Run, TableName, Warehouse, Writer};
+
+use crate::Context;
+use crate::config::Pipeline;
+use crate::config::values::bracketed;
+use crate::load::commit::stored;
+use crate::load::stage::Setting;
+use crate::report::Summary;
+use crate::staged_rows::StagedRows;
+
+/// Rewrites the values under the pipeline's `previous` keys, in one commit. Returns their columns.
+pub async fn rekey(
+    pipeline: &Pipeline,
+    warehouse: &dyn Warehouse,
+    writer: &mut dyn Writer,
+    context: &Context,
+) -> Result<Vec<String>> {
+    let id = warehouse.ledger().await?.last_run + 1;
+    let started = chrono::Utc::now();
+    let (catalog, mut columns) = (writer.stored_tables().await?, Vec::new());
+    let default_schema = warehouse.default_schema();
+    let setting = Setting {
+        secrets: nybble_staging::Secrets::default(),
+        engine: warehouse.engine(),
+        is_blind: false,
+        pipeline,
+        context,
+        catalog: Arc::clone(&catalog),
+        default_schema,
+        memory_limit: None,
+        variables: &[],
+    };
+    for schema in catalog.schema_names() {
+        for table in catalog.schema(&schema).map(|schema| schema.table_names()).unwrap_or_default() {
+            let stage = setting.stage()?;
+            let Some(rekeyed) =
+                context.unless_stopped(async { stage.rekeyed(&bracketed(&schema, &table)).await }).await?
+            else {
+                continue;
+            };
+            let name = TableName::new(Some(&*schema).filter(|schema| *schema != warehouse.default_schema()), &table);
+            columns.extend(rekeyed.columns.iter().map(|column| format!("{name}.{column}")));
+            writer.rewrite(name, Arc::new(StagedRows::of(rekeyed.table))).await?;
+        }
+    }
+    if !columns.is_empty() {
+        let summary = stored(&Summary::default())?;
+        let run = Run { id, started, finished: chrono::Utc::now(), command: "maintain --rekey".into(), summary };
+        writer.commit(Commit { run: Some(run), ..Commit::default() }).await?;
+    }
+    Ok(columns)
+}

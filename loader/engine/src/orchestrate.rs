@@ -1,0 +1,300 @@
+//! The order of a night. All that comes before the commit can be thrown away, and all that follows it can be retried.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use chrono::{TimeDelta, Utc};
+use nybble_diagnostics::{Error, ErrorKind, Result};
+use nybble_warehouse::{Commit, Warehouse, Writer};
+
+use crate::archive::{self, ArchiveTask};
+use crate::config::Pipeline;
+use crate::connect::{self, lock};
+use crate::discover::catch_up::Schedule;
+use crate::discover::plan::Plan;
+use crate::discover::{Chosen, Memory, rejects};
+use crate::format::{printable, seconds};
+use crate::jobs::{Graph, JobsTask, LoadRunner};
+use crate::load::stage::{Play, Setting};
+use crate::load::{Night, script};
+use crate::replicate::ReplicationTask;
+use crate::report::{Outcome, Report};
+use crate::task::PostCommitTask;
+use crate::{Context, Observer, RunOptions, block_on};
+
+/// How often `--wait` looks again.
+const POLL: Duration = Duration::from_secs(1);
+
+/// A file that is written to for longer than this is unready, and left for `--wait` or a later run.
+const LONGEST_WATCH: Duration = Duration::from_secs(30);
+
+/// After this time, a run that may wait for files is the next night's, and no rerun of the last.
+const RERUN_WITHIN: TimeDelta = TimeDelta::hours(12);
+
+/// In milliseconds. A deadlock is over at once, and a failover takes some seconds.
+const RETRY_PAUSES: [u64; 4] = [100, 1000, 4000, 10_000];
+
+/// Runs a pipeline's load, and the tasks that follow its commit.
+pub struct Loader {
+    pipeline: Pipeline,
+    context: Context,
+    loads: Option<Arc<dyn LoadRunner>>,
+}
+
+impl Loader {
+    pub fn new(pipeline: Pipeline) -> Self {
+        Self { pipeline, context: Context::default(), loads: None }
+    }
+
+    pub fn with_observer(mut self, observer: impl Observer + 'static) -> Self {
+        self.context.observer = Arc::new(observer);
+        self
+    }
+
+    /// Setting `stop` ends the run cleanly, before its commit or after it.
+    pub fn with_stop_flag(mut self, stop: Arc<AtomicBool>) -> Self {
+        self.context.stop = stop;
+        self
+    }
+
+    /// Takes the loads that jobs start. Otherwise each gets a loader like this one, and its report is dropped.
+    pub fn with_load_runner(self, loads: impl LoadRunner + 'static) -> Self {
+        Self { loads: Some(Arc::new(loads)), ..self }
+    }
+
+    /// Blocks until the run is over, and reports on it however it ends. It must not be called from async code.
+    pub fn run(mut self, options: RunOptions) -> Report {
+        let mut report = Report::default();
+        let outcome = block_on(self.run_with_retries(&options, &mut report));
+        report.close(outcome, options.strict)
+    }
+
+    /// Starts again from the lock after a deadlock, a failover or a lost connection. The ledger says what is left to do.
+    async fn run_with_retries(&mut self, options: &RunOptions, report: &mut Report) -> Result<()> {
+        if options.script_for_sql_server {
+            return script::without_server(&self.pipeline, options, &self.context, report).await;
+        }
+        let mut pauses = RETRY_PAUSES.into_iter().map(Duration::from_millis);
+        loop {
+            let outcome = self.attempt(options, report).await;
+            let may_retry = |error: &&Error| error.kind() == ErrorKind::Transient && report.run.is_none();
+            let Some((error, time)) = outcome.as_ref().err().filter(may_retry).zip(pauses.next()) else {
+                return outcome;
+            };
+            self.context.note(format_args!("{}; trying again in {}", printable(error.message()), seconds(time)));
+            report.start_again(format!("an earlier attempt failed: {error}"));
+            self.context.pause(time).await?;
+        }
+    }
+
+    async fn attempt(&mut self, options: &RunOptions, report: &mut Report) -> Result<()> {
+        let warehouse = connect::open(&self.pipeline.warehouse(options.warehouse.as_deref())?)?;
+        self.pipeline.use_default_schema(warehouse.default_schema());
+        let Self { pipeline, context, loads } = &*self;
+        let warehouse = warehouse.as_ref();
+        let graph = &Graph::new(pipeline, warehouse.default_schema())?;
+        report.warehouse = warehouse.location();
+        if pipeline.sources.is_empty() && pipeline.publishes.is_empty() && !pipeline.jobs.is_empty() {
+            report.notes.push("the pipeline has only jobs, which `nybble jobs run` runs".into());
+        }
+        let loads = &loads.clone().unwrap_or_else(|| Arc::new(PlainLoads(context.clone())));
+        let attempt = Attempt {
+            pipeline,
+            warehouse,
+            options,
+            context,
+            jobs: JobsTask { pipeline, graph, warehouse, lock_timeout: options.lock_timeout, loads, context },
+            replication: ReplicationTask { pipeline, warehouse, options, context },
+        };
+        attempt.replication.check(report)?;
+        let mut waiting = Waiting::default();
+        let first_look = Instant::now();
+        while let Some(pause) = attempt.look(&mut waiting, first_look, report).await? {
+            let _progress = context.begin("waiting for files");
+            context.pause(pause).await?;
+        }
+        Ok(())
+    }
+}
+
+struct PlainLoads(Context);
+
+impl LoadRunner for PlainLoads {
+    fn run(&self, pipeline: &Path, options: RunOptions) -> Result<()> {
+        Loader { pipeline: Pipeline::from_path(pipeline)?, context: self.0.clone(), loads: None }.run(options).result()
+    }
+}
+
+/// One try at a run, on an open warehouse.
+struct Attempt<'a> {
+    pipeline: &'a Pipeline,
+    warehouse: &'a dyn Warehouse,
+    options: &'a RunOptions,
+    context: &'a Context,
+    jobs: JobsTask<'a>,
+    replication: ReplicationTask<'a>,
+}
+
+/// What an attempt carries from one look at the inbox to the next.
+#[derive(Default)]
+struct Waiting {
+    memory: Memory,
+    first_watch: Option<Instant>,
+    has_said_why: bool,
+    /// An earlier run had left work to finish when this one began.
+    was_owed: bool,
+}
+
+impl Attempt<'_> {
+    /// Takes the lock and looks at the inbox. Runs the load if it can, and else gives the time until the next look.
+    async fn look(&self, waiting: &mut Waiting, first_look: Instant, report: &mut Report) -> Result<Option<Duration>> {
+        let &Self { pipeline, warehouse, options, context, .. } = self;
+        let mut writer =
+            if options.dry_run { None } else { Some(lock(warehouse, options.lock_timeout, context).await?) };
+        let started = Utc::now();
+        report.lap("wait");
+        let setting = Setting::of(pipeline, warehouse, options, context).await?;
+        let (play, rehearsed) = setting.rehearse().await?;
+        let plan = Plan::new(pipeline, &rehearsed)?;
+        report.note_feeds(&plan);
+        report.lap("plan");
+
+        self.take_up_pending(&plan, &mut writer, waiting, report).await?;
+        let left = options.wait.saturating_sub(first_look.elapsed());
+        waiting.memory.has_pending_work = waiting.was_owed && (left.is_zero() || ran_lately(warehouse).await?);
+        let ledger = warehouse.ledger().await?;
+        let looking = context.begin("looking at files");
+        let mut chosen = Chosen::look(&plan, &ledger, options, &waiting.memory, context)?;
+        drop(looking);
+        report.lap("choose");
+        if let Some(pause) = self.time_to_wait(&chosen, waiting, left) {
+            return Ok(Some(pause));
+        }
+
+        let obstacle = obstacle_to_rounds(&play, &setting);
+        let schedule = match chosen.objection.take() {
+            Some(objection) => Err(objection.failure),
+            None => Schedule::of(&plan, &mut chosen, obstacle.is_some()),
+        };
+        let later_nights = &mut waiting.memory.later_nights;
+        if let Some(schedule) = schedule.as_ref().ok().filter(|_| options.one_night && later_nights.is_empty()) {
+            *later_nights = schedule.later_files(&chosen).collect();
+            if !later_nights.is_empty() {
+                return Ok(Some(Duration::ZERO));
+            }
+        }
+        report.list_files(pipeline, &chosen);
+        report.unmended = rejects::unmended(pipeline, &chosen);
+        let schedule = schedule?;
+        if let Some(obstacle) = obstacle.filter(|_| schedule.rounds() > 1) {
+            let names: Vec<_> = schedule.sources().map(|at| pipeline.sources[at].name.as_str()).collect();
+            let message = format!("several nights of {} are waiting, and {obstacle}", names.join(" and "));
+            return Err(Error::refused(message)
+                .with_help("load the nights one by one: run with --one-night until no file waits"));
+        }
+        let due = plan.due(&chosen, &ledger);
+        let night = Night {
+            plan: &plan,
+            setting,
+            warehouse,
+            options,
+            ledger: &ledger,
+            chosen: &chosen,
+            schedule,
+            due,
+            started,
+        };
+        night.check_targets(&rehearsed, report).await?;
+        match writer {
+            Some(writer) => self.commit(&night, play, writer, &waiting.memory, report).await?,
+            None => self.dry_run(&night, report).await?,
+        }
+        Ok(None)
+    }
+
+    /// An earlier run's files leave first, so that none is taken for a part of this one's.
+    async fn take_up_pending(
+        &self,
+        plan: &Plan<'_>,
+        writer: &mut Option<Box<dyn Writer>>,
+        Waiting { memory, was_owed, .. }: &mut Waiting,
+        report: &mut Report,
+    ) -> Result<()> {
+        let owed = self.warehouse.owed().await?;
+        memory.leaving = archive::leaving(plan, &owed);
+        *was_owed |=
+            !memory.leaving.is_empty() || self.jobs.graph.is_pending(&owed) || self.replication.is_pending(&owed)?;
+        if let Some(writer) = writer.as_deref_mut().filter(|_| !memory.leaving.is_empty()) {
+            // A move that fails is tried again, and reported, at the end.
+            let _ = archive::settle(plan, self.warehouse, writer, self.context, report).await;
+            memory.leaving = archive::leaving(plan, &self.warehouse.owed().await?);
+        }
+        Ok(())
+    }
+
+    /// How long to pause for files that are being written, or that `wait` has time `left` for.
+    fn time_to_wait(&self, chosen: &Chosen, waiting: &mut Waiting, left: Duration) -> Option<Duration> {
+        let may_watch = |_: &Duration| waiting.first_watch.get_or_insert_with(Instant::now).elapsed() < LONGEST_WATCH;
+        if let Some(time) = chosen.time_to_watch().filter(may_watch) {
+            return Some(time);
+        }
+        let may_wait = !left.is_zero() && !self.options.dry_run && waiting.memory.later_nights.is_empty();
+        let reason = chosen.reason_to_wait().filter(|_| may_wait)?;
+        if !std::mem::replace(&mut waiting.has_said_why, true) {
+            self.context
+                .note(format_args!("waiting up to {}: {reason}", humantime::format_duration(self.options.wait)));
+        }
+        Some(POLL.min(left))
+    }
+
+    async fn dry_run(&self, night: &Night<'_>, report: &mut Report) -> Result<()> {
+        report.notes.extend(self.jobs.graph.forecast(&night.published()));
+        report.notes.extend(self.replication.cautions().await?);
+        if night.has_work() {
+            report.script = script::of(night.plan, &night.setting, self.warehouse, night.chosen, &night.due).await?;
+        }
+        report.outcome = Outcome::DryRun;
+        Ok(())
+    }
+
+    /// Loads and commits, and runs the tasks that follow.
+    async fn commit(
+        &self,
+        night: &Night<'_>,
+        play: Play<'_>,
+        mut writer: Box<dyn Writer>,
+        memory: &Memory,
+        report: &mut Report,
+    ) -> Result<()> {
+        let &Self { warehouse, context, .. } = self;
+        let archive =
+            ArchiveTask { plan: night.plan, chosen: night.chosen, leaving: &memory.leaving, warehouse, context };
+        let tasks: [&dyn PostCommitTask; 3] = [&archive, &self.jobs, &self.replication];
+        let published = night.has_work().then(|| night.published());
+        let mut pending = Commit::default();
+        for task in tasks {
+            task.enqueue(&mut pending, published.as_deref()).await?;
+        }
+        night.load(play, writer.as_mut(), pending, report).await?;
+        let mut writer = Some(writer);
+        let mut outcome = Ok(());
+        for task in tasks {
+            outcome = task.run(&mut writer, outcome, report).await;
+        }
+        outcome
+    }
+}
+
+async fn ran_lately(warehouse: &dyn Warehouse) -> Result<bool> {
+    Ok(warehouse.runs().await?.last().is_none_or(|run| Utc::now() - run.finished < RERUN_WITHIN))
+}
+
+/// Why the steps cannot be played several times before one commit, if they cannot.
+fn obstacle_to_rounds(play: &Play, setting: &Setting) -> Option<String> {
+    match play.ends_in_server() {
+        true => Some("steps in the server run once a night".to_owned()),
+        false => setting.published_and_read().map(|table| format!("the steps read {table}, which each night changes")),
+    }
+}

@@ -1,0 +1,226 @@
+//! `history`: the runs, and the files that they loaded.
+
+use std::collections::{HashMap, HashSet};
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use nybble_diagnostics::{Error, Result};
+use nybble_engine::config::Pipeline;
+use nybble_engine::connect::open_existing;
+use nybble_engine::format::{count, counted};
+use nybble_engine::report::{Detail, Summary};
+use nybble_warehouse::{LedgerEntry, Run, Warehouse};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::render::console;
+
+/// List the runs, or say when a file was loaded
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  nybble history
+  nybble history --file SALES.20260302
+  nybble history --pipeline night.toml --run 12 --json")]
+pub(crate) struct Arguments {
+    /// Say when a file was loaded, with its hash, rows, rejects and control totals. Wildcards work
+    #[arg(long, value_name = "NAME", conflicts_with = "run")]
+    file: Option<String>,
+
+    /// Show one run's files
+    #[arg(long, value_name = "RUN")]
+    run: Option<u64>,
+
+    /// How many of the latest runs to list
+    #[arg(long, value_name = "N", default_value_t = 50)]
+    limit: usize,
+
+    /// The warehouse [default: the pipeline's, else the folder warehouse]
+    #[arg(long, value_name = "W")]
+    warehouse: Option<String>,
+
+    /// A pipeline file that names the warehouse
+    #[arg(long, value_name = "P")]
+    pipeline: Option<std::path::PathBuf>,
+
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct RunLine {
+    run: u64,
+    started: String,
+    finished: String,
+    command: String,
+    files: Vec<String>,
+    records: u64,
+    rejects: u64,
+    #[serde(flatten)]
+    summary: Summary,
+}
+
+#[derive(Serialize)]
+struct FileLine {
+    name: String,
+    source: String,
+    /// `loaded`, `superseded` or `skipped`.
+    status: &'static str,
+    run: Option<u64>,
+    loaded: Option<String>,
+    tables: Vec<String>,
+    hash: String,
+    bytes: u64,
+    layout: String,
+    records: u64,
+    rejects: u64,
+    superseded_by: Option<String>,
+    mends: Option<String>,
+    #[serde(flatten)]
+    detail: Detail,
+}
+
+fn time(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Secs, true)
+}
+
+pub(super) async fn run(arguments: Arguments) -> Result<()> {
+    let pipeline = arguments.pipeline.as_deref().map(Pipeline::from_path).transpose()?;
+    let warehouse = open_existing(arguments.warehouse.as_deref(), pipeline.as_ref()).await?;
+    // The ledger is read second, so that it holds the files of every run that is listed.
+    let (runs, ledger) = (warehouse.runs().await?, warehouse.ledger().await?);
+    let entries: Vec<&LedgerEntry> = match (&arguments.file, arguments.run) {
+        (Some(name), _) => named(&ledger.files, name)?,
+        (_, Some(run)) if !runs.iter().any(|known| known.id == run) => {
+            return Err(Error::refused(format!("there is no run {run}")));
+        }
+        (_, Some(run)) => ledger.files.iter().filter(|entry| entry.run == Some(run)).collect(),
+        (None, None) => return list_runs(&runs, &ledger.files, warehouse.owed().await?.len(), &arguments),
+    };
+    let files = describe(warehouse.as_ref(), &entries, &ledger.files, &runs).await?;
+    if arguments.json {
+        return console::print_json(&json!({ "files": files }));
+    }
+    console::print(files.iter().map(FileLine::text).collect::<Vec<_>>().join("\n\n"))
+}
+
+/// The entries of a name, or of the last part of a path, with their mended rejects.
+fn named<'a>(entries: &'a [LedgerEntry], name: &str) -> Result<Vec<&'a LedgerEntry>> {
+    let last_part = |path: &'_ str| path.rsplit('/').next().unwrap_or_default().to_owned();
+    let (wanted, mut ids) = (last_part(name), HashSet::new());
+    let pattern = glob::Pattern::new(&wanted).ok();
+    let matches = |entry: &&LedgerEntry| {
+        let own = last_part(&entry.name);
+        let is_it = own == wanted || pattern.as_ref().is_some_and(|pattern| pattern.matches(&own));
+        (is_it || entry.mends.is_some_and(|id| ids.contains(&id))) && ids.insert(entry.id)
+    };
+    let found: Vec<_> = entries.iter().filter(matches).collect();
+    if found.is_empty() {
+        return Err(Error::refused(format!("no file named {name} has been loaded")));
+    }
+    Ok(found)
+}
+
+async fn describe(
+    warehouse: &dyn Warehouse,
+    entries: &[&LedgerEntry],
+    all: &[LedgerEntry],
+    runs: &[Run],
+) -> Result<Vec<FileLine>> {
+    let details = warehouse.details(entries.iter().map(|entry| entry.id).collect()).await?;
+    let names: HashMap<u64, &str> = all.iter().map(|entry| (entry.id, &*entry.name)).collect();
+    let finished: HashMap<u64, _> = runs.iter().map(|run| (run.id, run.finished)).collect();
+    let name_of = |id: Option<u64>| Some((*names.get(&id?)?).to_owned());
+    let line = |(entry, detail): (&&LedgerEntry, serde_json::Value)| FileLine {
+        name: entry.name.clone(),
+        source: entry.source.clone(),
+        status: match (entry.run, entry.superseded_by) {
+            (None, _) => "skipped",
+            (_, Some(_)) => "superseded",
+            _ => "loaded",
+        },
+        run: entry.run,
+        loaded: entry.run.and_then(|run| finished.get(&run)).copied().map(time),
+        tables: entry.tables.clone(),
+        hash: entry.hash.clone(),
+        bytes: entry.bytes,
+        layout: entry.layout.clone(),
+        records: entry.records,
+        rejects: entry.rejects,
+        superseded_by: name_of(entry.superseded_by),
+        mends: name_of(entry.mends),
+        detail: Detail { rejected_records: Vec::new(), ..Detail::deserialize(detail).unwrap_or_default() },
+    };
+    Ok(entries.iter().zip(details).map(line).collect())
+}
+
+impl FileLine {
+    fn text(&self) -> String {
+        let detail = &self.detail;
+        let when = self.run.zip(self.loaded.as_ref()).map(|(run, time)| format!("{time}, by run {run}"));
+        let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(", "));
+        let facts = [
+            ("status", Some(self.status.to_owned())),
+            ("why", detail.reason.clone()),
+            ("loaded", when),
+            ("superseded by", self.superseded_by.clone()),
+            ("mends", self.mends.clone()),
+            ("source", Some(self.source.clone())),
+            ("tables", list(self.tables.clone())),
+            ("sequence", detail.sequence.clone()),
+            ("BLAKE3", Some(self.hash.clone())),
+            ("bytes", Some(count(self.bytes))),
+            ("records", self.run.map(|_| count(self.records))),
+            ("rows", list(detail.rows.iter().map(|(table, rows)| format!("{} in {table}", count(*rows))).collect())),
+            ("rejects", self.run.map(|_| count(self.rejects))),
+            ("rejects file", detail.rejects_file.clone()),
+            ("nulled fields", (detail.nulled > 0).then(|| count(detail.nulled))),
+            (
+                "control totals",
+                list(detail.control_totals.iter().map(|(name, value)| format!("{name} = {value}")).collect()),
+            ),
+        ];
+        let lines = facts.into_iter().filter_map(|(label, value)| Some(format!("\n  {label:<16}{}", value?)));
+        self.name.clone() + &lines.collect::<String>()
+    }
+}
+
+fn list_runs(runs: &[Run], entries: &[LedgerEntry], owed: usize, arguments: &Arguments) -> Result<()> {
+    let mut by_run: HashMap<Option<u64>, Vec<&LedgerEntry>> = HashMap::new();
+    entries.iter().for_each(|entry| by_run.entry(entry.run).or_default().push(entry));
+    let line = |run: &Run| {
+        let files = by_run.get(&Some(run.id)).map_or(&[][..], Vec::as_slice);
+        RunLine {
+            run: run.id,
+            started: time(run.started),
+            finished: time(run.finished),
+            command: run.command.clone(),
+            files: files.iter().map(|file| file.name.clone()).collect(),
+            records: files.iter().map(|file| file.records).sum(),
+            rejects: files.iter().map(|file| file.rejects).sum(),
+            summary: Summary::deserialize(&run.summary).unwrap_or_default(),
+        }
+    };
+    let lines: Vec<RunLine> = runs[runs.len().saturating_sub(arguments.limit)..].iter().map(line).collect();
+    if arguments.json {
+        return console::print_json(&json!({ "runs": lines, "owed": owed }));
+    }
+    let row = |line: &RunLine| {
+        let total =
+            |pick: fn(&nybble_warehouse::Changes) -> u64| line.summary.tables.iter().map(|it| pick(&it.changes)).sum();
+        let figures =
+            [line.records, line.rejects, total(|it| it.inserted), total(|it| it.updated), total(|it| it.deleted)];
+        let files = match &line.files[..] {
+            [first, _, _, _, ..] => format!("{first} and {} more", count(line.files.len() as u64 - 1)),
+            few => few.join(", "),
+        };
+        let start = [line.run.to_string(), line.finished.clone(), line.command.clone()];
+        start.into_iter().chain(figures.map(count)).chain([files]).collect()
+    };
+    let headings =
+        [">run", "published", "command", ">records", ">rejects", ">inserted", ">updated", ">deleted", "files"];
+    console::print(console::table(&headings, lines.iter().map(row)))?;
+    if owed > 0 {
+        console::note(format!("{} still owed, which the next run takes up", counted(owed as u64, "task")));
+    }
+    Ok(())
+}

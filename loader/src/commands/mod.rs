@@ -1,0 +1,117 @@
+//! The command line: parsing, dispatch and the exit code.
+
+mod history;
+mod jobs;
+mod load;
+mod maintain;
+mod query;
+mod reading;
+mod replication;
+mod run;
+
+use std::ffi::OsString;
+use std::num::NonZeroU16;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use nybble_diagnostics::{Error, Result};
+use nybble_engine::block_on;
+
+use crate::render::console;
+
+const AFTER_HELP: &str = "\
+Examples:
+  nybble layout sales.cpy
+  nybble decode SALES.DAT --copybook sales.cpy -o sales.parquet
+  nybble load inbox/SALES.* --copybook sales.cpy --table sales --key sale_id
+  nybble run night.toml
+  nybble query \"SELECT count(*) FROM sales\"
+
+Exit codes:
+  0  done
+  1  failed, and nothing was published
+  2  wrong usage or pipeline file
+  3  published, but something after it failed
+  4  the commit's outcome is unknown, and a rerun is safe
+  5  a monitoring threshold was passed
+  6  with --strict: done, but with rejects, waiting files or warnings
+
+Environment:
+  NYBBLE_SIMD  scalar, avx2 or avx512: the decoder's kernels";
+
+/// Gets mainframe files into a warehouse, exactly once
+#[derive(Parser)]
+#[command(name = "nybble", version, after_help = AFTER_HELP, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Threads to work with [default: one for each core]
+    #[arg(long, global = true, value_name = "N", display_order = 900)]
+    threads: Option<NonZeroU16>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Reading(Box<reading::Command>),
+    Load(Box<load::Arguments>),
+    Run(Box<run::Arguments>),
+    History(history::Arguments),
+    Maintain(maintain::Arguments),
+    #[command(flatten)]
+    Query(Box<query::Command>),
+    /// Keep queries' results as tables, each refreshed after what it reads
+    #[command(subcommand)]
+    Jobs(Box<jobs::Command>),
+    #[command(subcommand)]
+    Replication(Box<replication::Command>),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  nybble completions bash > ~/.local/share/bash-completion/completions/nybble")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs one command line, program name first, and returns its exit code.
+pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> ExitCode {
+    let cli = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            // A closed pipe is the only way that printing can fail, and that is a normal end.
+            let _ = usage.print();
+            return ExitCode::from(if usage.use_stderr() { 2 } else { 0 });
+        }
+    };
+    match dispatch(cli) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            console::error(&error);
+            ExitCode::from(error.kind().exit_code())
+        }
+    }
+}
+
+fn dispatch(cli: Cli) -> Result<()> {
+    if let Some(threads) = cli.threads {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads.get().into())
+            .build_global()
+            .map_err(|error| Error::refused(format!("cannot start {threads} threads: {error}")))?;
+    }
+    match cli.command {
+        Command::Reading(command) => command.run(),
+        Command::Load(arguments) => arguments.run(),
+        Command::Run(arguments) => arguments.run(),
+        Command::History(arguments) => block_on(history::run(arguments)),
+        Command::Maintain(arguments) => block_on(maintain::run(arguments)),
+        Command::Query(command) => command.run(),
+        Command::Jobs(command) => command.run(),
+        Command::Replication(command) => command.run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "nybble", &mut script);
+            console::print(String::from_utf8_lossy(&script).trim_end())
+        }
+    }
+}

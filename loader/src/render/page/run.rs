@@ -1,0 +1,205 @@
+//! A night's report as a page.
+
+use nybble_diagnostics::{Error, ErrorKind};
+use nybble_engine::format::{count, counted};
+use nybble_engine::report::snapshot::{Action, Refreshed};
+use nybble_engine::report::{FileReport, Lap, Outcome, Report, StepReport, TableReport};
+use nybble_replication::span;
+
+use super::replication::Measured;
+use super::{Html, Page, Tone, badge, html, list, section, table};
+
+/// A table lists this many files or partitions, and beyond them only those that went wrong.
+const MOST_LINES: usize = 200;
+const FAILED: &str = "failed";
+
+pub(crate) fn page(report: &Report, command: String, failure: Option<&Error>) -> Page {
+    let (headline, tone) = match (report.outcome, report.run, failure) {
+        (Outcome::Unknown, ..) => ("The commit's outcome is unknown".to_owned(), Tone::Bad),
+        (Outcome::Failed, ..) => ("Failed: nothing was published".to_owned(), Tone::Bad),
+        (Outcome::DryRun, ..) => ("Dry run: nothing was changed".to_owned(), Tone::Plain),
+        (_, run, Some(failure)) if failure.kind() == ErrorKind::Strict => {
+            let done = run.map_or("Nothing new".to_owned(), |run| format!("Run {run} is published"));
+            (format!("{done}, with things to see to"), Tone::Warning)
+        }
+        (_, Some(run), None) => (format!("Run {run} is published"), Tone::Good),
+        (_, Some(run), Some(_)) => (format!("Run {run} is published, but not finished"), Tone::Warning),
+        (_, None, None) => ("Nothing new".to_owned(), Tone::Good),
+        (_, None, Some(_)) => ("Nothing new, but work is unfinished".to_owned(), Tone::Warning),
+    };
+    let replication = &report.replication;
+    let measured = Measured {
+        traces: replication.waits.iter().map(|wait| &wait.trace).collect(),
+        diagnoses: replication.waits.iter().flat_map(|wait| &wait.diagnosis).collect(),
+    };
+    let notes = report.notes.iter().chain(report.tables.iter().flat_map(|table| &table.changes.notes));
+    let unmended = report.unmended.iter().rev().take(MOST_LINES);
+    let unmended: Vec<_> =
+        unmended.map(|file| format!("{} has {} not mended yet", file.name, counted(file.rejects, "reject"))).collect();
+    let body = [
+        failure.map(super::error).into(),
+        section("timeline", "Timeline", [timeline(report)]),
+        section("tables", "Tables", tables(report)),
+        super::jobs::section(&report.jobs),
+        measured.sections(replication.topology.as_ref()),
+        section("snapshots", "Snapshots", replication.snapshots.iter().map(snapshots)),
+        section("files", "Files", files(&report.files)),
+        section("steps", "Steps and checks", [steps(report)]),
+        section("notes", "Notes", [list(notes.chain(&unmended))]),
+    ];
+    let location = report.warehouse.clone();
+    Page { command, headline, tone, location, figures: figures(report), body: body.into_iter().collect() }
+}
+
+fn new_files(report: &Report) -> impl Iterator<Item = &FileReport> {
+    report.files.iter().filter(|file| file.status == "new")
+}
+
+fn figures(report: &Report) -> Vec<(&'static str, String)> {
+    let read = || new_files(report).filter_map(|file| file.read.as_ref());
+    let changes = report.tables.iter().map(|table| &table.changes);
+    vec![
+        ("New files", count(new_files(report).count() as u64)),
+        ("Records read", count(read().map(|file| file.records).sum())),
+        ("Rejects", count(read().map(|file| file.rejects).sum())),
+        ("Rows changed", count(changes.map(|it| it.inserted + it.updated + it.deleted).sum())),
+        ("Time", span(report.seconds)),
+        ("Exit code", report.exit_code.to_string()),
+    ]
+}
+
+/// A row for each stage, with a bar for each time that it ran.
+fn timeline(report: &Report) -> Html {
+    let (start, total) = (report.laps.last().map_or(0.0, |lap| lap.end), report.seconds.max(f64::MIN_POSITIVE));
+    // A stage is timed when it ends, which the one that failed never did.
+    let cut_short = (report.outcome == Outcome::Failed).then_some(Lap { stage: FAILED, start, end: total });
+    let all = || report.laps.iter().chain(&cut_short);
+    let mut stages: Vec<&str> = Vec::new();
+    all().for_each(|lap| stages.extend((!stages.contains(&lap.stage)).then_some(lap.stage)));
+    let row = |stage: &str| {
+        let laps = || all().filter(|lap| lap.stage == stage);
+        let bars = laps().map(|lap| {
+            let (left, width) = (lap.start / total * 100.0, (lap.end - lap.start) / total * 100.0);
+            html!(r#"<i style="left:min({}%,100% - 3px);width:{}%"></i>"#, left, width)
+        });
+        html!(
+            r#"<span class="stage">{}</span><div class="track {}">{}</div><span class="number">{}</span>"#,
+            stage,
+            (stage == FAILED).then_some(Tone::Bad),
+            bars.collect::<Html>(),
+            span(laps().map(|lap| lap.end - lap.start).sum()),
+        )
+    };
+    let axis: Html = [0.0, 0.5, 1.0].into_iter().map(|share| html!("<span>{}</span>", span(total * share))).collect();
+    match stages.into_iter().map(row).collect::<Html>() {
+        rows if rows.0.is_empty() => rows,
+        rows => html!(r#"<div class="timeline">{}<div class="axis">{}</div></div>"#, rows, axis),
+    }
+}
+
+fn rejects(rejects: u64) -> Html {
+    if rejects > 0 { badge(Tone::Warning, count(rejects)) } else { rejects.into() }
+}
+
+fn tables(report: &Report) -> [Html; 2] {
+    let rejected_for = |table: &TableReport| {
+        let feeds = |file: &&FileReport| report.feeds.contains(&(file.source.clone(), table.table.clone()));
+        report.files.iter().filter(feeds).filter_map(|file| file.read.as_ref()).map(|read| read.rejects).sum::<u64>()
+    };
+    let row = |table: &TableReport| {
+        let (it, ran) = (&table.changes, !table.skipped && report.outcome != Outcome::DryRun);
+        let figures = [it.rows, it.inserted, it.updated, it.deleted, it.unchanged, it.superseded];
+        let [rows, inserted, updated, deleted, unchanged, superseded] = figures.map(|it| ran.then_some(it).into());
+        let mode = if table.skipped { badge(Tone::Plain, "skipped") } else { table.mode.to_string().into() };
+        let (rejected, time) = (ran.then(|| rejects(rejected_for(table))), ran.then(|| span(table.seconds)));
+        [
+            (&table.table).into(),
+            mode,
+            rows,
+            rejected.into(),
+            inserted,
+            updated,
+            deleted,
+            unchanged,
+            superseded,
+            time.into(),
+        ]
+    };
+    let headings = [
+        "Table",
+        "Mode",
+        ">Rows",
+        ">Rejects",
+        ">Inserted",
+        ">Updated",
+        ">Deleted",
+        ">Unchanged",
+        ">Superseded",
+        ">Time",
+    ];
+    let has_rejects = report.tables.iter().any(|table| !table.skipped && rejected_for(table) > 0);
+    let caption = html!(r#"<p class="caption">A file's rejects count for each table that its records go to.</p>"#);
+    [table(headings, report.tables.iter().map(row)), has_rejects.then_some(caption).into()]
+}
+
+fn left_out(total: usize, shown: usize, noun: &str) -> Html {
+    let caption =
+        || html!(r#"<p class="caption">Not shown: {}; --json lists all.</p>"#, counted((total - shown) as u64, noun));
+    (total > shown).then(caption).into()
+}
+
+fn files(files: &[FileReport]) -> [Html; 2] {
+    let tone = |file: &FileReport| match file.status {
+        "refused" => Tone::Bad,
+        "unready" | "held" => Tone::Warning,
+        "new" => Tone::Good,
+        _ => Tone::Plain,
+    };
+    let has_trouble =
+        |file: &FileReport| tone(file) == Tone::Bad || file.read.as_ref().is_some_and(|it| it.rejects > 0);
+    let mut shown: Vec<_> = files.iter().collect();
+    shown.sort_by_key(|file| (!has_trouble(file), tone(file) == Tone::Plain));
+    shown.truncate(MOST_LINES.max(files.iter().filter(|file| has_trouble(file)).count()));
+    let row = |file: &&FileReport| {
+        let (read, path) = (file.read.as_ref(), file.read.as_ref().and_then(|read| read.rejects_file.as_ref()));
+        [
+            (&file.name).into(),
+            (&file.source).into(),
+            badge(tone(file), file.status),
+            bytesize::ByteSize(file.bytes).to_string().into(),
+            read.map(|read| read.records).into(),
+            read.map(|read| rejects(read.rejects)).into(),
+            path.map_or_else(|| file.reason.to_string(), |path| format!("rejects are in {path}")).into(),
+        ]
+    };
+    let headings = ["File", "Source", "Status", ">Size", ">Records", ">Rejects", "Why"];
+    [table(headings, shown.iter().map(row)), left_out(files.len(), shown.len(), "file")]
+}
+
+fn steps(report: &Report) -> Html {
+    let row = |kind: &str, step: &StepReport| {
+        [(&step.name).into(), kind.into(), step.rows.into(), step.unmatched.into(), span(step.seconds).into()]
+    };
+    let rows = report.steps.iter().map(|step| row("step", step)).chain(report.checks.iter().map(|it| row("check", it)));
+    table(["Name", "Kind", ">Rows", ">Unmatched", ">Time"], rows)
+}
+
+fn snapshots(refreshed: &Refreshed) -> Html {
+    let rows = refreshed.shown(MOST_LINES).map(|line| {
+        let tone = match line.action {
+            Action::Made => Tone::Good,
+            Action::Failed => Tone::Bad,
+            _ => Tone::Plain,
+        };
+        let [partition, age, state, action, rows, zip] = line.cells();
+        [partition.into(), age.into(), state.into(), badge(tone, action), rows.into(), zip.into()]
+    });
+    html!(
+        "<h3>{}: {}</h3>{}{}{}",
+        &refreshed.publication,
+        refreshed.error.clone().unwrap_or_else(|| refreshed.tally()),
+        table(["Partition", "Age", "Found", "Action", ">Rows", "Zip"], rows),
+        left_out(refreshed.partitions.len(), refreshed.shown(MOST_LINES).count(), "partition"),
+        list(&refreshed.notes),
+    )
+}

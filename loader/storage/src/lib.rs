@@ -1,0 +1,13 @@
+//! Files on a disk: listing them by [`Pattern`], telling whether they are being written, writing them durably
+//! through a [`Destination`], and moving them to an [`archive`].
+
+pub mod archive;
+mod destination;
+pub mod disk;
+mod pattern;
+mod rejects;
+pub mod transfer;
+
+pub use destination::{Destination, refuse_overwriting};
+pub use pattern::Pattern;
+pub use rejects::RejectsFile;
