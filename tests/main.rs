@@ -1,9 +1,11 @@
 //! End-to-end tests of the real binary. They are one test program because each costs a link.
+// Tests talk to whoever runs them, and to each other.
+#![allow(clippy::print_stderr)]
 
 mod connecting;
 mod contract;
 mod jobs;
-mod night;
+mod load;
 mod reading;
 mod replication;
 mod sources;

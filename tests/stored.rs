@@ -5,8 +5,8 @@
 
 use std::process::Command;
 
-use crate::night::duckdb::duckdb;
-use crate::night::example::{example, holds_both_days};
+use crate::load::duckdb::duckdb;
+use crate::load::example::{example, holds_both_days};
 use crate::storage::restore::restore_catalog;
 use crate::support::servers::Postgres;
 use crate::support::{Scratch, repository};

@@ -24,7 +24,7 @@
 //! A [`Copybook`] and [`ReadOptions`] compile once into a [`Decoder`]. One thread cuts each [`Input`] into runs of
 //! whole records, rayon decodes each run into a batch, and the [`Reader`] yields them in file order. [`Writer`] writes
 //! batches out, [`Encoder`] makes records, and an [`Inspection`] works out how a file should be read.
-
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
 #![warn(missing_docs)]
 
 mod append;

@@ -1,4 +1,5 @@
 //! nybble's one error type: its cause, where it lies, and what to try.
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 mod convert;
 mod error;

@@ -7,9 +7,13 @@
 //!
 //! assert_eq!(nybble_loader::run(["nybble", "--version"]), ExitCode::SUCCESS);
 //! ```
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 mod commands;
 mod interrupt;
 mod render;
+
+// Only `main.rs` uses it.
+use mimalloc as _;
 
 pub use commands::main as run;

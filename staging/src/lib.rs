@@ -23,6 +23,7 @@
 //! 2. `bind` resolves names and types. What a value means is in `value`, `function` and `crypto`.
 //! 3. `plan` removes subqueries, and hands DataFusion only joins, groups, sorts and calls of those functions.
 //! 4. `storage` applies the result to a new version of the table, under its rules.
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 mod bind;
 mod crypto;

@@ -115,8 +115,8 @@ impl MainframeFiles {
                 ErrorKind::Copybook | ErrorKind::Options => error.with_kind(ErrorKind::Script),
                 _ => error,
             })?;
-        // An earlier part of the night may be what a rehearsal's files wait for.
-        let paths = if stage.engine.rehearsing { Vec::new() } else { matching(&stage.directory, pattern)? };
+        // An earlier part of the run may be what a validation's files wait for.
+        let paths = if stage.engine.validating { Vec::new() } else { matching(&stage.directory, pattern)? };
         let sized = |path: PathBuf| match Input::open(&path)?.size() {
             Some(size) => Ok((path, size)),
             None => {

@@ -66,7 +66,7 @@ impl Stage {
         Ok(source)
     }
 
-    /// The columns of a source's table whose values a statement encrypts, here or in a rehearsal.
+    /// The columns of a source's table whose values a statement encrypts, here or in a validation.
     pub fn encrypted_columns(&self, table: &str, source: &str, schema: &Schema) -> Result<Vec<String>> {
         let (key, _) = self.names_of(table)?;
         let names = schema.fields().iter().map(|field| field.name());

@@ -24,7 +24,7 @@ pub struct Options {
     /// Bytes for tables and queries together. Past it they spill to files that have no name.
     pub memory_limit: Option<usize>,
     pub keys: Keyring,
-    /// For stages that run the same scripts, and of which only one is rehearsed.
+    /// For stages that run the same scripts, and of which only one is validated.
     pub secrets: Secrets,
     /// Names and values. Each is `@name` in every script, and overrides the value of a DECLARE.
     pub variables: Vec<(String, String)>,
@@ -59,7 +59,7 @@ pub struct Stage {
     pub(crate) unread: BTreeSet<String>,
     /// The source whose rows were appended last.
     pub(crate) loading: String,
-    /// In a rehearsal, the tables that exist or not depending on the data.
+    /// In a validation, the tables that exist or not depending on the data.
     pub(crate) doubtful: BTreeSet<String>,
     /// The tables that `OBJECT_ID` was asked for, and did not find.
     pub(crate) found_missing: BTreeSet<String>,
@@ -117,9 +117,9 @@ impl Stage {
     ///
     /// It also tells this stage which columns of the warehouse are needed more than once, so that they are read once,
     /// and which columns are encrypted, so that they are sensitive from the start.
-    pub fn rehearsal(&self) -> Self {
+    pub fn validation(&self) -> Self {
         Self {
-            engine: Engine { rehearsing: true, ..self.engine.clone() },
+            engine: Engine { validating: true, ..self.engine.clone() },
             warehouse: Arc::clone(&self.warehouse),
             keys: self.keys.clone(),
             secrets: self.secrets.clone(),

@@ -67,7 +67,7 @@ impl AsyncDB for Database {
 
     async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
         let script = Script::parse(sql)?;
-        self.0.rehearsal().run(&script).await?;
+        self.0.validation().run(&script).await?;
         let outcome = self.0.run(&script).await?;
         Ok(match outcome.results.last() {
             Some(table) => DBOutput::Rows {

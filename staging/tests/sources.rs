@@ -81,7 +81,7 @@ async fn rows_that_nothing_has_read_are_not_thrown_away() {
     {
         let mut stage = new_stage();
         load(&mut stage, "t", cents(125)).unwrap();
-        assert_eq!(run(&mut stage.rehearsal(), sql).await.unwrap_err().kind(), ErrorKind::Script);
+        assert_eq!(run(&mut stage.validation(), sql).await.unwrap_err().kind(), ErrorKind::Script);
         run(&mut stage, &format!("SELECT * INTO #kept FROM stage.t {sql}")).await.unwrap();
     }
 }
@@ -96,9 +96,9 @@ async fn a_source_feeds_a_table_through_joins_variables_and_conditions() {
         UPDATE t SET v = 1 FROM #t t JOIN stage.joined j ON j.v = t.v
         DECLARE @v int = (SELECT max(v) FROM stage.variable)
         IF EXISTS (SELECT * FROM stage.condition) DELETE #t WHERE v > @v";
-    let mut rehearsal = stage.rehearsal();
-    run(&mut rehearsal, sql).await.unwrap();
-    let table = rehearsal.table("#t").unwrap();
+    let mut validation = stage.validation();
+    run(&mut validation, sql).await.unwrap();
+    let table = validation.table("#t").unwrap();
     assert!(table.fed_by().iter().eq(["condition", "joined", "rows", "variable"]));
     assert!(table.rows_from().iter().eq(["rows"]));
 }

@@ -90,9 +90,9 @@ async fn a_lookup_table_is_read_once_and_only_the_columns_that_any_step_needs() 
     let stored = select(&mut stage_on(None, &["01"]).0, "SELECT 1 AS a, 2 AS unused, 3 AS b, 4 AS c").await.unwrap();
     let (mut stage, watched) = stage_on(Some(&stored), &["01"]);
     let steps = ["SELECT b FROM t WHERE a = 1", "SELECT max(c) AS c FROM dbo.t"];
-    let mut rehearsal = stage.rehearsal();
+    let mut validation = stage.validation();
     for step in steps {
-        assert_eq!(select(&mut rehearsal, step).await.unwrap().rows(), 0);
+        assert_eq!(select(&mut validation, step).await.unwrap().rows(), 0);
     }
     assert!(watched.as_ref().unwrap().scans.lock().unwrap().is_empty());
     for (step, row) in steps.into_iter().zip(["b = 3", "c = 4"]) {

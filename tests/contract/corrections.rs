@@ -1,7 +1,7 @@
 //! `--reload`, `--mended` and resends: each changes exactly the rows that it should, or is refused.
 
 use super::Warehouse;
-use crate::night::site::{COPYBOOK, PUBLISH, SOURCE, Site, records};
+use crate::load::site::{COPYBOOK, PUBLISH, SOURCE, Site, records};
 
 /// Sends `S1` to the inboxes `east` and `west`, and loads both.
 fn two_inboxes(on: Warehouse, pipeline: &str) -> Site {

@@ -1,7 +1,7 @@
 //! The example night, with nothing changed but its warehouse.
 
 use super::Warehouse;
-use crate::night::example::{example, holds_both_days};
+use crate::load::example::{example, holds_both_days};
 use crate::support::Scratch;
 
 fn every_row(scratch: &Scratch) -> [String; 2] {

@@ -3,7 +3,7 @@
 use std::process::Child;
 
 use super::Warehouse;
-use crate::night::site::{Site, finish};
+use crate::load::site::{Site, finish};
 use crate::support::Scratch;
 use crate::support::servers::{COMMIT, Cut, Database, Postgres, Proxy, eventually};
 

@@ -1,7 +1,7 @@
 //! A file that comes after a newer one, where no `sequence` is set: it loads only if it changes no row.
 
 use super::Warehouse;
-use crate::night::site::Site;
+use crate::load::site::Site;
 
 const DELETES: &str = "key = 'k'\ndelete_when = \"code_1 = 'D'\"";
 

@@ -37,7 +37,7 @@ mod postgres;
 mod steps;
 mod values;
 
-use crate::night::site::Site;
+use crate::load::site::Site;
 use crate::support::servers::{Database, Postgres};
 use crate::support::{Outcome, Scratch};
 

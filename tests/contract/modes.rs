@@ -1,8 +1,8 @@
 //! `load` in each mode.
 
 use super::Warehouse;
-use crate::night::load::load;
-use crate::night::site::records;
+use crate::load::command::load;
+use crate::load::site::records;
 
 fn reload_takes_the_place_of_the_earlier_rows(on: Warehouse) {
     let site = on.site("", "");

@@ -1,7 +1,7 @@
 //! nybble fills a table that users made as it is, or says what stands in the way. It alters only its own.
 
 use super::{Warehouse, written};
-use crate::night::site::{SOURCE, Site};
+use crate::load::site::{SOURCE, Site};
 
 fn with_table(on: Warehouse, columns: &str, publish: &str) -> Site {
     let site = on.site("", publish);

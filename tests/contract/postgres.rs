@@ -1,7 +1,7 @@
 //! What a load does to PostgreSQL, as the server itself sees it.
 
 use super::{Warehouse, written};
-use crate::night::site::{SOURCE, Site};
+use crate::load::site::{SOURCE, Site};
 use crate::support::Scratch;
 use crate::support::servers::Postgres;
 

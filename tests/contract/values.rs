@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 
 use super::{Warehouse, written};
-use crate::night::site::{SOURCE, Site};
+use crate::load::site::{SOURCE, Site};
 
 /// Types, each with two values that are far apart or barely apart.
 const PAIRS: [(&str, [&str; 2]); 22] = [

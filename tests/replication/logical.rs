@@ -41,7 +41,7 @@ fn a_night_ends_once_both_subscribers_have_it_and_a_rerun_takes_up_the_wait() {
 
     west.server.stop();
     publisher.await_slot("west", "NOT active");
-    assert!(site.night("--json").ok().json().get("replication").is_none(), "nothing is owed");
+    assert!(site.night("--json").ok().json().get("replication").is_none(), "nothing is pending");
     site.write("night.toml", publisher.pipeline(HASTY));
     site.deliver(&[(1, "FRED", 11)]);
     let phrases = ["run 2 published", "west (its slot is inactive)", "verdict: slot west is inactive", "WAL retained"];
@@ -57,7 +57,7 @@ fn a_night_ends_once_both_subscribers_have_it_and_a_rerun_takes_up_the_wait() {
         (&"nothing_new".into(), "east arrived, west arrived".into())
     );
     assert_eq!([east.rows(), west.rows()], ["1,FRED,11", "1,FRED,11"]);
-    assert!(site.night("--json").ok().json().get("replication").is_none(), "nothing is owed");
+    assert!(site.night("--json").ok().json().get("replication").is_none(), "nothing is pending");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use serde_json::Value;
 
-use crate::night::site::Site;
+use crate::load::site::Site;
 use crate::support::{Outcome, python, repository};
 
 pub const LOAD: &str = "

@@ -7,7 +7,7 @@ mod steps;
 mod transaction;
 pub mod warehouse;
 
-use crate::night::site::{SOURCE, Site};
+use crate::load::site::{SOURCE, Site};
 use crate::support::Scratch;
 use crate::support::servers::tds::Tds;
 

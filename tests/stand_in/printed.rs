@@ -2,8 +2,8 @@
 
 use super::warehouse::warehouse;
 use super::{COLUMNS, every_mode, site};
-use crate::night::example::example;
-use crate::night::site::{SOURCE, Site};
+use crate::load::example::example;
+use crate::load::site::{SOURCE, Site};
 use crate::support::Scratch;
 use crate::support::scriptdom::assert_parses;
 use crate::support::servers::Session;

@@ -2,7 +2,7 @@
 
 use super::warehouse::warehouse;
 use super::{COLUMNS, every_mode, sent, site, was_well_treated};
-use crate::night::site::SOURCE;
+use crate::load::site::SOURCE;
 use crate::support::scriptdom::assert_parses;
 use crate::support::servers::tds::{Options, Reply};
 

@@ -2,7 +2,7 @@
 
 use super::warehouse::warehouse;
 use super::{COLUMNS, sent, site, was_well_treated};
-use crate::night::site::Site;
+use crate::load::site::Site;
 use crate::support::servers::tds::{Options, Reply, Tds};
 
 const RECIPE: &str = "TRUNCATE TABLE stage.work;

@@ -2,7 +2,7 @@
 
 use super::warehouse::warehouse;
 use super::{COLUMNS, sent, site, site_at, was_well_treated};
-use crate::night::site::{Site, finish};
+use crate::load::site::{Site, finish};
 use crate::support::servers::tds::{Options, Reply, Tds};
 use crate::support::servers::{Cut, Proxy, eventually};
 

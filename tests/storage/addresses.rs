@@ -1,6 +1,6 @@
 //! A mistyped server's address never becomes a folder.
 
-use crate::night::site::{PUBLISH, SOURCE, Site};
+use crate::load::site::{PUBLISH, SOURCE, Site};
 
 #[test]
 fn every_command_refuses_one_and_repeats_no_password() {

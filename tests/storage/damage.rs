@@ -1,6 +1,6 @@
 //! A damaged file is an error for whatever reads it.
 
-use crate::night::site::Site;
+use crate::load::site::Site;
 
 const FOLDER: &str = "warehouse/data/main/t";
 

@@ -1,6 +1,6 @@
 //! Binary data that is read as text is no key.
 
-use crate::night::site::Site;
+use crate::load::site::Site;
 use crate::support::Scratch;
 use crate::support::servers::Postgres;
 

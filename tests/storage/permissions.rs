@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use crate::night::site::Site;
+use crate::load::site::Site;
 use crate::support::Outcome;
 
 const EXTRAS: &str = "[[job]]\nname = 'n'\nquery = 'SELECT 1 AS n'

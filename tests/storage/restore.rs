@@ -1,6 +1,6 @@
 //! A catalog that has gone back in time costs no later night its files.
 
-use crate::night::site::Site;
+use crate::load::site::Site;
 use crate::support::Scratch;
 
 const FOLDER: &str = "warehouse/data/main/t";

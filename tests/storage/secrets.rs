@@ -1,6 +1,6 @@
 //! A column that was published as sensitive stays out of every later message.
 
-use crate::night::site::Site;
+use crate::load::site::Site;
 use crate::support::servers::Postgres;
 use crate::support::{Outcome, Scratch};
 

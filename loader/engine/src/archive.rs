@@ -1,4 +1,4 @@
-//! Moving loaded files out of the inbox. The moves are committed with the night as work owed, and may be retried
+//! Moving loaded files out of the inbox. The moves are committed with the run as pending tasks, and may be retried
 //! at any point: a file leaves the inbox only once its copy is durable, and no copy ever replaces another file.
 
 use std::collections::{BTreeSet, HashSet};
@@ -11,13 +11,13 @@ use nybble_codecs::Input;
 use nybble_diagnostics::{Error, Result};
 use nybble_storage::archive::{link_or_copy, second_name};
 use nybble_storage::disk::{absolute, create_folder, stamp, sync_folder};
-use nybble_warehouse::{Commit, Owed, TableName, Warehouse, Writer};
+use nybble_warehouse::{Commit, PendingTask, TableName, Warehouse, Writer};
 use serde::{Deserialize, Serialize};
 
 use crate::Context;
 use crate::config::{Delivery, Source};
 use crate::discover::plan::Plan;
-use crate::discover::{Chosen, ready};
+use crate::discover::{Selection, ready};
 use crate::report::Report;
 use crate::task::PostCommitTask;
 
@@ -36,25 +36,25 @@ struct Move {
     marker: Option<PathBuf>,
 }
 
-/// The moves that this pipeline owes, each with its id and the source whose archive it goes to.
-fn owed_moves(plan: &Plan, owed: &[Owed]) -> Vec<(u64, usize, Move)> {
+/// The moves that this pipeline has pending, each with its id and the source whose archive it goes to.
+fn pending_moves(plan: &Plan, pending: &[PendingTask]) -> Vec<(u64, usize, Move)> {
     let claims: Vec<_> = (0..plan.pipeline.sources.len()).map(|at| plan.claims(at)).collect();
-    let ours = |owed: &Owed| {
-        let file = Move::deserialize(&owed.detail).ok()?;
+    let ours = |pending: &PendingTask| {
+        let file = Move::deserialize(&pending.detail).ok()?;
         let source = claims.iter().position(|claims| claims(&file.source, &file.tables))?;
-        plan.pipeline.sources[source].archive.as_ref().map(|_| (owed.id, source, file))
+        plan.pipeline.sources[source].archive.as_ref().map(|_| (pending.id, source, file))
     };
-    owed.iter().filter(|owed| owed.kind == KIND).filter_map(ours).collect()
+    pending.iter().filter(|pending| pending.kind == KIND).filter_map(ours).collect()
 }
 
-/// The paths and hashes of files that are loaded, and in the inbox only because their move is still owed.
-pub(crate) fn leaving(plan: &Plan, owed: &[Owed]) -> HashSet<(PathBuf, String)> {
-    owed_moves(plan, owed).into_iter().map(|(.., file)| (file.from, file.hash)).collect()
+/// The paths and hashes of files that are loaded, and in the inbox only because their move is still pending.
+pub(crate) fn leaving(plan: &Plan, pending: &[PendingTask]) -> HashSet<(PathBuf, String)> {
+    pending_moves(plan, pending).into_iter().map(|(.., file)| (file.from, file.hash)).collect()
 }
 
 pub(crate) struct ArchiveTask<'a> {
     pub(crate) plan: &'a Plan<'a>,
-    pub(crate) chosen: &'a Chosen<'a>,
+    pub(crate) selection: &'a Selection<'a>,
     pub(crate) leaving: &'a HashSet<(PathBuf, String)>,
     pub(crate) warehouse: &'a dyn Warehouse,
     pub(crate) context: &'a Context,
@@ -63,18 +63,18 @@ pub(crate) struct ArchiveTask<'a> {
 #[async_trait(?Send)]
 impl PostCommitTask for ArchiveTask<'_> {
     async fn enqueue(&self, commit: &mut Commit, _published: Option<&[TableName]>) -> Result<()> {
-        commit.owed.extend(to_owe(self.plan, self.chosen, self.leaving)?);
+        commit.pending.extend(new_tasks(self.plan, self.selection, self.leaving)?);
         Ok(())
     }
 
     async fn run(&self, writer: &mut Option<Box<dyn Writer>>, earlier: Result<()>, report: &mut Report) -> Result<()> {
         let Some(writer) = writer else { return earlier };
-        earlier.and(settle(self.plan, self.warehouse, writer.as_mut(), self.context, report).await)
+        earlier.and(complete(self.plan, self.warehouse, writer.as_mut(), self.context, report).await)
     }
 }
 
-/// The moves that tonight's commit will owe, beside those of the files that are `leaving` already.
-fn to_owe(plan: &Plan, chosen: &Chosen, leaving: &HashSet<(PathBuf, String)>) -> Result<Vec<Owed>> {
+/// The moves that this run's commit will leave pending, beside those of the files that are `leaving` already.
+fn new_tasks(plan: &Plan, selection: &Selection, leaving: &HashSet<(PathBuf, String)>) -> Result<Vec<PendingTask>> {
     let sources = &plan.pipeline.sources;
     if sources.iter().all(|source| source.archive.is_none()) {
         return Ok(Vec::new());
@@ -82,20 +82,20 @@ fn to_owe(plan: &Plan, chosen: &Chosen, leaving: &HashSet<(PathBuf, String)>) ->
     // Two sources can match one file, and two files can share a marker.
     let mut needed = HashSet::new();
     for (at, source) in sources.iter().enumerate() {
-        let truth = match source.delivery {
+        let kept = match source.delivery {
             Delivery::Latest => 1,
             Delivery::All if source.archive.is_none() => usize::MAX,
             _ => 0,
         };
-        let waiting = chosen.files[at].iter().filter(|choice| !choice.fate.is_done());
-        for path in waiting.chain(chosen.staged(at).rev().take(truth)).map(|choice| absolute(&choice.file.path)) {
+        let waiting = selection.files[at].iter().filter(|choice| !choice.action.is_done());
+        for path in waiting.chain(selection.staged(at).rev().take(kept)).map(|choice| absolute(&choice.file.path)) {
             needed.extend(ready::marker(&source.ready, &path).into_iter().chain([path]));
         }
     }
     let mut all = Vec::new();
     for (at, source) in sources.iter().enumerate().filter(|(_, source)| source.archive.is_some()) {
         let has_own_marker = source.ready.marker.as_ref().is_some_and(|marker| marker.contains('{'));
-        for file in chosen.files[at].iter().map(|choice| &choice.file).filter(|file| !file.outside) {
+        for file in selection.files[at].iter().map(|choice| &choice.file).filter(|file| !file.outside) {
             let from = absolute(&file.path);
             if needed.contains(&from) || leaving.contains(&(from.clone(), file.hash.clone())) {
                 continue;
@@ -106,14 +106,14 @@ fn to_owe(plan: &Plan, chosen: &Chosen, leaving: &HashSet<(PathBuf, String)>) ->
             let detail =
                 Move { source: source.name.clone(), tables: plan.tables_of(at), from, name, stamp, hash, marker };
             let detail = serde_json::to_value(detail).map_err(|error| Error::cannot("archive", &file.path, error))?;
-            all.push(Owed::new(KIND, detail));
+            all.push(PendingTask::new(KIND, detail));
         }
     }
     Ok(all)
 }
 
-/// Makes the moves that are owed. One that fails does not stop the others.
-pub(crate) async fn settle(
+/// Makes the moves that are pending. One that fails does not stop the others.
+pub(crate) async fn complete(
     plan: &Plan<'_>,
     warehouse: &dyn Warehouse,
     writer: &mut dyn Writer,
@@ -124,15 +124,15 @@ pub(crate) async fn settle(
         return Ok(());
     }
     let (mut commit, mut failures) = (Commit::default(), Vec::new());
-    let owed = warehouse.owed().await.map_err(|error| failures.push(error)).unwrap_or_default();
+    let pending = warehouse.pending().await.map_err(|error| failures.push(error)).unwrap_or_default();
     let (mut copied, mut folders) = (Vec::new(), BTreeSet::new());
-    for (id, source, file) in owed_moves(plan, &owed) {
+    for (id, source, file) in pending_moves(plan, &pending) {
         match context.check().and_then(|()| copy_out(&file, &plan.pipeline.sources[source])) {
             Ok(Some((folder, stamp))) => {
                 folders.insert(folder);
                 copied.push((id, file, stamp));
             }
-            Ok(None) => commit.settled.push(id),
+            Ok(None) => commit.completed.push(id),
             Err(failure) => failures.push(failure),
         }
     }
@@ -144,12 +144,12 @@ pub(crate) async fn settle(
         match remove(&file, &stamp) {
             Ok(removed) => {
                 report.archived += u64::from(removed);
-                commit.settled.push(id);
+                commit.completed.push(id);
             }
             Err(error) => failures.push(Error::cannot("archive", &file.from, error)),
         }
     }
-    if !commit.settled.is_empty() {
+    if !commit.completed.is_empty() {
         failures.extend(writer.commit(commit).await.err());
     }
     report.lap("archive");

@@ -24,7 +24,7 @@ pub fn open(location: &str) -> Result<Box<dyn Warehouse>> {
 }
 
 pub(crate) fn empty_sql_server() -> Result<Box<dyn Warehouse>> {
-    Ok(Box::new(ServerWarehouse::imagined_sql_server()?))
+    Ok(Box::new(ServerWarehouse::empty_sql_server()?))
 }
 
 /// Opens a warehouse that must be there already, so that a mistyped name does not pass for an empty one.

@@ -18,6 +18,7 @@
 //! | `load` | Stage, steps, checks, commit |
 //! | `archive`, [`jobs`], [`replicate`] | The tasks that follow the commit |
 //! | `orchestrate` | The lock, retries, and the order of all these: the [`Loader`] |
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 mod archive;
 pub mod config;
@@ -36,6 +37,7 @@ pub mod replicate;
 pub mod report;
 mod runtime;
 mod staged_rows;
+mod state;
 mod task;
 
 pub use config::Pipeline;

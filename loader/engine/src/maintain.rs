@@ -9,7 +9,7 @@ use crate::Context;
 use crate::config::Pipeline;
 use crate::config::values::bracketed;
 use crate::load::commit::stored;
-use crate::load::stage::Setting;
+use crate::load::stage::StageSettings;
 use crate::report::Summary;
 use crate::staged_rows::StagedRows;
 
@@ -24,10 +24,10 @@ pub async fn rekey(
     let started = chrono::Utc::now();
     let (catalog, mut columns) = (writer.stored_tables().await?, Vec::new());
     let default_schema = warehouse.default_schema();
-    let setting = Setting {
+    let settings = StageSettings {
         secrets: nybble_staging::Secrets::default(),
         engine: warehouse.engine(),
-        is_blind: false,
+        is_offline: false,
         pipeline,
         context,
         catalog: Arc::clone(&catalog),
@@ -37,7 +37,7 @@ pub async fn rekey(
     };
     for schema in catalog.schema_names() {
         for table in catalog.schema(&schema).map(|schema| schema.table_names()).unwrap_or_default() {
-            let stage = setting.stage()?;
+            let stage = settings.stage()?;
             let Some(rekeyed) =
                 context.unless_stopped(async { stage.rekeyed(&bracketed(&schema, &table)).await }).await?
             else {

@@ -1,4 +1,4 @@
-//! The order of a night. All that comes before the commit can be thrown away, and all that follows it can be retried.
+//! The order of a run. All that comes before the commit can be thrown away, and all that follows it can be retried.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,11 +14,11 @@ use crate::config::Pipeline;
 use crate::connect::{self, lock};
 use crate::discover::catch_up::Schedule;
 use crate::discover::plan::Plan;
-use crate::discover::{Chosen, Memory, rejects};
+use crate::discover::{InboxState, Selection, rejects};
 use crate::format::{printable, seconds};
 use crate::jobs::{Graph, JobsTask, LoadRunner};
-use crate::load::stage::{Play, Setting};
-use crate::load::{Night, script};
+use crate::load::stage::{StageSession, StageSettings};
+use crate::load::{Load, script};
 use crate::replicate::ReplicationTask;
 use crate::report::{Outcome, Report};
 use crate::task::PostCommitTask;
@@ -140,11 +140,11 @@ struct Attempt<'a> {
 /// What an attempt carries from one look at the inbox to the next.
 #[derive(Default)]
 struct Waiting {
-    memory: Memory,
+    inbox: InboxState,
     first_watch: Option<Instant>,
     has_said_why: bool,
     /// An earlier run had left work to finish when this one began.
-    was_owed: bool,
+    had_pending: bool,
 }
 
 impl Attempt<'_> {
@@ -155,38 +155,38 @@ impl Attempt<'_> {
             if options.dry_run { None } else { Some(lock(warehouse, options.lock_timeout, context).await?) };
         let started = Utc::now();
         report.lap("wait");
-        let setting = Setting::of(pipeline, warehouse, options, context).await?;
-        let (play, rehearsed) = setting.rehearse().await?;
-        let plan = Plan::new(pipeline, &rehearsed)?;
+        let settings = StageSettings::of(pipeline, warehouse, options, context).await?;
+        let (session, validated) = settings.validate().await?;
+        let plan = Plan::new(pipeline, &validated)?;
         report.note_feeds(&plan);
         report.lap("plan");
 
         self.take_up_pending(&plan, &mut writer, waiting, report).await?;
         let left = options.wait.saturating_sub(first_look.elapsed());
-        waiting.memory.has_pending_work = waiting.was_owed && (left.is_zero() || ran_lately(warehouse).await?);
+        waiting.inbox.has_pending_work = waiting.had_pending && (left.is_zero() || ran_lately(warehouse).await?);
         let ledger = warehouse.ledger().await?;
         let looking = context.begin("looking at files");
-        let mut chosen = Chosen::look(&plan, &ledger, options, &waiting.memory, context)?;
+        let mut selection = Selection::look(&plan, &ledger, options, &waiting.inbox, context)?;
         drop(looking);
         report.lap("choose");
-        if let Some(pause) = self.time_to_wait(&chosen, waiting, left) {
+        if let Some(pause) = self.time_to_wait(&selection, waiting, left) {
             return Ok(Some(pause));
         }
 
-        let obstacle = obstacle_to_rounds(&play, &setting);
-        let schedule = match chosen.objection.take() {
+        let obstacle = obstacle_to_rounds(&session, &settings);
+        let schedule = match selection.objection.take() {
             Some(objection) => Err(objection.failure),
-            None => Schedule::of(&plan, &mut chosen, obstacle.is_some()),
+            None => Schedule::of(&plan, &mut selection, obstacle.is_some()),
         };
-        let later_nights = &mut waiting.memory.later_nights;
+        let later_nights = &mut waiting.inbox.later_nights;
         if let Some(schedule) = schedule.as_ref().ok().filter(|_| options.one_night && later_nights.is_empty()) {
-            *later_nights = schedule.later_files(&chosen).collect();
+            *later_nights = schedule.later_files(&selection).collect();
             if !later_nights.is_empty() {
                 return Ok(Some(Duration::ZERO));
             }
         }
-        report.list_files(pipeline, &chosen);
-        report.unmended = rejects::unmended(pipeline, &chosen);
+        report.list_files(pipeline, &selection);
+        report.unmended = rejects::unmended(pipeline, &selection);
         let schedule = schedule?;
         if let Some(obstacle) = obstacle.filter(|_| schedule.rounds() > 1) {
             let names: Vec<_> = schedule.sources().map(|at| pipeline.sources[at].name.as_str()).collect();
@@ -194,22 +194,22 @@ impl Attempt<'_> {
             return Err(Error::refused(message)
                 .with_help("load the nights one by one: run with --one-night until no file waits"));
         }
-        let due = plan.due(&chosen, &ledger);
-        let night = Night {
+        let due = plan.due(&selection, &ledger);
+        let load = Load {
             plan: &plan,
-            setting,
+            settings,
             warehouse,
             options,
             ledger: &ledger,
-            chosen: &chosen,
+            selection: &selection,
             schedule,
             due,
             started,
         };
-        night.check_targets(&rehearsed, report).await?;
+        load.check_targets(&validated, report).await?;
         match writer {
-            Some(writer) => self.commit(&night, play, writer, &waiting.memory, report).await?,
-            None => self.dry_run(&night, report).await?,
+            Some(writer) => self.commit(&load, session, writer, &waiting.inbox, report).await?,
+            None => self.dry_run(&load, report).await?,
         }
         Ok(None)
     }
@@ -219,29 +219,30 @@ impl Attempt<'_> {
         &self,
         plan: &Plan<'_>,
         writer: &mut Option<Box<dyn Writer>>,
-        Waiting { memory, was_owed, .. }: &mut Waiting,
+        Waiting { inbox, had_pending, .. }: &mut Waiting,
         report: &mut Report,
     ) -> Result<()> {
-        let owed = self.warehouse.owed().await?;
-        memory.leaving = archive::leaving(plan, &owed);
-        *was_owed |=
-            !memory.leaving.is_empty() || self.jobs.graph.is_pending(&owed) || self.replication.is_pending(&owed)?;
-        if let Some(writer) = writer.as_deref_mut().filter(|_| !memory.leaving.is_empty()) {
+        let pending = self.warehouse.pending().await?;
+        inbox.leaving = archive::leaving(plan, &pending);
+        *had_pending |= !inbox.leaving.is_empty()
+            || self.jobs.graph.is_pending(&pending)
+            || self.replication.is_pending(&pending)?;
+        if let Some(writer) = writer.as_deref_mut().filter(|_| !inbox.leaving.is_empty()) {
             // A move that fails is tried again, and reported, at the end.
-            let _ = archive::settle(plan, self.warehouse, writer, self.context, report).await;
-            memory.leaving = archive::leaving(plan, &self.warehouse.owed().await?);
+            let _ = archive::complete(plan, self.warehouse, writer, self.context, report).await;
+            inbox.leaving = archive::leaving(plan, &self.warehouse.pending().await?);
         }
         Ok(())
     }
 
     /// How long to pause for files that are being written, or that `wait` has time `left` for.
-    fn time_to_wait(&self, chosen: &Chosen, waiting: &mut Waiting, left: Duration) -> Option<Duration> {
+    fn time_to_wait(&self, selection: &Selection, waiting: &mut Waiting, left: Duration) -> Option<Duration> {
         let may_watch = |_: &Duration| waiting.first_watch.get_or_insert_with(Instant::now).elapsed() < LONGEST_WATCH;
-        if let Some(time) = chosen.time_to_watch().filter(may_watch) {
+        if let Some(time) = selection.time_to_watch().filter(may_watch) {
             return Some(time);
         }
-        let may_wait = !left.is_zero() && !self.options.dry_run && waiting.memory.later_nights.is_empty();
-        let reason = chosen.reason_to_wait().filter(|_| may_wait)?;
+        let may_wait = !left.is_zero() && !self.options.dry_run && waiting.inbox.later_nights.is_empty();
+        let reason = selection.reason_to_wait().filter(|_| may_wait)?;
         if !std::mem::replace(&mut waiting.has_said_why, true) {
             self.context
                 .note(format_args!("waiting up to {}: {reason}", humantime::format_duration(self.options.wait)));
@@ -249,11 +250,11 @@ impl Attempt<'_> {
         Some(POLL.min(left))
     }
 
-    async fn dry_run(&self, night: &Night<'_>, report: &mut Report) -> Result<()> {
-        report.notes.extend(self.jobs.graph.forecast(&night.published()));
+    async fn dry_run(&self, load: &Load<'_>, report: &mut Report) -> Result<()> {
+        report.notes.extend(self.jobs.graph.forecast(&load.published()));
         report.notes.extend(self.replication.cautions().await?);
-        if night.has_work() {
-            report.script = script::of(night.plan, &night.setting, self.warehouse, night.chosen, &night.due).await?;
+        if load.has_work() {
+            report.script = script::of(load.plan, &load.settings, self.warehouse, load.selection, &load.due).await?;
         }
         report.outcome = Outcome::DryRun;
         Ok(())
@@ -262,22 +263,22 @@ impl Attempt<'_> {
     /// Loads and commits, and runs the tasks that follow.
     async fn commit(
         &self,
-        night: &Night<'_>,
-        play: Play<'_>,
+        load: &Load<'_>,
+        session: StageSession<'_>,
         mut writer: Box<dyn Writer>,
-        memory: &Memory,
+        inbox: &InboxState,
         report: &mut Report,
     ) -> Result<()> {
         let &Self { warehouse, context, .. } = self;
         let archive =
-            ArchiveTask { plan: night.plan, chosen: night.chosen, leaving: &memory.leaving, warehouse, context };
+            ArchiveTask { plan: load.plan, selection: load.selection, leaving: &inbox.leaving, warehouse, context };
         let tasks: [&dyn PostCommitTask; 3] = [&archive, &self.jobs, &self.replication];
-        let published = night.has_work().then(|| night.published());
-        let mut pending = Commit::default();
+        let published = load.has_work().then(|| load.published());
+        let mut enqueued = Commit::default();
         for task in tasks {
-            task.enqueue(&mut pending, published.as_deref()).await?;
+            task.enqueue(&mut enqueued, published.as_deref()).await?;
         }
-        night.load(play, writer.as_mut(), pending, report).await?;
+        load.run(session, writer.as_mut(), enqueued, report).await?;
         let mut writer = Some(writer);
         let mut outcome = Ok(());
         for task in tasks {
@@ -292,9 +293,9 @@ async fn ran_lately(warehouse: &dyn Warehouse) -> Result<bool> {
 }
 
 /// Why the steps cannot be played several times before one commit, if they cannot.
-fn obstacle_to_rounds(play: &Play, setting: &Setting) -> Option<String> {
-    match play.ends_in_server() {
-        true => Some("steps in the server run once a night".to_owned()),
-        false => setting.published_and_read().map(|table| format!("the steps read {table}, which each night changes")),
+fn obstacle_to_rounds(session: &StageSession, settings: &StageSettings) -> Option<String> {
+    match session.ends_in_server() {
+        true => Some("steps in the server run only once before a commit".to_owned()),
+        false => settings.published_and_read().map(|table| format!("the steps read {table}, which each night changes")),
     }
 }

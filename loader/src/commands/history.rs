@@ -94,7 +94,7 @@ pub(super) async fn run(arguments: Arguments) -> Result<()> {
             return Err(Error::refused(format!("there is no run {run}")));
         }
         (_, Some(run)) => ledger.files.iter().filter(|entry| entry.run == Some(run)).collect(),
-        (None, None) => return list_runs(&runs, &ledger.files, warehouse.owed().await?.len(), &arguments),
+        (None, None) => return list_runs(&runs, &ledger.files, warehouse.pending().await?.len(), &arguments),
     };
     let files = describe(warehouse.as_ref(), &entries, &ledger.files, &runs).await?;
     if arguments.json {
@@ -184,7 +184,7 @@ impl FileLine {
     }
 }
 
-fn list_runs(runs: &[Run], entries: &[LedgerEntry], owed: usize, arguments: &Arguments) -> Result<()> {
+fn list_runs(runs: &[Run], entries: &[LedgerEntry], pending: usize, arguments: &Arguments) -> Result<()> {
     let mut by_run: HashMap<Option<u64>, Vec<&LedgerEntry>> = HashMap::new();
     entries.iter().for_each(|entry| by_run.entry(entry.run).or_default().push(entry));
     let line = |run: &Run| {
@@ -202,7 +202,7 @@ fn list_runs(runs: &[Run], entries: &[LedgerEntry], owed: usize, arguments: &Arg
     };
     let lines: Vec<RunLine> = runs[runs.len().saturating_sub(arguments.limit)..].iter().map(line).collect();
     if arguments.json {
-        return console::print_json(&json!({ "runs": lines, "owed": owed }));
+        return console::print_json(&json!({ "runs": lines, "owed": pending }));
     }
     let row = |line: &RunLine| {
         let total =
@@ -219,8 +219,8 @@ fn list_runs(runs: &[Run], entries: &[LedgerEntry], owed: usize, arguments: &Arg
     let headings =
         [">run", "published", "command", ">records", ">rejects", ">inserted", ">updated", ">deleted", "files"];
     console::print(console::table(&headings, lines.iter().map(row)))?;
-    if owed > 0 {
-        console::note(format!("{} still owed, which the next run takes up", counted(owed as u64, "task")));
+    if pending > 0 {
+        console::note(format!("{} still pending, which the next run takes up", counted(pending as u64, "task")));
     }
     Ok(())
 }

@@ -81,7 +81,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "WHAT", ignore_case = true, value_parser = one_of(&DUPLICATES))]
     duplicates: Option<Duplicates>,
 
-    /// With --mode history, each file is the whole truth of its time
+    /// With --mode history, each file is the full snapshot of its time
     #[arg(long)]
     snapshot: bool,
 

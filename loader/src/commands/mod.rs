@@ -17,7 +17,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use nybble_diagnostics::{Error, Result};
 use nybble_engine::block_on;
 
-use crate::render::console;
+use crate::render::{console, log};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -49,6 +49,14 @@ struct Cli {
     /// Threads to work with [default: one for each core]
     #[arg(long, global = true, value_name = "N", display_order = 900)]
     threads: Option<NonZeroU16>,
+
+    /// Log each stage, table and job on standard error; twice, each file and step too
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 901)]
+    verbose: u8,
+
+    /// The log as text, or as one JSON object for each line; implies -v
+    #[arg(long, global = true, value_name = "FORMAT", ignore_case = true, display_order = 902)]
+    log_format: Option<log::Format>,
 }
 
 #[derive(Subcommand)]
@@ -93,6 +101,7 @@ pub fn main(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) ->
 }
 
 fn dispatch(cli: Cli) -> Result<()> {
+    log::start(cli.verbose, cli.log_format);
     if let Some(threads) = cli.threads {
         rayon::ThreadPoolBuilder::new()
             .num_threads(threads.get().into())

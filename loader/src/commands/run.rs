@@ -16,7 +16,7 @@ use crate::interrupt;
 use crate::render::console::Terminal;
 use crate::render::run::show;
 
-/// Run a pipeline file: the whole night, exactly once
+/// Run a pipeline file: the whole run, exactly once
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   nybble run night.toml --dry-run
@@ -102,7 +102,7 @@ pub(super) struct Flags {
     #[arg(long, value_name = "W")]
     warehouse: Option<String>,
 
-    /// Plan every step, show each file's fate and print a server's SQL, but change nothing
+    /// Plan every step, show each file's action and print a server's SQL, but change nothing
     #[arg(long)]
     dry_run: bool,
 

@@ -149,8 +149,8 @@ fn tables_table(report: &Report) -> Option<String> {
     }
     if report.outcome == Outcome::DryRun {
         let row = |table: &TableReport| {
-            let fate = if table.skipped { "skipped: no new file feeds it" } else { "would be published" };
-            vec![table.table.clone(), table.mode.to_string(), fate.to_owned()]
+            let action = if table.skipped { "skipped: no new file feeds it" } else { "would be published" };
+            vec![table.table.clone(), table.mode.to_string(), action.to_owned()]
         };
         return Some(console::table(&["table", "mode", "status"], report.tables.iter().map(row)));
     }

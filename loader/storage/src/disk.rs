@@ -1,4 +1,4 @@
-//! Small dealings with the disk that several parts of a night share.
+//! Small dealings with the disk that several parts of a run share.
 
 use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;

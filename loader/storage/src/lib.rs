@@ -1,5 +1,6 @@
 //! Files on a disk: listing them by [`Pattern`], telling whether they are being written, writing them durably
 //! through a [`Destination`], and moving them to an [`archive`].
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 pub mod archive;
 mod destination;

@@ -1,6 +1,7 @@
 //! Connecting to SQL Server, PostgreSQL and MySQL: addresses, TLS, types and bulk transfer.
 //!
 //! [`named`] turns an address into a [`Server`], whose connections all have one interface.
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 mod address;
 pub mod column;

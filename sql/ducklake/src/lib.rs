@@ -1,7 +1,7 @@
 //! The embedded warehouse: a folder in the DuckLake 1.0 format.
 //!
 //! A publish writes new Parquet files and syncs them. Nobody reads a file before the catalog names it, and one
-//! SQLite transaction names all of a night's files and extends the ledger. So a crash leaves at worst some
+//! SQLite transaction names all of a run's files and extends the ledger. So a crash leaves at worst some
 //! unnamed files, which `maintain` removes.
 //!
 //! ```
@@ -24,6 +24,7 @@
 //! # Ok(())
 //! # }
 //! ```
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 mod catalog;
 mod commit_log;
@@ -48,8 +49,8 @@ use datafusion::catalog::CatalogProvider;
 use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::publish::input::Input;
 use nybble_warehouse::{
-    Changes, Claim, Commit, Ledger, Maintained, Owed, Publish, Retention, Rows, Run, TableName, TableStates, Warehouse,
-    Writer,
+    Changes, Claim, Commit, Ledger, Maintained, PendingTask, Publish, Retention, Rows, Run, TableName, TableStates,
+    Warehouse, Writer,
 };
 
 use self::catalog::{DEFAULT_SCHEMA, Folder, columns, ledger, tables};
@@ -114,17 +115,17 @@ impl Warehouse for DuckLake {
         self.read(ledger::read).await
     }
 
-    async fn marks(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
+    async fn state(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
         let prefix = prefix.to_owned();
-        self.read(move |db| ledger::marks(db, &prefix)).await
+        self.read(move |db| ledger::state(db, &prefix)).await
     }
 
     async fn table_states(&self) -> Result<TableStates> {
         self.read(ledger::table_states).await
     }
 
-    async fn owed(&self) -> Result<Vec<Owed>> {
-        self.read(ledger::owed).await
+    async fn pending(&self) -> Result<Vec<PendingTask>> {
+        self.read(ledger::pending).await
     }
 
     async fn details(&self, entries: Vec<u64>) -> Result<Vec<serde_json::Value>> {
@@ -135,7 +136,7 @@ impl Warehouse for DuckLake {
         self.read(ledger::runs).await
     }
 
-    async fn rehearse(&self, publish: Publish) -> Result<Vec<String>> {
+    async fn validate(&self, publish: Publish) -> Result<Vec<String>> {
         let (folder, name) = (self.folder.clone(), publish.to.clone());
         let table = self.read(move |db| tables::find(db, &folder, &name)).await?;
         let existing = table.filter(|_| !publish.recreate).map(|table| columns::fields(&table.columns));

@@ -66,8 +66,8 @@ fn remove_orphans(session: &mut Session, retention: Retention, report: &mut Main
         session.log.refuse_lost_files(&session.db, &orphans)?;
     }
     // A crashed run's commit can lie unseen in SQLite's log, and come to light later. Any other commit rules that out.
-    let marks = [("maintained".to_owned(), Utc::now().to_rfc3339())].into();
-    session.commit(Commit { marks, ..Commit::default() })?;
+    let state = [("maintained".to_owned(), Utc::now().to_rfc3339())].into();
+    session.commit(Commit { state, ..Commit::default() })?;
     for path in &orphans {
         report.bytes_freed += remove(path)?;
         report.orphans_removed += 1;

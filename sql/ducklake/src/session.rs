@@ -144,7 +144,7 @@ impl Session {
     pub(super) fn commit(&mut self, mut additions: Commit) -> Result<()> {
         self.states.add_to(&mut additions)?;
         let outcome = self.commit_to_catalog(&additions);
-        self.states.settle(outcome.is_ok());
+        self.states.complete(outcome.is_ok());
         outcome?;
         // Nothing may build on a commit that only the catalog knows of, as archiving its input would.
         self.log.follow(&self.db).map_err(|error| {

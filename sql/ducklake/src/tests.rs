@@ -292,7 +292,7 @@ async fn a_newer_format_and_a_lost_catalog_are_refused() {
     assert!(error.to_string().ends_with("catalog.sqlite is missing or empty"), "{error}");
 }
 
-/// A night's rows: for each key, its value, its version, and whether it is deleted.
+/// A run's rows: for each key, its value, its version, and whether it is deleted.
 type Night = BTreeMap<i32, (i32, i32, bool)>;
 
 fn nights_as_publish(mode: Mode, nights: &[(i64, Night)], versioned: bool, snapshots: bool) -> Publish {

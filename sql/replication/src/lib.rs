@@ -1,4 +1,5 @@
 //! Seeing published rows through to the subscribers. Nothing here changes a topology.
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 mod latency;
 mod pace;

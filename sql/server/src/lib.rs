@@ -1,4 +1,5 @@
 //! A database server as a warehouse ([`ServerWarehouse`]), or as a [`Source`] that is only read.
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 mod provider;
 mod source;

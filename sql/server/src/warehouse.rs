@@ -9,7 +9,7 @@ use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider};
 use nybble_diagnostics::{Error, Result};
 use nybble_drivers::connection::Server;
 use nybble_drivers::dialect::Dialect;
-use nybble_warehouse::{Claim, Engine, Ledger, Owed, Publish, Run, TableStates, Warehouse, Writer};
+use nybble_warehouse::{Claim, Engine, Ledger, PendingTask, Publish, Run, TableStates, Warehouse, Writer};
 
 use crate::write::session::Session;
 use crate::write::target::Target;
@@ -23,7 +23,7 @@ const PERMISSION_DENIED: [&str; 2] = ["42501", "229"];
 pub struct ServerWarehouse {
     server: Arc<dyn Server>,
     /// It stands for an empty database of a current version, and never connects.
-    is_imagined: bool,
+    is_offline: bool,
 }
 
 impl ServerWarehouse {
@@ -33,21 +33,21 @@ impl ServerWarehouse {
             return Err(Error::usage("MySQL can be a [[connection]] to read from, but not the warehouse")
                 .with_help("the warehouse is a folder, PostgreSQL or SQL Server"));
         }
-        Ok(Self { server, is_imagined: false })
+        Ok(Self { server, is_offline: false })
     }
 
-    /// An empty database on a current SQL Server, good only for its [scribe](Warehouse::scribe).
-    pub fn imagined_sql_server() -> Result<Self> {
+    /// An empty database on a current SQL Server, good only for its [script writer](Warehouse::script_writer).
+    pub fn empty_sql_server() -> Result<Self> {
         Ok(Self {
             server: nybble_drivers::sqlserver::server("sqlserver://nybble:none@localhost/warehouse")?,
-            is_imagined: true,
+            is_offline: true,
         })
     }
 
     /// Each reading has a connection of its own, so none goes stale in a process that lives for months.
     async fn session(&self, stop: Arc<AtomicBool>) -> Result<Session> {
         let server = Arc::clone(&self.server);
-        if self.is_imagined { Ok(Session::unconnected(server)) } else { Session::connect(server, stop).await }
+        if self.is_offline { Ok(Session::unconnected(server)) } else { Session::connect(server, stop).await }
     }
 
     async fn reader(&self) -> Result<ledger::Reader> {
@@ -58,7 +58,7 @@ impl ServerWarehouse {
 #[async_trait]
 impl Warehouse for ServerWarehouse {
     fn location(&self) -> String {
-        if self.is_imagined { "a new SQL Server database".to_owned() } else { self.server.location() }
+        if self.is_offline { "a new SQL Server database".to_owned() } else { self.server.location() }
     }
 
     fn default_schema(&self) -> &str {
@@ -78,7 +78,7 @@ impl Warehouse for ServerWarehouse {
         if as_of.is_some() {
             return Err(Error::usage("only the embedded warehouse keeps its tables as earlier runs left them"));
         }
-        if self.is_imagined {
+        if self.is_offline {
             return Ok(Arc::new(MemoryCatalogProvider::new()));
         }
         let states = match self.table_states().await {
@@ -95,16 +95,16 @@ impl Warehouse for ServerWarehouse {
         self.reader().await?.ledger().await
     }
 
-    async fn marks(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
-        self.reader().await?.marks(prefix).await
+    async fn state(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
+        self.reader().await?.state(prefix).await
     }
 
     async fn table_states(&self) -> Result<TableStates> {
         ledger::table_states(&mut self.session(Arc::default()).await?).await
     }
 
-    async fn owed(&self) -> Result<Vec<Owed>> {
-        self.reader().await?.owed().await
+    async fn pending(&self) -> Result<Vec<PendingTask>> {
+        self.reader().await?.pending().await
     }
 
     async fn details(&self, entries: Vec<u64>) -> Result<Vec<serde_json::Value>> {
@@ -115,7 +115,7 @@ impl Warehouse for ServerWarehouse {
         self.reader().await?.runs().await
     }
 
-    async fn rehearse(&self, publish: Publish) -> Result<Vec<String>> {
+    async fn validate(&self, publish: Publish) -> Result<Vec<String>> {
         let mut session = self.session(Arc::default()).await?;
         Ok(Target::fit(&mut session, &publish, &feed::Size::default()).await?.notes)
     }
@@ -124,8 +124,8 @@ impl Warehouse for ServerWarehouse {
         Ok(Box::new(ServerWriter::begin(self.session(stop).await?).await?))
     }
 
-    async fn scribe(&self) -> Result<Option<Box<dyn Writer>>> {
-        let session = self.session(Arc::default()).await?.only_writing_down();
+    async fn script_writer(&self) -> Result<Option<Box<dyn Writer>>> {
+        let session = self.session(Arc::default()).await?.into_script_writer();
         Ok(Some(Box::new(ServerWriter::begin(session).await?)))
     }
 

@@ -11,6 +11,7 @@
 //! assert!(matches!(batches[0][1].kind, StatementKind::Truncate(_)));
 //! # Ok::<(), nybble_tsql::SyntaxError>(())
 //! ```
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 mod arrow_types;
 // The tree grows with the dialect, so it is for nybble's own crates alone.

@@ -11,7 +11,7 @@ pub struct Ledger {
     /// Every file ever seen, oldest first.
     pub files: Vec<LedgerEntry>,
     /// Named values that must change together with the tables, such as which snapshot a table holds.
-    pub marks: BTreeMap<String, String>,
+    pub state: BTreeMap<String, String>,
     /// The id of the latest run, or 0.
     pub last_run: u64,
 }
@@ -61,7 +61,7 @@ pub struct Run {
 
 /// Work that follows a commit and is stored with it, so that a later run can finish it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Owed {
+pub struct PendingTask {
     /// Assigned by the commit.
     pub id: u64,
     /// Who understands `detail`, such as `archive`.
@@ -69,7 +69,7 @@ pub struct Owed {
     pub detail: Value,
 }
 
-impl Owed {
+impl PendingTask {
     pub fn new(kind: &str, detail: Value) -> Self {
         Self { id: 0, kind: kind.to_owned(), detail }
     }
@@ -85,8 +85,8 @@ pub struct Commit {
     pub superseded: Vec<(u64, u64)>,
     /// Entries whose file was seen again, unchanged, with a new stamp.
     pub restamped: Vec<(u64, String)>,
-    pub marks: BTreeMap<String, String>,
-    pub owed: Vec<Owed>,
-    /// The ids of owed work that is now done.
-    pub settled: Vec<u64>,
+    pub state: BTreeMap<String, String>,
+    pub pending: Vec<PendingTask>,
+    /// The ids of pending work that is now done.
+    pub completed: Vec<u64>,
 }

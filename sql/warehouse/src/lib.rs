@@ -1,8 +1,9 @@
 //! What every warehouse shares: the traits, the ledger's model, and what each publish mode means.
 //!
 //! A [`Warehouse`] is read without a lock. Its one [`Writer`] takes a [`Publish`] for each table, and commits
-//! them together with the [`Ledger`] of loaded files and the work still [`Owed`].
+//! them together with the [`Ledger`] of loaded files and the [`PendingTask`]s.
 //! `nybble-ducklake` and `nybble-server` implement them, with the rules in [`publish`].
+#![cfg_attr(not(test), warn(unused_crate_dependencies))]
 
 mod claim;
 mod ledger;
@@ -12,11 +13,11 @@ pub mod table_state;
 mod warehouse;
 
 pub use claim::Claim;
-pub use ledger::{Commit, Ledger, LedgerEntry, Owed, Run};
+pub use ledger::{Commit, Ledger, LedgerEntry, PendingTask, Run};
 pub use nybble_tsql::TableName;
 pub use publish::late::Late;
 pub use publish::shape::wider;
 pub use publish::{Changes, FILE_COLUMN, MaxDelete, Mode, Publish, RECORD_COLUMN, Rows, SEQUENCE_COLUMN, SourceFile};
-pub use steps::{Engine, Found, Shared, Steps};
+pub use steps::{CheckResult, Engine, Shared, Steps};
 pub use table_state::TableStates;
 pub use warehouse::{Maintained, Retention, Warehouse, Writer};

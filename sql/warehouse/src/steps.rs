@@ -29,7 +29,7 @@ pub struct Shared {
 }
 
 /// What a check returned.
-pub struct Found {
+pub struct CheckResult {
     pub columns: Vec<String>,
     pub rows: Vec<Vec<Option<String>>>,
 }
@@ -46,7 +46,7 @@ pub trait Steps: Send {
     async fn step(&mut self, sql: &str, variables: &[(String, String)]) -> Result<u64>;
 
     /// Runs a script, and gives each of its results.
-    async fn check(&mut self, sql: &str, variables: &[(String, String)]) -> Result<Vec<Found>>;
+    async fn check(&mut self, sql: &str, variables: &[(String, String)]) -> Result<Vec<CheckResult>>;
 
     /// Reads a shared table as the steps have left it.
     async fn read_back(

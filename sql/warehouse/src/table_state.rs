@@ -1,6 +1,6 @@
 //! What the ledger keeps about each table beside its rows: which commit last wrote it, and its columns' secrets.
 //!
-//! Every warehouse stores this as JSON in the mark `table <name>`. Add keys, but never rename or reuse one.
+//! Every warehouse stores this as JSON under the state key `table <name>`. Add keys, but never rename or reuse one.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Commit, Publish, TableName};
 
-pub const MARK: &str = "table ";
+pub const KEY_PREFIX: &str = "table ";
 const FORMAT: u32 = 1;
 
 /// Columns are named in lower case.
@@ -38,16 +38,16 @@ pub struct TableStates {
 }
 
 impl TableStates {
-    /// `marks` are those that start with [`MARK`].
-    pub fn new(default_schema: &str, marks: BTreeMap<String, String>) -> Result<Self> {
-        let parse = |(mark, text): (String, String)| {
-            let (name, state) = (&mark[MARK.len()..], serde_json::from_str::<TableState>(&text)?);
+    /// `state` are those that start with [`KEY_PREFIX`].
+    pub fn new(default_schema: &str, state: BTreeMap<String, String>) -> Result<Self> {
+        let parse = |(state_key, text): (String, String)| {
+            let (name, state) = (&state_key[KEY_PREFIX.len()..], serde_json::from_str::<TableState>(&text)?);
             if state.version > FORMAT {
                 return Err(Error::storage(format!("a newer nybble has written {name}")).with_help("upgrade nybble"));
             }
             Ok((name.to_owned(), state))
         };
-        let committed = marks.into_iter().map(parse).collect::<Result<_>>()?;
+        let committed = state.into_iter().map(parse).collect::<Result<_>>()?;
         Ok(Self { default_schema: default_schema.to_owned(), committed, ..Self::default() })
     }
 
@@ -72,9 +72,9 @@ impl TableStates {
         parts.iter().any(Option::is_some).then(|| parts.into_iter().flatten().collect())
     }
 
-    /// The name of the table's mark, if it has one.
-    pub fn mark(&self, table: &TableName) -> Option<String> {
-        self.get(table).map(|_| format!("{MARK}{}", self.key(table)))
+    /// The name of the table's state, if it has one.
+    pub fn state_key(&self, table: &TableName) -> Option<String> {
+        self.get(table).map(|_| format!("{KEY_PREFIX}{}", self.key(table)))
     }
 
     /// A column's field, with what was published about its values.
@@ -145,16 +145,16 @@ impl TableStates {
         self.write(self.key(&publish.to)).sensitive.extend(publish.sensitive.iter().map(|name| name.to_lowercase()));
     }
 
-    /// Adds the pending changes to a commit. Follow it with [`settle`](Self::settle).
+    /// Adds the pending changes to a commit. Follow it with [`complete`](Self::complete).
     pub fn add_to(&self, commit: &mut Commit) -> Result<()> {
         for (name, state) in &self.pending {
-            commit.marks.insert(format!("{MARK}{name}"), serde_json::to_string(state)?);
+            commit.state.insert(format!("{KEY_PREFIX}{name}"), serde_json::to_string(state)?);
         }
         Ok(())
     }
 
     /// Ends a transaction.
-    pub fn settle(&mut self, is_committed: bool) {
+    pub fn complete(&mut self, is_committed: bool) {
         let pending = std::mem::take(&mut self.pending);
         if is_committed {
             self.committed.extend(pending);

@@ -10,7 +10,7 @@ use datafusion::catalog::CatalogProvider;
 use nybble_diagnostics::{Error, Result};
 use serde::Serialize;
 
-use crate::{Changes, Claim, Commit, Engine, Ledger, Owed, Publish, Rows, Run, Steps, TableName, TableStates};
+use crate::{Changes, Claim, Commit, Engine, Ledger, PendingTask, Publish, Rows, Run, Steps, TableName, TableStates};
 
 /// A warehouse as its readers see it. Reading takes no lock, and never sees part of a commit.
 #[async_trait]
@@ -26,7 +26,7 @@ pub trait Warehouse: Send + Sync {
     }
 
     /// On a server, a writer that takes no lock and changes nothing, and only keeps its [script](Writer::script).
-    async fn scribe(&self) -> Result<Option<Box<dyn Writer>>> {
+    async fn script_writer(&self) -> Result<Option<Box<dyn Writer>>> {
         Ok(None)
     }
 
@@ -39,16 +39,16 @@ pub trait Warehouse: Send + Sync {
     /// A writer must read this only once it holds the lock.
     async fn ledger(&self) -> Result<Ledger>;
 
-    /// The ledger's marks whose names start with `prefix`.
-    async fn marks(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
-        Ok(self.ledger().await?.marks.into_iter().filter(|(name, _)| name.starts_with(prefix)).collect())
+    /// The ledger's state whose keys start with `prefix`.
+    async fn state(&self, prefix: &str) -> Result<BTreeMap<String, String>> {
+        Ok(self.ledger().await?.state.into_iter().filter(|(name, _)| name.starts_with(prefix)).collect())
     }
 
     /// Which commit last wrote each table.
     async fn table_states(&self) -> Result<TableStates>;
 
     /// Work that committed runs have not finished, oldest first.
-    async fn owed(&self) -> Result<Vec<Owed>>;
+    async fn pending(&self) -> Result<Vec<PendingTask>>;
 
     /// The details committed with each of these ledger entries.
     async fn details(&self, entries: Vec<u64>) -> Result<Vec<serde_json::Value>>;
@@ -57,7 +57,7 @@ pub trait Warehouse: Send + Sync {
     async fn runs(&self) -> Result<Vec<Run>>;
 
     /// Checks a publish against its table without reading a row, and says how it would create or alter it.
-    async fn rehearse(&self, publish: Publish) -> Result<Vec<String>>;
+    async fn validate(&self, publish: Publish) -> Result<Vec<String>>;
 
     /// Becomes the one writer, setting the warehouse up if need be, or fails at once with
     /// [`ErrorKind::Locked`](nybble_diagnostics::ErrorKind::Locked). The writer's long operations end early once `stop` is set.
@@ -82,7 +82,7 @@ pub trait Writer: Send {
         None
     }
 
-    /// What a [scribe](Warehouse::scribe) would have sent so far.
+    /// What a [script writer](Warehouse::script_writer) would have sent so far.
     fn script(&self) -> Option<&str> {
         None
     }

@@ -99,7 +99,7 @@ impl Binder<'_> {
         let value = self.plain_value(expr, "a count of rows")?;
         match value.constant_integer("a count of rows").map_err(|error| error.at(expr.span))? {
             Some(count @ 0..) => Ok(Some(count as usize)),
-            None if self.stage.engine.rehearsing && self.inputs.needs_rows => Ok(Some(1)),
+            None if self.stage.engine.validating && self.inputs.needs_rows => Ok(Some(1)),
             _ => Err(Error::script("a count of rows cannot be negative or NULL").at(expr.span)),
         }
     }

@@ -40,7 +40,7 @@ pub(crate) struct Inputs {
     pub variables: Vec<Name>,
     /// The tables that `OBJECT_ID` did not find.
     pub missing: Vec<String>,
-    /// Whether it depends on rows, which a rehearsal does not have.
+    /// Whether it depends on rows, which a validation does not have.
     pub needs_rows: bool,
 }
 

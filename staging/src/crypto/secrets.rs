@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use crate::storage::spill::lock;
 use crate::value::provenance::{InputColumn, Provenance};
 
-/// The columns that have been seen to be encrypted. Clones share them, so a stage knows them from its rehearsals
+/// The columns that have been seen to be encrypted. Clones share them, so a stage knows them from its validations
 /// before it reads a row.
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<Mutex<BTreeSet<InputColumn>>>);

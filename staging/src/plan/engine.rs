@@ -62,7 +62,7 @@ pub(crate) struct Engine {
     pub spilling_state: Option<Arc<SessionState>>,
     pub budget: Budget,
     /// Plans everything, and gives no rows.
-    pub rehearsing: bool,
+    pub validating: bool,
 }
 
 impl Engine {
@@ -101,7 +101,7 @@ impl Engine {
             config.options_mut().optimizer.prefer_hash_join = false;
             state(config, (memory / 4).max(LEAST_FLOOR))
         });
-        Ok(Self { spilling_state: spilling_state.transpose()?, state: state(config, 0)?, budget, rehearsing: false })
+        Ok(Self { spilling_state: spilling_state.transpose()?, state: state(config, 0)?, budget, validating: false })
     }
 
     /// The `outputs` of each row of the relation.
@@ -150,7 +150,7 @@ impl Engine {
 
     async fn collect_in(&self, state: &SessionState, plan: &LogicalPlan) -> Result<Chunks> {
         let plan = state.create_physical_plan(plan).await?;
-        if self.rehearsing {
+        if self.validating {
             return Ok(Chunks::default());
         }
         let mut tasks = JoinSet::new();

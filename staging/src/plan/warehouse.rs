@@ -1,6 +1,6 @@
 //! The warehouse's tables, as statements read them.
 //!
-//! A rehearsal notes which columns of each table are read, and how often. A table that is read more than once is then
+//! A validation notes which columns of each table are read, and how often. A table that is read more than once is then
 //! fetched once, with just those columns, and kept. Any other is read in place, with filters pushed down to it.
 //! A server is always sent the filters that it can apply, and a source is always read in place.
 
@@ -37,7 +37,7 @@ pub(crate) struct WarehouseTable {
     /// `dbo.stores`, in lower case.
     pub name: String,
     pub provider: Arc<dyn TableProvider>,
-    /// The columns of each read that was rehearsed.
+    /// The columns of each read that was validated.
     reads: Mutex<Vec<Vec<usize>>>,
     kept: OnceLock<Option<(Vec<usize>, Deferred)>>,
 }
@@ -149,7 +149,7 @@ impl Warehouse {
 impl WarehouseTable {
     /// What a statement on this engine should scan.
     pub fn reader(self: &Arc<Self>, engine: &Engine) -> Result<Arc<dyn TableProvider>> {
-        if !engine.rehearsing && self.kept.get().is_none() {
+        if !engine.validating && self.kept.get().is_none() {
             let reads = lock(&self.reads);
             let columns: Vec<_> = reads.iter().flatten().copied().collect::<BTreeSet<_>>().into_iter().collect();
             let scan =
@@ -158,8 +158,8 @@ impl WarehouseTable {
             self.kept.get_or_init(|| (reads.len() > 1).then_some(kept));
         }
         Ok(match self.kept.get() {
-            Some(None) if !engine.rehearsing => Arc::clone(&self.provider),
-            _ => Arc::new(Reader { table: Arc::clone(self), rehearsing: engine.rehearsing }),
+            Some(None) if !engine.validating => Arc::clone(&self.provider),
+            _ => Arc::new(Reader { table: Arc::clone(self), validating: engine.validating }),
         })
     }
 }
@@ -167,7 +167,7 @@ impl WarehouseTable {
 #[derive(Debug)]
 struct Reader {
     table: Arc<WarehouseTable>,
-    rehearsing: bool,
+    validating: bool,
 }
 
 impl Reader {
@@ -204,12 +204,12 @@ impl TableProvider for Reader {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        // Such a scan sends nothing before it is run, which in a rehearsal it is not.
+        // Such a scan sends nothing before it is run, which in a validation it is not.
         if self.is_in_server() && (!filters.is_empty() || limit.is_some()) {
             return self.table.provider.scan(session, projection, filters, limit).await;
         }
         let wanted = projection.cloned().unwrap_or_else(|| (0..self.schema().fields().len()).collect());
-        if self.rehearsing {
+        if self.validating {
             lock(&self.table.reads).push(wanted);
             return Ok(Arc::new(EmptyExec::new(project_schema(&self.schema(), projection)?)));
         }

@@ -26,7 +26,7 @@ const ROW_COUNT: &str = "@@rowcount";
 pub(crate) struct Variable {
     /// A constant.
     pub value: Value,
-    /// In a rehearsal, whether the real value depends on rows.
+    /// In a validation, whether the real value depends on rows.
     pub is_unknown: bool,
     pub fed_by: BTreeSet<String>,
     /// While it has the value that was passed in: that input.
@@ -143,16 +143,16 @@ impl Run<'_> {
         Ok(self.last_row(cx.relation, vec![value], inputs).await?.0.remove(0))
     }
 
-    /// The values in the relation's last row, or nulls, and how many rows it has. A rehearsal finds out what it can.
+    /// The values in the relation's last row, or nulls, and how many rows it has. A validation finds out what it can.
     async fn last_row(
         &mut self,
         relation: Relation,
         values: Vec<Value>,
         inputs: Inputs,
     ) -> Result<(Vec<Variable>, u64)> {
-        let is_rehearsal = self.stage.engine.rehearsing;
-        let mut is_unknown = is_rehearsal && inputs.needs_rows;
-        let engine = Engine { rehearsing: is_unknown, ..self.stage.engine.clone() };
+        let is_validation = self.stage.engine.validating;
+        let mut is_unknown = is_validation && inputs.needs_rows;
+        let engine = Engine { validating: is_unknown, ..self.stage.engine.clone() };
         let exprs: Vec<_> = values.iter().map(|value| value.expr.clone()).collect();
         let rows_from = relation.branches().inputs();
         let found = async {
@@ -164,7 +164,7 @@ impl Run<'_> {
         };
         let (arrays, rows) = match found.await {
             // The real run may not come this way.
-            Err(error) if is_rehearsal && error.kind() == ErrorKind::Data => {
+            Err(error) if is_validation && error.kind() == ErrorKind::Data => {
                 is_unknown = true;
                 (Vec::new(), 0)
             }

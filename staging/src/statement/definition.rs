@@ -102,7 +102,7 @@ impl Run<'_> {
         Err(Error::script(format!("there is already a table {}", shown_name(name))).with_help(help).at(name.span))
     }
 
-    /// A script that begins by emptying its tables would throw the night's files away, and they would count as loaded.
+    /// A script that begins by emptying its tables would throw the run's files away, and they would count as loaded.
     pub(super) fn refuse_losing(&self, key: &str) -> Result<()> {
         match self.stage.unread.contains(key) {
             true => Err(Error::script(format!(

@@ -55,7 +55,7 @@ struct Run<'a> {
     outcome: &'a mut Outcome,
     /// What has decided whether the current statement runs.
     decided_by: Grounds,
-    /// In a rehearsal, whether the current statement runs only for some data.
+    /// In a validation, whether the current statement runs only for some data.
     is_in_doubt: bool,
 }
 
@@ -99,7 +99,7 @@ impl Run<'_> {
 
     fn changed(&mut self, rows: u64) {
         self.outcome.rows += rows;
-        self.batch.set_row_count(rows, self.stage.engine.rehearsing);
+        self.batch.set_row_count(rows, self.stage.engine.validating);
     }
 
     async fn block(&mut self, statements: &[Statement]) -> Result<Flow> {
@@ -142,7 +142,7 @@ impl Run<'_> {
                     (Some(true), _) => self.statement(then).await?,
                     (Some(false), Some(otherwise)) => self.statement(otherwise).await?,
                     (Some(false), None) => Flow::Next,
-                    (None, otherwise) => self.rehearse_either(then, otherwise).await?,
+                    (None, otherwise) => self.validate_either(then, otherwise).await?,
                 };
                 // What follows a branch that can leave runs only because it did not.
                 if ![Some(&**then), otherwise.as_deref()].into_iter().flatten().any(can_leave) {
@@ -156,8 +156,8 @@ impl Run<'_> {
                 if holds.answer == Some(false) {
                     return Ok(Flow::Next);
                 }
-                if self.stage.engine.rehearsing {
-                    return self.rehearse_either(body, None).await;
+                if self.stage.engine.validating {
+                    return self.validate_either(body, None).await;
                 }
                 match self.statement(body).await? {
                     Flow::Break => return Ok(Flow::Next),
@@ -178,7 +178,7 @@ impl Run<'_> {
     }
 
     /// Plans both branches from the same start, and leaves the tables of either.
-    async fn rehearse_either(&mut self, first: &Statement, second: Option<&Statement>) -> Result<Flow> {
+    async fn validate_either(&mut self, first: &Statement, second: Option<&Statement>) -> Result<Flow> {
         let (was_in_doubt, before) = (std::mem::replace(&mut self.is_in_doubt, true), self.stage.tables.clone());
         self.statement(first).await?;
         let mut tables = std::mem::replace(&mut self.stage.tables, before);
@@ -236,11 +236,11 @@ impl Run<'_> {
         }
     }
 
-    /// `None` in a rehearsal.
+    /// `None` in a validation.
     async fn message(&mut self, message: &Expr) -> Result<Option<String>> {
         let message = self.evaluate(|binder, cx| binder.value(message, cx)?.into_text()).await?.value;
         let text = message.constant().and_then(|text| text.try_as_str().flatten()).unwrap_or_default();
-        Ok((!self.stage.engine.rehearsing).then(|| if message.sensitive { HIDDEN } else { text }.to_owned()))
+        Ok((!self.stage.engine.validating).then(|| if message.sensitive { HIDDEN } else { text }.to_owned()))
     }
 
     async fn decide(&mut self, condition: &Expr) -> Result<Decision> {
@@ -252,7 +252,7 @@ impl Run<'_> {
 }
 
 struct Decision {
-    /// A rehearsal has none where it depends on rows.
+    /// A validation has none where it depends on rows.
     answer: Option<bool>,
     grounds: Grounds,
 }

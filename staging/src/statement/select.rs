@@ -71,7 +71,7 @@ impl Run<'_> {
     }
 
     pub(super) fn show(&mut self, result: Table) -> Result<()> {
-        self.batch.set_row_count(result.chunks.rows(), self.stage.engine.rehearsing);
+        self.batch.set_row_count(result.chunks.rows(), self.stage.engine.validating);
         self.outcome.results.push(StagedTable::new(Arc::new(result)));
         Ok(())
     }

@@ -8,8 +8,8 @@ use fastrand::Rng;
 
 use super::{File, Mode, Model, bytes, effort, random_file};
 use crate::contract::Warehouse;
-use crate::night::order::noon;
-use crate::night::site::{SOURCE, Site};
+use crate::load::order::noon;
+use crate::load::site::{SOURCE, Site};
 
 /// 2024-12-27, so that the nights cross a year, and days that read as months.
 const FIRST_DAY: u32 = 20_084;

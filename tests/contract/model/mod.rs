@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::Warehouse;
-use crate::night::site::Site;
+use crate::load::site::Site;
 
 /// The seeds for each mode, and the nights for each seed. A server's nights cost more.
 fn effort(on: Warehouse) -> (u64, u32) {
@@ -59,7 +59,7 @@ fn random_file(random: &mut Rng) -> File {
     let rows = if random.u8(0..8) == 0 { 0 } else { random.usize(1..5) };
     let mut file: File =
         (0..rows).map(|_| (random.u32(0..5), (random.u32(0..2), random.u32(0..2), random.u8(0..5) == 0))).collect();
-    // One row that no other file has, so that twins come only on purpose.
+    // One row that no other file has, so that duplicates come only on purpose.
     file.extend((rows > 0).then(|| (random.u32(5..100), (random.u32(0..1000), 0, false))));
     file
 }
@@ -173,7 +173,7 @@ impl Sender {
         let current = &model.loaded.iter().rfind(|(number, _)| *number == earlier).unwrap().1;
         let mut arrivals: Vec<_> = self.delayed.extract_if(.., |_| random.bool()).collect();
         match random.u8(0..6) {
-            // A twin of a part of the whole truth would outlive that part's correction.
+            // A duplicate of a part of a full snapshot would outlive that part's correction.
             0 if is_calm && model.mode != Mode::ReplaceAll => {
                 deliver(site, &format!("S{earlier}.twin"), current);
                 return self.delayed.extend(arrivals);

@@ -2,7 +2,7 @@
 
 use super::distributor::{Deployment, TOKEN, idle, reply};
 use super::publications::publish_customers_twice;
-use crate::night::site::{COPYBOOK, SOURCE, records};
+use crate::load::site::{COPYBOOK, SOURCE, records};
 use crate::stand_in::warehouse::warehouse;
 use crate::support::Outcome;
 use crate::support::servers::tds::{NULL, Options};

@@ -1,4 +1,4 @@
-//! `[[job]]`: a query to keep as a table, a command, or the night's load, and what wakes it.
+//! `[[job]]`: a query to keep as a table, a command, or the pipeline's load, and what wakes it.
 
 use std::ops::Range;
 use std::path::PathBuf;

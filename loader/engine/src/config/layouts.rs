@@ -1,4 +1,4 @@
-//! A source's layouts, which learn from the rehearsal what else their decoders must not show.
+//! A source's layouts, which learn from the validation what else their decoders must not show.
 
 use std::ops::Deref;
 use std::sync::OnceLock;

@@ -1,4 +1,4 @@
-//! The pipeline file: what a night loads, does and publishes.
+//! The pipeline file: what a run loads, does and publishes.
 //!
 //! Each part exists twice: as keys, just as they are typed, and resolved, with paths joined, copybooks compiled
 //! and SQL parsed. Work starts only from the second.
@@ -112,11 +112,12 @@ impl Pipeline {
                 return Err(failure.with_help("give each its own `name`"));
             }
             let is_shared = |table: &&SourceTable| {
-                let unlike = pipeline.sources.iter().filter(|other| other.is_whole_truth() != source.is_whole_truth());
+                let unlike =
+                    pipeline.sources.iter().filter(|other| other.is_full_snapshot() != source.is_full_snapshot());
                 unlike.flat_map(|other| &other.tables).any(|other| other.name == table.name)
             };
             if let Some(table) = source.tables.iter().find(is_shared) {
-                let message = format!("stage.{} would hold both new files and the whole truth", table.name);
+                let message = format!("stage.{} would hold both new files and a full snapshot", table.name);
                 return Err(document
                     .wrong(message, &span)
                     .with_help("give the sources one `delivery`, or a table each"));

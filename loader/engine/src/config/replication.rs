@@ -1,4 +1,4 @@
-//! `[[replication.wait]]` and `[[replication.snapshot]]`: how far a night is seen through.
+//! `[[replication.wait]]` and `[[replication.snapshot]]`: how far a run is seen through.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;

@@ -268,7 +268,7 @@ impl Source {
         }
     }
 
-    pub(crate) fn is_whole_truth(&self) -> bool {
+    pub(crate) fn is_full_snapshot(&self) -> bool {
         self.delivery != Delivery::Incremental
     }
 }

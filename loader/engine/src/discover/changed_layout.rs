@@ -5,27 +5,23 @@ use std::collections::{BTreeMap, HashMap};
 use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::LedgerEntry;
 
-use super::choose::{Choice, Fate};
+use super::choose::{Choice, FileAction};
 use crate::config::{Delivery, Layout, Source};
+use crate::state::{StateEntry, StateKey};
 
 /// A difference lists this many fields.
 const FIELDS_SHOWN: usize = 40;
 
-/// The mark that keeps a layout's fields, for the day when it changes.
-pub(crate) fn mark(layout: &Layout) -> (String, String) {
-    (mark_name(&layout.fingerprint), serde_json::json!(layout.fields).to_string())
-}
-
-fn mark_name(fingerprint: &str) -> String {
-    format!("layout {fingerprint}")
+pub(crate) fn state_entry(layout: &Layout) -> StateEntry {
+    StateKey::Layout(&layout.fingerprint).entry(serde_json::json!(layout.fields))
 }
 
 /// Refuses to stage a file with a layout that differs from the one its predecessors were read with.
-/// Once that is accepted, whole-truth files are loaded again, since they now mean something else.
+/// Once that is accepted, full-snapshot files are loaded again, since they now mean something else.
 pub(crate) fn check(
     source: &Source,
     choices: &mut [Choice],
-    (ledger, marks): (&[&LedgerEntry], &BTreeMap<String, String>),
+    (ledger, state): (&[&LedgerEntry], &BTreeMap<String, String>),
     accept: bool,
     next_id: &mut u64,
 ) -> Result<()> {
@@ -38,13 +34,14 @@ pub(crate) fn check(
     };
     let is_for_new_files = choices
         .iter()
-        .any(|choice| choice.fate.is_staged() && choice.file.mends.is_none() && differs_from_last(choice));
+        .any(|choice| choice.action.is_staged() && choice.file.mends.is_none() && differs_from_last(choice));
     let changed_since = |entry: &LedgerEntry, layout: &Layout| {
-        let before = marks.get(&mark_name(&entry.layout)).and_then(|fields| serde_json::from_str(fields).ok());
+        let before =
+            StateKey::Layout(&entry.layout).value_in(state).and_then(|fields| serde_json::from_str(fields).ok());
         let lines = difference(&before.unwrap_or_else(Vec::new), &layout.fields);
         Error::refused(format!("{} has changed since {} was loaded:{lines}", layout.copybook.display(), entry.name))
     };
-    for choice in choices.iter_mut().filter(|choice| choice.fate.is_staged()) {
+    for choice in choices.iter_mut().filter(|choice| choice.action.is_staged()) {
         let Some(layout) = source.layout_for(choice.file.position.map(|position| position.value)) else {
             return Err(Error::refused(format!("{} is older than every layout of {}", choice.file.name, source.name))
                 .with_help("give the source a `copybook`, for the files before the first `from`"));
@@ -54,15 +51,15 @@ pub(crate) fn check(
             (entry.run.is_some() && entry.layout != layout.fingerprint).then_some(entry)
         };
         if let Some(mended) = &choice.file.mends {
-            // Accepting a layout for tonight's files says nothing of an earlier night's records.
+            // Accepting a layout for this run's files says nothing of an earlier night's records.
             let Some(origin) = read_otherwise(mended).filter(|_| !accept || is_for_new_files) else { continue };
             return Err(changed_since(origin, layout).with_help(
                 "load its rejects with the copybook of that night; if they have the new layout, load them in a run \
                  without new files, with --accept-layout",
             ));
         }
-        let replaced = match &choice.fate {
-            Fate::Load { supersedes, .. } => supersedes.first().and_then(read_otherwise),
+        let replaced = match &choice.action {
+            FileAction::Load { supersedes, .. } => supersedes.first().and_then(read_otherwise),
             _ => None,
         };
         let last = last_read.get(&Some(layout.from)).copied().filter(|last| last.layout != layout.fingerprint);
@@ -73,9 +70,9 @@ pub(crate) fn check(
                  if old ones may still come, list both copybooks in `layouts`",
             ));
         }
-        if choice.fate == Fate::Restage {
+        if choice.action == FileAction::Restage {
             let supersedes = (source.delivery == Delivery::Latest).then_some(last.id).into_iter().collect();
-            choice.fate = Fate::Load { id: *next_id, supersedes, later: None };
+            choice.action = FileAction::Load { id: *next_id, supersedes, later: None };
             choice.file.reload = true;
             *next_id += 1;
         }

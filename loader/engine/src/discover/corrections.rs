@@ -2,14 +2,14 @@
 
 use nybble_warehouse::{LedgerEntry, Mode};
 
-use super::choose::{Choice, Fate, Refusal};
+use super::choose::{Choice, FileAction, Refusal};
 use super::plan::Plan;
 use crate::config::Duplicates;
 
 /// Refuses such files of the source `at`. `past` holds each source's part of the ledger.
 pub(crate) fn refuse_unfaithful(plan: &Plan, at: usize, past: &[Vec<&LedgerEntry>], choices: &mut [Choice]) {
     for choice in choices {
-        let Fate::Load { supersedes, .. } = &choice.fate else { continue };
+        let FileAction::Load { supersedes, .. } = &choice.action else { continue };
         let mut replaced = (supersedes.iter().filter_map(|id| with_id(&past[at], *id)))
             .filter(|earlier| earlier.bytes > 0 && earlier.mends.is_none() && earlier.hash != choice.file.hash);
         let objection = match choice.file.mends {
@@ -19,7 +19,7 @@ pub(crate) fn refuse_unfaithful(plan: &Plan, at: usize, past: &[Vec<&LedgerEntry
                 .find_map(|earlier| of_unknown_source(plan, at, past, earlier).or(in_versions(plan, at, earlier))),
         };
         if let Some((why, help)) = objection {
-            choice.fate = Fate::Refused(Refusal { why, help, may_pass: false });
+            choice.action = FileAction::Refused(Refusal { why, help, may_pass: false });
         }
     }
 }

@@ -5,14 +5,14 @@ use std::collections::{HashMap, HashSet};
 use nybble_storage::disk::{absolute, inode};
 use nybble_warehouse::{Ledger, LedgerEntry};
 
-use super::choose::{Choice, Elsewhere, Found, plain_name};
+use super::choose::{Choice, Elsewhere, InboxFile, plain_name};
 use super::plan::Plan;
 use crate::config::Delivery;
 
-/// Tells each new file of the source `at` where else it has been. `tonight` has the choices of the sources before it.
-pub(crate) fn mark(plan: &Plan, at: usize, ledger: &Ledger, tonight: &[Vec<Choice>], files: &mut [Found]) {
+/// Tells each new file of the source `at` where else it has been. `this_run` has the choices of the sources before it.
+pub(crate) fn mark(plan: &Plan, at: usize, ledger: &Ledger, this_run: &[Vec<Choice>], files: &mut [InboxFile]) {
     let sources = &plan.pipeline.sources;
-    let is_new = |file: &Found| file.known.is_none() && file.bytes > 0 && file.mends.is_none() && !file.reload;
+    let is_new = |file: &InboxFile| file.known.is_none() && file.bytes > 0 && file.mends.is_none() && !file.reload;
     if sources[at].delivery != Delivery::Incremental {
         return;
     }
@@ -38,11 +38,11 @@ pub(crate) fn mark(plan: &Plan, at: usize, ledger: &Ledger, tonight: &[Vec<Choic
     }
     let mut taken = HashMap::new();
     for (other, choices) in
-        tonight.iter().enumerate().filter(|(other, _)| sources[*other].delivery == Delivery::Incremental)
+        this_run.iter().enumerate().filter(|(other, _)| sources[*other].delivery == Delivery::Incremental)
     {
         let tables = plan.tables_of(other);
         if sources[other].layouts.iter().any(|layout| gives_same_rows(&tables, &layout.fingerprint)) {
-            let loading = choices.iter().filter(|choice| choice.fate.is_new());
+            let loading = choices.iter().filter(|choice| choice.action.is_new());
             taken.extend(loading.map(|choice| (absolute(&choice.file.path), &sources[other].name)));
         }
     }
@@ -56,7 +56,7 @@ pub(crate) fn mark(plan: &Plan, at: usize, ledger: &Ledger, tonight: &[Vec<Choic
             .find(|entry| is_this_file(entry) && (entry.source != sources[at].name || entry.stamp == file.stamp));
         let copy = copies.iter().find(|entry| entry.source != sources[at].name);
         file.elsewhere = match (taken.get(&absolute(&file.path)), itself, copy) {
-            (Some(&source), ..) => Some(Elsewhere::Tonight { source: source.clone() }),
+            (Some(&source), ..) => Some(Elsewhere::ThisRun { source: source.clone() }),
             (_, Some(entry), _) => Some(Elsewhere::Itself { name: entry.name.clone() }),
             (.., Some(entry)) => Some(Elsewhere::Copy { name: entry.name.clone(), source: entry.source.clone() }),
             _ => None,

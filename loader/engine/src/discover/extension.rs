@@ -1,7 +1,7 @@
 //! Files that start with the whole of another, as one does that was loaded before it was complete and then sent again.
 //!
 //! The shorter file may be gone, so the new one is hashed up to each length that the ledger has. To spare that pass,
-//! the hash of each file's first bytes, its head, is kept in a mark and rules most lengths out.
+//! the hash of each file's first bytes, its head, is kept in the ledger and rules most lengths out.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,36 +10,34 @@ use nybble_diagnostics::Result;
 use nybble_warehouse::LedgerEntry;
 use rayon::prelude::*;
 
-use super::choose::{Found, plain_name};
+use super::choose::{InboxFile, plain_name};
 use super::peek;
 use crate::Context;
 use crate::config::{Delivery, Source};
+use crate::state::{StateEntry, StateKey};
 
 /// A file's own head has the longest of these lengths that fits. It also has those of the shorter ones.
 pub(crate) const HEAD_LENGTHS: [u64; 3] = [64, 512, 4096];
 /// Files under other names are compared with this many of a source's last.
 const FILES_COMPARED: usize = 2000;
-/// The digits of a hash that the mark keeps.
+/// The digits of a hash that are kept.
 const DIGITS: usize = 12;
 
-fn mark_name(source: &Source) -> String {
-    format!("heads {}", source.name)
-}
-
-/// The mark with the heads of the files that were `loaded` added: for each, its hash and its head, run together.
-pub(crate) fn mark<'f>(
+/// The heads so far, with those of the files that were `loaded`: for each, its hash and its head, run together.
+pub(crate) fn state_entry<'f>(
     source: &Source,
-    loaded: impl Iterator<Item = &'f Found>,
-    marks: &BTreeMap<String, String>,
-) -> Option<(String, String)> {
-    let pair = |file: &Found| Some(format!("{}{}", &file.hash[..DIGITS], &file.heads.last()?[..DIGITS]));
+    loaded: impl Iterator<Item = &'f InboxFile>,
+    state: &BTreeMap<String, String>,
+) -> Option<StateEntry> {
+    let pair = |file: &InboxFile| Some(format!("{}{}", &file.hash[..DIGITS], &file.heads.last()?[..DIGITS]));
     let added: Vec<String> = loaded.filter_map(pair).collect();
-    let kept = marks.get(&mark_name(source)).into_iter().flat_map(|pairs| pairs.split(' '));
+    let kept = StateKey::Heads(&source.name).value_in(state).into_iter().flat_map(|pairs| pairs.split(' '));
     let pairs: Vec<&str> = kept.chain(added.iter().map(String::as_str)).collect();
-    (!added.is_empty()).then(|| (mark_name(source), pairs[pairs.len().saturating_sub(FILES_COMPARED)..].join(" ")))
+    (!added.is_empty())
+        .then(|| StateKey::Heads(&source.name).entry(pairs[pairs.len().saturating_sub(FILES_COMPARED)..].join(" ")))
 }
 
-fn is_new(file: &Found) -> bool {
+fn is_new(file: &InboxFile) -> bool {
     file.known.is_none() && file.mends.is_none() && file.bytes > 0
 }
 
@@ -47,15 +45,15 @@ fn is_new(file: &Found) -> bool {
 pub(crate) fn find(
     source: &Source,
     ledger: &[&LedgerEntry],
-    marks: &BTreeMap<String, String>,
-    files: &[Found],
+    state: &BTreeMap<String, String>,
+    files: &[InboxFile],
     context: &Context,
 ) -> Result<Vec<Vec<String>>> {
     let names: HashSet<&str> = files.iter().filter(|file| is_new(file)).map(|file| plain_name(&file.name)).collect();
     if names.is_empty() {
         return Ok(Vec::new());
     }
-    let pairs = marks.get(&mark_name(source)).into_iter().flat_map(|pairs| pairs.split(' '));
+    let pairs = StateKey::Heads(&source.name).value_in(state).into_iter().flat_map(|pairs| pairs.split(' '));
     let heads: HashMap<&str, &str> = pairs.filter_map(|pair| pair.split_at_checked(DIGITS)).collect();
     // One snapshot may well start with the one before it.
     let any_name = source.delivery == Delivery::Incremental;
@@ -70,13 +68,13 @@ pub(crate) fn find(
             records.insert(entry.hash.as_str(), entry.records);
         }
     }
-    let mut tonight = HashMap::new();
+    let mut this_run = HashMap::new();
     for file in files.iter().filter(|file| any_name && is_new(file)) {
         lengths.entry(file.heads.last().map(|head| &head[..DIGITS])).or_default().insert(file.bytes);
-        tonight.insert(file.hash.as_str(), file);
+        this_run.insert(file.hash.as_str(), file);
     }
 
-    let starts_of = |file: &Found| -> Result<Vec<String>> {
+    let starts_of = |file: &InboxFile| -> Result<Vec<String>> {
         let heads = file.heads.iter().map(|head| Some(&head[..DIGITS])).chain([None]).filter(|_| is_new(file));
         let shorter = heads.filter_map(|head| lengths.get(&head)).flat_map(|lengths| lengths.range(..file.bytes));
         let shorter = Vec::from_iter(shorter.copied().collect::<BTreeSet<_>>());
@@ -84,7 +82,7 @@ pub(crate) fn find(
             return Ok(Vec::new());
         }
         let starts = file.input()?.hash_starts(source.options.compression, &shorter)?.into_iter().map(|it| it.hash);
-        Ok(starts.filter(|hash| records.contains_key(hash.as_str()) || tonight.contains_key(hash.as_str())).collect())
+        Ok(starts.filter(|hash| records.contains_key(hash.as_str()) || this_run.contains_key(hash.as_str())).collect())
     };
     let mut starts = files.par_iter().map(starts_of).collect::<Result<Vec<_>>>()?;
     // A header that every file has is no sign of anything.
@@ -92,7 +90,7 @@ pub(crate) fn find(
         let first_row = peek::first_row(source, file, context);
         starts.retain(|hash| match records.get(hash.as_str()) {
             Some(records) => first_row.is_some_and(|first_row| first_row <= *records),
-            None => peek::first_row(source, tonight[hash.as_str()], context).is_some(),
+            None => peek::first_row(source, this_run[hash.as_str()], context).is_some(),
         });
     }
     Ok(starts)

@@ -23,7 +23,7 @@ impl Feed {
             (0..all.len()).filter(|&at| names.contains(&all[at].name)).collect()
         };
         let incremental = |places: &[usize]| -> Vec<usize> {
-            places.iter().copied().filter(|&at| !all[at].is_whole_truth()).collect()
+            places.iter().copied().filter(|&at| !all[at].is_full_snapshot()).collect()
         };
         let (sources, with_rows) = (places(table.fed_by()), places(table.rows_from()));
         let candidates = [incremental(&with_rows), with_rows, incremental(&sources), sources.clone()];
@@ -31,7 +31,7 @@ impl Feed {
 
         let (to, mode, name) = (&publish.to, publish.mode, |at: &usize| &all[*at].name);
         let wrong = |message: String, help: &str| Err(publish.blame(Error::usage(message).with_help(help)));
-        let whole_truth = drivers.iter().all(|&at| all[at].is_whole_truth());
+        let is_full_snapshot = drivers.iter().all(|&at| all[at].is_full_snapshot());
         if !publish.allows_repeats {
             refuse_repeats(pipeline, publish, table, &drivers).map_err(|failure| publish.blame(failure))?;
         }
@@ -41,10 +41,10 @@ impl Feed {
                     "{to} is replaced from the incremental source {}, so it would keep only new files",
                     name(source)
                 ),
-                "if each file is the whole truth, set delivery = \"latest\" or \"all\"; otherwise append or upsert",
+                "if each file is a full snapshot, set delivery = \"latest\" or \"all\"; otherwise append or upsert",
             ),
             (Mode::Append, ..) if publish.allows_repeats => Ok(Self { sources, drivers }),
-            (Mode::Append | Mode::History, [a, b, ..], _) if whole_truth || publish.snapshot => wrong(
+            (Mode::Append | Mode::History, [a, b, ..], _) if is_full_snapshot || publish.snapshot => wrong(
                 format!(
                     "the {mode} to {to} has the sources {} and {}, and either could set its pace",
                     name(a),
@@ -52,7 +52,7 @@ impl Feed {
                 ),
                 "publish from one source's own table, and bring the other in with an UPDATE",
             ),
-            (Mode::History, ..) if publish.version.is_some() && (whole_truth || publish.snapshot) => wrong(
+            (Mode::History, ..) if publish.version.is_some() && (is_full_snapshot || publish.snapshot) => wrong(
                 format!("the snapshots of {to} cannot be dated by a `version` column, as a key that is gone has none"),
                 "give the source a `sequence` instead",
             ),
@@ -66,10 +66,10 @@ fn refuse_repeats(pipeline: &Pipeline, publish: &Publish, table: &StagedTable, d
     let drivers: Vec<_> = drivers.iter().map(|&at| &pipeline.sources[at]).collect();
     // A `latest` source that drives a publish is new whenever that is due.
     let is_new = |name: &str| {
-        let is_incremental = pipeline.sources.iter().any(|source| source.name == name && !source.is_whole_truth());
+        let is_incremental = pipeline.sources.iter().any(|source| source.name == name && !source.is_full_snapshot());
         is_incremental || drivers.iter().any(|source| source.name == name && source.delivery == Delivery::Latest)
     };
-    let takes_snapshots = drivers.iter().all(|source| source.is_whole_truth());
+    let takes_snapshots = drivers.iter().all(|source| source.is_full_snapshot());
     let matters = |repeat: &Repeat| match publish.mode {
         Mode::Append => true,
         // A history stores no unchanged row twice, but would date a snapshot's rows by the files of another source.

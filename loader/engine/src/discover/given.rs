@@ -8,7 +8,7 @@ use nybble_storage::archive::second_name;
 use nybble_storage::disk::absolute;
 use nybble_warehouse::LedgerEntry;
 
-use super::choose::Found;
+use super::choose::InboxFile;
 use super::{listing, rejects};
 use crate::RunOptions;
 use crate::config::{Files, Source};
@@ -66,7 +66,7 @@ pub(crate) fn not_rejects(path: &Path) -> Error {
 struct Owners<'a> {
     sources: &'a [Source],
     past: &'a [Vec<&'a LedgerEntry>],
-    listed: Vec<Vec<Found>>,
+    listed: Vec<Vec<InboxFile>>,
 }
 
 impl Owners<'_> {

@@ -12,14 +12,14 @@ use nybble_storage::disk::{changed_in, size_in};
 use nybble_warehouse::LedgerEntry;
 use rayon::prelude::*;
 
-use super::choose::{Choice, Fate};
+use super::choose::{Choice, FileAction};
 use crate::config::{Delivery, Source};
 
 /// The files of a source's last run are looked at, and those that arrived within this time.
 const RECENT: Duration = Duration::from_secs(7 * 86_400);
 
-/// Fails if a recently archived file is longer than what was loaded of it, unless tonight's files make up for that.
-pub(crate) fn check(source: &Source, past: &[&LedgerEntry], tonight: &[Choice]) -> Result<()> {
+/// Fails if a recently archived file is longer than what was loaded of it, unless this run's files make up for that.
+pub(crate) fn check(source: &Source, past: &[&LedgerEntry], this_run: &[Choice]) -> Result<()> {
     let Some(archive) = source.archive.as_ref().filter(|_| source.delivery == Delivery::Incremental) else {
         return Ok(());
     };
@@ -37,18 +37,18 @@ pub(crate) fn check(source: &Source, past: &[&LedgerEntry], tonight: &[Choice]) 
             names.map(|name| archive.join(name)).find_map(|path| Some((fs::metadata(&path).ok()?.len(), path)))?;
         (size > size_in(&entry.stamp).unwrap_or(entry.bytes)).then_some(path)
     };
-    // A skipped twin counts too: the start of one day's file may be the whole of another's.
+    // A skipped duplicate counts too: the start of one day's file may be the whole of another's.
     let standing = past.par_iter().filter(|entry| entry.superseded_by.is_none() && is_recent(entry));
     let suspects: Vec<_> = standing.filter_map(|entry| Some((*entry, longer(entry)?))).collect();
     for (entry, path) in suspects {
         let hashes = Input::open(&path)?.hash_starts(source.options.compression, &[entry.bytes, u64::MAX])?;
         let [start, whole] = &hashes[..] else { continue };
-        let makes_up = |choice: &Choice| match &choice.fate {
-            Fate::Load { supersedes, .. } => supersedes.contains(&entry.id) || choice.file.hash == whole.hash,
+        let makes_up = |choice: &Choice| match &choice.action {
+            FileAction::Load { supersedes, .. } => supersedes.contains(&entry.id) || choice.file.hash == whole.hash,
             _ => false,
         };
         let is_loaded = past.iter().any(|other| other.run.is_some() && other.hash == whole.hash);
-        if start.hash == entry.hash && whole.length > entry.bytes && !is_loaded && !tonight.iter().any(makes_up) {
+        if start.hash == entry.hash && whole.length > entry.bytes && !is_loaded && !this_run.iter().any(makes_up) {
             let (name, path) = (&entry.name, path.display());
             let message = format!(
                 "{name} has grown since it was archived: {path} has {} bytes, and only {} were there to load",

@@ -12,12 +12,12 @@ use nybble_storage::disk::{absolute, stamp};
 use nybble_storage::transfer::temporary_mark;
 use rayon::prelude::*;
 
-use super::choose::Found;
+use super::choose::InboxFile;
 use crate::config::{Files, Source};
 
 pub(crate) struct Listing {
     /// In no order, and not yet opened.
-    pub(crate) files: Vec<Found>,
+    pub(crate) files: Vec<InboxFile>,
     /// The temporary names that were left out.
     pub(crate) temporary: BTreeSet<String>,
 }
@@ -70,27 +70,32 @@ fn refuse_temporary(inputs: &[(PathBuf, Input)], are_whole: bool) -> Result<()> 
 }
 
 /// The files of `load`. Those that share a name are known by their paths.
-fn given(inputs: &[(PathBuf, Input)]) -> Result<Vec<Found>> {
+fn given(inputs: &[(PathBuf, Input)]) -> Result<Vec<InboxFile>> {
     let mut uses = HashMap::<_, u32>::new();
     inputs.iter().for_each(|(path, _)| *uses.entry(path.file_name()).or_default() += 1);
     let look = |(path, input): &(PathBuf, Input)| match path {
         // `/dev/stdin` is a plain file when input is redirected, but that name says nothing of it.
         _ if path == Path::new("-") || path.starts_with("/dev") && !path.starts_with("/dev/shm") || !path.is_file() => {
             let (size, modified) = (input.size().unwrap_or_default(), SystemTime::now());
-            Ok(Found { size, modified, piped: Some(input.clone()), ..Found::named(path.clone(), String::new()) })
+            Ok(InboxFile {
+                size,
+                modified,
+                piped: Some(input.clone()),
+                ..InboxFile::named(path.clone(), String::new())
+            })
         }
-        _ if uses[&path.file_name()] > 1 => Ok(Found { name: path.display().to_string(), ..named(path)? }),
+        _ if uses[&path.file_name()] > 1 => Ok(InboxFile { name: path.display().to_string(), ..named(path)? }),
         _ => named(path),
     };
     inputs.par_iter().map(look).collect()
 }
 
 /// A file that the command line names.
-pub(crate) fn named(path: &Path) -> Result<Found> {
+pub(crate) fn named(path: &Path) -> Result<InboxFile> {
     found(path.to_owned(), path.file_name().unwrap_or_default().to_string_lossy().into_owned(), fs::metadata(path))
 }
 
-fn found(path: PathBuf, name: String, metadata: std::io::Result<fs::Metadata>) -> Result<Found> {
+fn found(path: PathBuf, name: String, metadata: std::io::Result<fs::Metadata>) -> Result<InboxFile> {
     let metadata = metadata.map_err(|error| Error::cannot("read", &path, error))?;
     if !metadata.is_file() {
         return Err(Error::cannot(
@@ -100,5 +105,5 @@ fn found(path: PathBuf, name: String, metadata: std::io::Result<fs::Metadata>) -
         ));
     }
     let modified = metadata.modified().unwrap_or(UNIX_EPOCH);
-    Ok(Found { size: metadata.len(), stamp: stamp(&metadata), modified, ..Found::named(path, name) })
+    Ok(InboxFile { size: metadata.len(), stamp: stamp(&metadata), modified, ..InboxFile::named(path, name) })
 }

@@ -30,7 +30,7 @@ use std::time::Duration;
 use nybble_diagnostics::Result;
 use nybble_warehouse::{Ledger, LedgerEntry};
 
-use self::choose::{Choice, Found};
+use self::choose::{Choice, InboxFile};
 use self::listing::Listing;
 use self::objection::Objection;
 use self::plan::Plan;
@@ -41,23 +41,23 @@ pub(crate) use self::transfer::Transfer;
 use crate::config::{Delivery, Files};
 use crate::{Context, RunOptions};
 
-/// Tonight's files.
-pub(crate) struct Chosen<'l> {
+/// This run's files.
+pub(crate) struct Selection<'l> {
     /// For each source, its files in the order of loading.
     pub(crate) files: Vec<Vec<Choice>>,
     /// For each source, its part of the ledger, oldest first.
     pub(crate) past: Vec<Vec<&'l LedgerEntry>>,
-    /// The first ledger id that no file of tonight loads as.
+    /// The first ledger id that no file of this run loads as.
     pub(crate) next_id: u64,
     /// The names that were left out as those of unfinished transfers.
     pub(crate) temporary: Vec<String>,
-    /// Why the night cannot go ahead. One that waiting cannot lift comes first.
+    /// Why the run cannot go ahead. One that waiting cannot lift comes first.
     pub(crate) objection: Option<Objection>,
 }
 
 /// What a run knows about the inbox besides its listing.
 #[derive(Default)]
-pub(crate) struct Memory {
+pub(crate) struct InboxState {
     hashes: Hashes,
     sightings: Sightings,
     /// The paths and hashes of loaded files whose move to the archive has failed.
@@ -68,12 +68,12 @@ pub(crate) struct Memory {
     pub(crate) later_nights: HashSet<PathBuf>,
 }
 
-impl<'l> Chosen<'l> {
+impl<'l> Selection<'l> {
     pub(crate) fn look(
         plan: &Plan,
         ledger: &'l Ledger,
         options: &RunOptions,
-        memory: &Memory,
+        inbox: &InboxState,
         context: &Context,
     ) -> Result<Self> {
         let sources = &plan.pipeline.sources;
@@ -83,22 +83,22 @@ impl<'l> Chosen<'l> {
         let (mut files, mut claimed, mut objections) = (Vec::new(), HashSet::new(), Vec::new());
         let mut all_temporary = Vec::new();
         for (at, source) in sources.iter().enumerate() {
-            let (rules, known) = (plan.rules(at, options), (&past[at][..], &ledger.marks));
+            let (rules, known) = (plan.rules(at, options), (&past[at][..], &ledger.state));
             let Listing { files: mut found, temporary } =
-                survey::survey((source, &rules), known, &given[at], &mut claimed, (memory, context))?;
+                survey::survey((source, &rules), known, &given[at], &mut claimed, (inbox, context))?;
             all_temporary.extend(temporary);
             if matches!(source.files, Files::Matching(_)) {
                 // Rejects that lie in the inbox wait there until somebody has mended them.
-                let is_named = |file: &Found| {
+                let is_named = |file: &InboxFile| {
                     let mut paths = given[at].mended.iter();
                     paths.any(|path| path.as_os_str() == &*file.name || given::is_same_file(path, &file.path))
                 };
-                found.retain(|file| !rejects::is_unmended(file, &ledger.marks) || is_named(file));
+                found.retain(|file| !rejects::is_unmended(file, &ledger.state) || is_named(file));
             }
-            if source.delivery == Delivery::All && !memory.leaving.is_empty() {
-                // What a failed archive left behind is only a part of the truth.
+            if source.delivery == Delivery::All && !inbox.leaving.is_empty() {
+                // What a failed archive left behind is only a part of the set.
                 found.retain(|file| {
-                    !memory.leaving.contains(&(nybble_storage::disk::absolute(&file.path), file.hash.clone()))
+                    !inbox.leaving.contains(&(nybble_storage::disk::absolute(&file.path), file.hash.clone()))
                 });
             }
             elsewhere::mark(plan, at, ledger, &files, &mut found);
@@ -116,18 +116,18 @@ impl<'l> Chosen<'l> {
         if let Some(path) = given.iter().flat_map(|given| &given.mended).find(unclaimed) {
             return Err(given::not_rejects(path));
         }
-        let chosen = Self { files, past, next_id, temporary: all_temporary, objection: None };
-        let of_source = |at| objection::of_source(plan, &chosen, at, options, memory);
+        let selection = Self { files, past, next_id, temporary: all_temporary, objection: None };
+        let of_source = |at| objection::of_source(plan, &selection, at, options, inbox);
         let mut all: Vec<_> = (0..sources.len()).flat_map(of_source).chain(objections).collect();
-        if all.is_empty() && plan.due(&chosen, ledger).contains(&true) {
-            let fewer = |at| shrink::check_files(plan, at, &chosen, ledger, options).err();
+        if all.is_empty() && plan.due(&selection, ledger).contains(&true) {
+            let fewer = |at| shrink::check_files(plan, at, &selection, ledger, options).err();
             all.extend((0..sources.len()).filter_map(fewer).map(Objection::passing));
         }
-        Ok(Self { objection: all.into_iter().min_by_key(|objection| objection.may_pass), ..chosen })
+        Ok(Self { objection: all.into_iter().min_by_key(|objection| objection.may_pass), ..selection })
     }
 
     pub(crate) fn has_any_new(&self) -> bool {
-        self.files.iter().flatten().any(|choice| choice.fate.is_new())
+        self.files.iter().flatten().any(|choice| choice.action.is_new())
     }
 
     /// How long it is until the files that were just written to are still, if there are any.
@@ -140,11 +140,11 @@ impl<'l> Chosen<'l> {
     }
 
     pub(crate) fn has_new(&self, source: usize) -> bool {
-        self.files[source].iter().any(|choice| choice.fate.is_new())
+        self.files[source].iter().any(|choice| choice.action.is_new())
     }
 
     pub(crate) fn staged(&self, source: usize) -> impl DoubleEndedIterator<Item = &Choice> {
-        self.files[source].iter().filter(|choice| choice.fate.is_staged())
+        self.files[source].iter().filter(|choice| choice.action.is_staged())
     }
 
     /// Why waiting could be worth it, if it could.

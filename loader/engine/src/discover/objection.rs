@@ -1,10 +1,10 @@
-//! Why a night cannot go ahead with the files that are here.
+//! Why a run cannot go ahead with the files that are here.
 
 use nybble_diagnostics::Error;
 
-use super::choose::{Choice, Fate};
+use super::choose::{Choice, FileAction};
 use super::plan::Plan;
-use super::{Chosen, Memory};
+use super::{InboxState, Selection};
 use crate::RunOptions;
 use crate::config::{Delivery, Files, Source};
 use crate::format::counted;
@@ -28,26 +28,26 @@ impl Objection {
 /// Those of the source `at`, given what all the sources have.
 pub(crate) fn of_source(
     plan: &Plan,
-    chosen: &Chosen,
+    selection: &Selection,
     at: usize,
     options: &RunOptions,
-    memory: &Memory,
+    inbox: &InboxState,
 ) -> Vec<Objection> {
-    let (source, choices) = (&plan.pipeline.sources[at], &chosen.files[at]);
-    let anything_new = chosen.has_any_new();
-    let only_finishes = memory.has_pending_work && !anything_new;
+    let (source, choices) = (&plan.pipeline.sources[at], &selection.files[at]);
+    let anything_new = selection.has_any_new();
+    let only_finishes = inbox.has_pending_work && !anything_new;
     let expectation = || unexpected(source, choices, options).filter(|_| !only_finishes);
     let objections = [
         refusal(choices).or_else(|| named_but_unready(source, choices)).or_else(expectation),
         absent(source, choices, anything_new).filter(|_| !only_finishes),
-        lookup_in_transfer(plan, chosen, at),
+        lookup_in_transfer(plan, selection, at),
     ];
     objections.into_iter().flatten().collect()
 }
 
 fn refusal(choices: &[Choice]) -> Option<Objection> {
-    choices.iter().find_map(|Choice { file, fate, .. }| {
-        let Fate::Refused(refusal) = fate else { return None };
+    choices.iter().find_map(|Choice { file, action, .. }| {
+        let FileAction::Refused(refusal) = action else { return None };
         let failure = Error::refused(format!("cannot load {}: {}", file.path.display(), refusal.why));
         Some(Objection { failure: failure.with_help(&refusal.help), may_pass: refusal.may_pass })
     })
@@ -65,9 +65,10 @@ fn named_but_unready(source: &Source, choices: &[Choice]) -> Option<Objection> {
 
 fn unexpected(source: &Source, choices: &[Choice], options: &RunOptions) -> Option<Objection> {
     let delivered = || choices.iter().filter(|choice| !choice.file.reload && choice.file.mends.is_none());
-    let came_again = |choice: &Choice| source.is_whole_truth() && choice.fate.is_done() && choice.file.known.is_none();
-    let new = delivered().filter(|choice| choice.fate.is_new()).count() as u64;
-    let arrived = delivered().filter(|choice| choice.fate.is_new() || came_again(choice)).count() as u64;
+    let came_again =
+        |choice: &Choice| source.is_full_snapshot() && choice.action.is_done() && choice.file.known.is_none();
+    let new = delivered().filter(|choice| choice.action.is_new()).count() as u64;
+    let arrived = delivered().filter(|choice| choice.action.is_new() || came_again(choice)).count() as u64;
     let is_repair = new == 0 && !(options.reload.is_empty() && options.mended.is_empty());
     let failure = |count, bound: String| {
         Error::refused(format!("{} has {}, and `expect` asks for {bound}", source.name, counted(count, "new file")))
@@ -81,10 +82,10 @@ fn unexpected(source: &Source, choices: &[Choice], options: &RunOptions) -> Opti
     Some(Objection::lasting(failure(new, format!("at most {max}")).with_help(help)))
 }
 
-/// A source that is the whole truth must never pass for an empty table.
+/// A source that is a full snapshot must never pass for an empty table.
 fn absent(source: &Source, choices: &[Choice], anything_new: bool) -> Option<Objection> {
-    let is_decided = |choice: &Choice| choice.fate.is_staged() || matches!(choice.fate, Fate::Refused(_));
-    if !source.is_whole_truth() || choices.iter().any(is_decided) {
+    let is_decided = |choice: &Choice| choice.action.is_staged() || matches!(choice.action, FileAction::Refused(_));
+    if !source.is_full_snapshot() || choices.iter().any(is_decided) {
         return None;
     }
     let why = match choices.iter().find_map(|choice| Some((&choice.file.name, choice.file.unready.as_ref()?))) {
@@ -98,14 +99,14 @@ fn absent(source: &Source, choices: &[Choice], anything_new: bool) -> Option<Obj
 }
 
 /// New rows would keep the values of a snapshot whose successor is plainly on its way.
-fn lookup_in_transfer(plan: &Plan, chosen: &Chosen, lookup: usize) -> Option<Objection> {
+fn lookup_in_transfer(plan: &Plan, selection: &Selection, lookup: usize) -> Option<Objection> {
     let sources = &plan.pipeline.sources;
-    let mut files = chosen.files[lookup].iter().map(|choice| &choice.file);
+    let mut files = selection.files[lookup].iter().map(|choice| &choice.file);
     let (file, transfer) =
-        files.find_map(|file| Some((file, file.transfer?))).filter(|_| sources[lookup].is_whole_truth())?;
+        files.find_map(|file| Some((file, file.transfer?))).filter(|_| sources[lookup].is_full_snapshot())?;
     let arriving = file.day(&sources[lookup]);
     let may_need_it = |driver: &&usize| {
-        let new = chosen.files[**driver].iter().filter(|choice| choice.fate.is_new());
+        let new = selection.files[**driver].iter().filter(|choice| choice.action.is_new());
         let mut days = new.map(|choice| choice.file.day(&sources[**driver]));
         days.any(|day| day.zip(arriving).is_none_or(|(own, arriving)| own >= arriving))
     };

@@ -4,14 +4,14 @@ use datafusion::scalar::ScalarValue;
 use nybble_codecs::Event;
 use nybble_diagnostics::{Error, Result};
 
-use super::choose::Found;
+use super::choose::InboxFile;
 use crate::Context;
 use crate::config::{Layout, Source};
 
 /// The value of `column` in the first record that has it. A file without records has none.
 pub(super) fn header_field(
     layout: &Layout,
-    file: &Found,
+    file: &InboxFile,
     column: &str,
     context: &Context,
 ) -> Result<Option<ScalarValue>> {
@@ -32,7 +32,7 @@ pub(super) fn header_field(
 }
 
 /// The number of a file's first record that goes to a table. A fault is for the load itself to report.
-pub(super) fn first_row(source: &Source, file: &Found, context: &Context) -> Option<u64> {
+pub(super) fn first_row(source: &Source, file: &InboxFile, context: &Context) -> Option<u64> {
     let layout = source.layout_for(file.position.map(|position| position.value)).unwrap_or(&source.layouts[0]);
     let Ok(input) = file.input() else { return Some(1) };
     layout.rejects_decoder.read([input]).with_stop_flag(context.stop_flag()).find_map(|event| match event {

@@ -4,12 +4,13 @@ use nybble_diagnostics::Result;
 use nybble_staging::StagedTable;
 use nybble_warehouse::{Ledger, LedgerEntry, Mode};
 
-use super::Chosen;
+use super::Selection;
 use super::choose::Rules;
 use super::feed::Feed;
 use crate::RunOptions;
 use crate::config::{Delivery, Pipeline, Publish};
 use crate::format::counted;
+use crate::state::{StateEntry, StateKey};
 
 pub(crate) struct Plan<'a> {
     pub(crate) pipeline: &'a Pipeline,
@@ -20,15 +21,15 @@ pub(crate) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    /// `rehearsed` holds each publish's table, as a rehearsal left it.
-    pub(crate) fn new(pipeline: &'a Pipeline, rehearsed: &[StagedTable]) -> Result<Self> {
+    /// `validated` holds each publish's table, as a validation left it.
+    pub(crate) fn new(pipeline: &'a Pipeline, validated: &[StagedTable]) -> Result<Self> {
         let feeds =
-            pipeline.publishes.iter().zip(rehearsed).map(|(publish, table)| Feed::new(pipeline, publish, table));
+            pipeline.publishes.iter().zip(validated).map(|(publish, table)| Feed::new(pipeline, publish, table));
         let feeds: Vec<Feed> = feeds.collect::<Result<_>>()?;
         let blends = |(feed, table): (&Feed, &StagedTable)| {
             feed.drivers.iter().any(|&at| table.blends_files_of(&pipeline.sources[at].name))
         };
-        Ok(Self { pipeline, blends: feeds.iter().zip(rehearsed).map(blends).collect(), feeds })
+        Ok(Self { pipeline, blends: feeds.iter().zip(validated).map(blends).collect(), feeds })
     }
 
     pub(crate) fn publishes(&self) -> impl Iterator<Item = (&'a Publish, &Feed)> {
@@ -39,27 +40,27 @@ impl<'a> Plan<'a> {
         self.publishes().filter(move |(_, feed)| feed.drivers.contains(&source)).map(|(publish, _)| publish)
     }
 
-    fn are_whole_truth(&self, sources: &[usize]) -> bool {
-        sources.iter().all(|&at| self.pipeline.sources[at].is_whole_truth())
+    fn are_full_snapshots(&self, sources: &[usize]) -> bool {
+        sources.iter().all(|&at| self.pipeline.sources[at].is_full_snapshot())
     }
 
     /// Whether a publish is a history that closes the keys which a file lacks.
     pub(crate) fn takes_snapshots(&self, at: usize) -> bool {
         let (publish, drivers) = (&self.pipeline.publishes[at], &self.feeds[at].drivers);
-        publish.mode == Mode::History && (publish.snapshot || (!drivers.is_empty() && self.are_whole_truth(drivers)))
+        publish.mode == Mode::History && (publish.snapshot || (!drivers.is_empty() && self.are_full_snapshots(drivers)))
     }
 
     /// Whether a publish is made from snapshots alone, so that publishing it again doubles nothing.
     pub(crate) fn is_made_anew(&self, at: usize) -> bool {
         matches!(self.pipeline.publishes[at].mode, Mode::Replace | Mode::Upsert)
-            && self.are_whole_truth(&self.feeds[at].sources)
+            && self.are_full_snapshots(&self.feeds[at].sources)
     }
 
     /// Whether each night adds to a publish's table, so that several nights' rows cannot be left to the last one's.
     pub(crate) fn accumulates(&self, at: usize) -> bool {
         let has_nights = match &self.feeds[at].drivers[..] {
             [one] => self.pipeline.sources[*one].delivery != Delivery::All,
-            drivers => !self.are_whole_truth(drivers),
+            drivers => !self.are_full_snapshots(drivers),
         };
         has_nights && self.pipeline.publishes[at].mode != Mode::Replace
     }
@@ -72,7 +73,7 @@ impl<'a> Plan<'a> {
     pub(crate) fn tables_of(&self, source: usize) -> Vec<String> {
         let mut publishes: Vec<_> = self.driven_by(source).collect();
         // Even a file that is only looked up must not count twice.
-        if publishes.is_empty() && !self.are_whole_truth(&[source]) {
+        if publishes.is_empty() && !self.are_full_snapshots(&[source]) {
             publishes.extend(
                 self.publishes().filter(|(_, feed)| feed.sources.contains(&source)).map(|(publish, _)| publish),
             );
@@ -125,8 +126,8 @@ impl<'a> Plan<'a> {
         ledger.files.iter().filter(|entry| claims(&entry.source, &entry.tables)).collect()
     }
 
-    /// The mark that says which whole-truth files a table was last published from.
-    pub(crate) fn truth_mark(&self, at: usize, chosen: &Chosen) -> (String, String) {
+    /// Which full snapshots a table is published from.
+    pub(crate) fn snapshots_entry(&self, at: usize, selection: &Selection) -> StateEntry {
         let mut digest = blake3::Hasher::new();
         for &source in &self.feeds[at].sources {
             let files = match self.pipeline.sources[source].delivery {
@@ -134,45 +135,49 @@ impl<'a> Plan<'a> {
                 Delivery::Latest => 1,
                 Delivery::All => usize::MAX,
             };
-            chosen.staged(source).rev().take(files).for_each(|choice| _ = digest.update(choice.file.hash.as_bytes()));
+            selection
+                .staged(source)
+                .rev()
+                .take(files)
+                .for_each(|choice| _ = digest.update(choice.file.hash.as_bytes()));
         }
-        (format!("truth {}", self.pipeline.publishes[at].to.canonical()), digest.finalize().to_hex().to_string())
+        StateKey::Snapshots(&self.pipeline.publishes[at].to).entry(digest.finalize().to_hex())
     }
 
     /// For each publish, whether anything new feeds it.
-    pub(crate) fn due(&self, chosen: &Chosen, ledger: &Ledger) -> Vec<bool> {
+    pub(crate) fn due(&self, selection: &Selection, ledger: &Ledger) -> Vec<bool> {
         let sources = 0..self.pipeline.sources.len();
-        if sources.clone().any(|at| self.are_whole_truth(&[at]) && chosen.staged(at).next().is_none()) {
+        if sources.clone().any(|at| self.are_full_snapshots(&[at]) && selection.staged(at).next().is_none()) {
             return vec![false; self.feeds.len()];
         }
-        let any_new = |sources: &[usize]| sources.iter().any(|&at| chosen.has_new(at));
+        let any_new = |sources: &[usize]| sources.iter().any(|&at| selection.has_new(at));
         let is_due = |(at, (publish, feed)): (usize, (&Publish, &Feed))| {
-            let (mark, truth) = self.truth_mark(at, chosen);
-            let recorded = ledger.marks.get(&mark);
+            let (key, digest) = self.snapshots_entry(at, selection);
+            let recorded = ledger.state.get(&key);
             match publish.mode {
                 _ if any_new(&feed.drivers) => true,
                 Mode::Replace | Mode::Upsert if any_new(&feed.sources) => true,
-                _ if feed.drivers.is_empty() || !self.are_whole_truth(&feed.drivers) => false,
-                // A new publish starts from the truth as it stands.
+                _ if feed.drivers.is_empty() || !self.are_full_snapshots(&feed.drivers) => false,
+                // A new publish starts from the snapshot as it stands.
                 _ if recorded.is_none() => true,
                 Mode::Append => false,
                 Mode::History if self.pipeline.sources[feed.drivers[0]].delivery == Delivery::Latest => false,
-                _ => recorded != Some(&truth),
+                _ => recorded != Some(&digest),
             }
         };
         let due: Vec<bool> = self.publishes().enumerate().map(is_due).collect();
-        let anything_runs = due.contains(&true) || sources.is_empty() || chosen.has_any_new();
+        let anything_runs = due.contains(&true) || sources.is_empty() || selection.has_any_new();
         // These follow a change in their SQL on the same night as the tables that are joined to them.
         let follows = |at: usize| self.feeds[at].sources.is_empty() || self.is_made_anew(at);
         (0..due.len()).map(|at| due[at] || (anything_runs && follows(at))).collect()
     }
 
-    /// What an operator might not expect of tonight's incremental files.
-    pub(crate) fn warnings(&self, chosen: &Chosen) -> Vec<String> {
+    /// What an operator might not expect of this run's incremental files.
+    pub(crate) fn warnings(&self, selection: &Selection) -> Vec<String> {
         let mut warnings = Vec::new();
-        for (at, source) in self.pipeline.sources.iter().enumerate().filter(|(_, source)| !source.is_whole_truth()) {
-            let (tables, past) = (self.tables_of(at), &chosen.past[at]);
-            if tables.is_empty() && chosen.has_new(at) {
+        for (at, source) in self.pipeline.sources.iter().enumerate().filter(|(_, source)| !source.is_full_snapshot()) {
+            let (tables, past) = (self.tables_of(at), &selection.past[at]);
+            if tables.is_empty() && selection.has_new(at) {
                 warnings.push(format!("no [[publish]] is fed by {}", source.name));
             }
             let is_new = |table: &&String| !past.is_empty() && !past.iter().any(|entry| entry.tables.contains(table));

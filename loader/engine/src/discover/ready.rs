@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use nybble_diagnostics::{Error, Result};
 
-use super::choose::Found;
+use super::choose::InboxFile;
 use crate::config::{Ready, Source};
 
 /// A source's `ready`, with its manifests read.
@@ -72,7 +72,7 @@ impl<'a> Readiness<'a> {
     }
 
     /// Why the file may not be read yet, if it may not.
-    pub(crate) fn objection(&self, file: &Found) -> Result<Option<String>> {
+    pub(crate) fn objection(&self, file: &InboxFile) -> Result<Option<String>> {
         if let Some(marker) = marker(self.ready, &file.path) {
             let name = marker.file_name().unwrap_or_default().display();
             match fs::metadata(&marker).and_then(|metadata| metadata.modified()) {

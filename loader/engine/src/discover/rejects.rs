@@ -8,10 +8,11 @@ use nybble_diagnostics::{Error, Result};
 use nybble_storage::disk::absolute;
 use nybble_warehouse::LedgerEntry;
 
-use super::Chosen;
-use super::choose::{Fate, Found};
+use super::Selection;
+use super::choose::{FileAction, InboxFile};
 use crate::config::Pipeline;
 use crate::report::Unmended;
+use crate::state::{StateEntry, StateKey};
 
 const SUFFIX: &str = ".rejects";
 /// The end of the name of the file that explains them.
@@ -32,46 +33,46 @@ pub(crate) fn origin<'l>(name: &str, ledger: &[&'l LedgerEntry]) -> Option<&'l L
     (entry.rejects > 0 && !hash.is_empty() && entry.hash.starts_with(hash)).then_some(entry)
 }
 
-/// The mark that keeps the hash of the rejects of the ledger entry `id`, as they were written.
-pub(crate) fn mark(id: u64, path: &Path) -> Result<(String, String)> {
+/// The hash of the rejects of the ledger entry `id`, as they were written.
+pub(crate) fn state_entry(id: u64, path: &Path) -> Result<StateEntry> {
     let mut hasher = blake3::Hasher::new();
     File::open(path)
         .and_then(|file| hasher.update_reader(file).map(drop))
         .map_err(|why| Error::cannot("read", path, why))?;
-    Ok((mark_name(id), hasher.finalize().to_hex().to_string()))
-}
-
-fn mark_name(id: u64) -> String {
-    format!("rejects {id}")
+    Ok(StateKey::Rejects(id).entry(hasher.finalize().to_hex()))
 }
 
 /// Whether this is a file of rejects that is still as it was written.
-pub(crate) fn is_unmended(file: &Found, marks: &BTreeMap<String, String>) -> bool {
-    file.mends.is_some_and(|id| marks.get(&mark_name(id)) == Some(&file.hash))
+pub(crate) fn is_unmended(file: &InboxFile, state: &BTreeMap<String, String>) -> bool {
+    file.mends.is_some_and(|id| StateKey::Rejects(id).value_in(state) == Some(&file.hash))
 }
 
-/// Oldest first within each source, and without those that tonight's files mend or supersede.
-pub(crate) fn unmended(pipeline: &Pipeline, chosen: &Chosen) -> Vec<Unmended> {
+/// Oldest first within each source, and without those that this run's files mend or supersede.
+pub(crate) fn unmended(pipeline: &Pipeline, selection: &Selection) -> Vec<Unmended> {
     let mut all = Vec::new();
     for (at, source) in pipeline.sources.iter().enumerate() {
-        let past = &chosen.past[at];
-        let mut settled: HashSet<u64> = past.iter().filter(|it| it.run.is_some()).filter_map(|it| it.mends).collect();
-        for choice in &chosen.files[at] {
-            if let Fate::Load { supersedes, .. } = &choice.fate {
-                settled.extend(supersedes.iter().chain(&choice.file.mends));
+        let past = &selection.past[at];
+        let mut completed: HashSet<u64> = past.iter().filter(|it| it.run.is_some()).filter_map(|it| it.mends).collect();
+        for choice in &selection.files[at] {
+            if let FileAction::Load { supersedes, .. } = &choice.action {
+                completed.extend(supersedes.iter().chain(&choice.file.mends));
             }
         }
-        let mut current: HashSet<_> =
-            chosen.staged(at).filter(|choice| choice.fate == Fate::Restage).map(|choice| &choice.file.hash).collect();
-        for entry in past.iter().filter(|it| it.rejects > 0 && it.superseded_by.is_none() && !settled.contains(&it.id))
+        let mut current: HashSet<_> = selection
+            .staged(at)
+            .filter(|choice| choice.action == FileAction::Restage)
+            .map(|choice| &choice.file.hash)
+            .collect();
+        for entry in
+            past.iter().filter(|it| it.rejects > 0 && it.superseded_by.is_none() && !completed.contains(&it.id))
         {
-            if source.is_whole_truth() && !current.remove(&entry.hash) {
+            if source.is_full_snapshot() && !current.remove(&entry.hash) {
                 continue;
             }
-            let lineage = std::iter::successors(Some(*entry), |entry| chosen.entry(at, entry.mends?));
+            let lineage = std::iter::successors(Some(*entry), |entry| selection.entry(at, entry.mends?));
             let name = lineage.last().unwrap_or(entry).name.clone();
             let path = absolute(&source.rejects.join(file_name(&name, entry.id, &entry.hash)));
-            let rejects_file = (!source.is_whole_truth()).then(|| path.display().to_string());
+            let rejects_file = (!source.is_full_snapshot()).then(|| path.display().to_string());
             all.push(Unmended { source: source.name.clone(), name, rejects: entry.rejects, rejects_file });
         }
     }

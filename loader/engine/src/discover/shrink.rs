@@ -1,4 +1,4 @@
-//! Noticing that a source which is the whole truth has come with fewer files than last time.
+//! Noticing that a source which is a full snapshot has come with fewer files than last time.
 
 use std::collections::BTreeMap;
 
@@ -6,13 +6,14 @@ use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::{Ledger, LedgerEntry, Mode};
 use serde::{Deserialize, Serialize};
 
-use super::Chosen;
+use super::Selection;
 use super::plan::Plan;
 use crate::RunOptions;
 use crate::config::Delivery;
 use crate::format::counted;
+use crate::state::StateKey;
 
-/// One whole truth. An `all` source's last is stored as a mark, since the ledger does not say which files were in it.
+/// One full snapshot. An `all` source's last is stored as state, since the ledger does not say which files were in it.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Size {
@@ -21,22 +22,23 @@ pub(crate) struct Size {
     pub(crate) rows: BTreeMap<String, u64>,
 }
 
-pub(crate) fn mark_name(plan: &Plan, at: usize) -> String {
-    let pipeline = plan.pipeline;
-    let fed =
-        plan.publishes().filter(|(_, feed)| feed.sources.contains(&at)).map(|(publish, _)| publish.to.canonical());
-    // Pipelines that share a warehouse may call their sources the same.
-    format!("set {} {}", pipeline.sources[at].name, fed.min().unwrap_or_default())
+/// The first of the tables that a source feeds.
+pub(crate) fn first_table(plan: &Plan, at: usize) -> String {
+    let fed = plan.publishes().filter(|(_, feed)| feed.sources.contains(&at));
+    fed.map(|(publish, _)| publish.to.canonical()).min().unwrap_or_default()
 }
 
-pub(crate) fn marked(plan: &Plan, at: usize, ledger: &Ledger) -> Option<Size> {
-    let mark = ledger.marks.get(&mark_name(plan, at)).filter(|_| plan.pipeline.sources[at].delivery == Delivery::All);
-    serde_json::from_str(mark?).ok()
+pub(crate) fn stored_size(plan: &Plan, at: usize, ledger: &Ledger) -> Option<Size> {
+    let source = &plan.pipeline.sources[at];
+    let stored = StateKey::SetSize { source: &source.name, table: &first_table(plan, at) }
+        .value_in(&ledger.state)
+        .map(serde_json::from_str);
+    stored.filter(|_| source.delivery == Delivery::All)?.ok()
 }
 
-/// The files that the ledger shows to have been in a source's last whole truth.
-pub(crate) fn last_loaded<'l>(plan: &Plan, at: usize, chosen: &Chosen<'l>) -> Vec<&'l LedgerEntry> {
-    let loaded = chosen.past[at].iter().rev().copied().filter(|entry| entry.run.is_some());
+/// The files that the ledger shows to have been in a source's last full snapshot.
+pub(crate) fn last_loaded<'l>(plan: &Plan, at: usize, selection: &Selection<'l>) -> Vec<&'l LedgerEntry> {
+    let loaded = selection.past[at].iter().rev().copied().filter(|entry| entry.run.is_some());
     let last_run = loaded.clone().next().and_then(|entry| entry.run);
     let most = if plan.pipeline.sources[at].delivery == Delivery::Latest { 1 } else { usize::MAX };
     loaded.take_while(|entry| entry.run == last_run).take(most).collect()
@@ -64,7 +66,7 @@ pub(crate) fn flags_to_give(plan: &Plan, at: usize) -> &'static str {
 pub(crate) fn check_files(
     plan: &Plan,
     at: usize,
-    chosen: &Chosen,
+    selection: &Selection,
     ledger: &Ledger,
     options: &RunOptions,
 ) -> Result<()> {
@@ -74,8 +76,9 @@ pub(crate) fn check_files(
     if source.delivery != Delivery::All || is_allowed {
         return Ok(());
     }
-    let now = chosen.staged(at).count() as u64;
-    let before = marked(plan, at, ledger).map_or_else(|| last_loaded(plan, at, chosen).len() as u64, |size| size.files);
+    let now = selection.staged(at).count() as u64;
+    let before =
+        stored_size(plan, at, ledger).map_or_else(|| last_loaded(plan, at, selection).len() as u64, |size| size.files);
     if now >= before {
         return Ok(());
     }

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::Chosen;
-use super::choose::{Choice, Fate};
+use super::Selection;
+use super::choose::{Choice, FileAction};
 use super::plan::Plan;
 use crate::config::{Pipeline, Source};
 use crate::report::{FileReport, Report};
@@ -11,27 +11,28 @@ use crate::report::{FileReport, Report};
 /// The report names this many of the temporary names that were left out.
 const FILES_SHOWN: usize = 20;
 
-/// A fate in one word, and why.
+/// An action in one word, and why.
 pub(crate) fn status(choice: &Choice) -> (&'static str, Cow<'static, str>) {
-    match &choice.fate {
-        Fate::Load { .. } if choice.file.mends.is_some() => ("new", "mended rejects".into()),
-        Fate::Load { .. } if choice.file.reload => ("new", "reloaded".into()),
-        Fate::Load { supersedes, .. } if !supersedes.is_empty() => ("new", "supersedes an earlier file".into()),
-        Fate::Load { .. } => ("new", "not loaded before".into()),
-        Fate::Restage => ("current", "already loaded, and still the truth".into()),
-        Fate::LookedUp => ("current", "looked up for an earlier night".into()),
-        Fate::Loaded => ("skipped", "already loaded".into()),
-        Fate::Twin { of } => ("skipped", format!("already loaded as {of}").into()),
-        Fate::PassedOver { by } => ("skipped", format!("passed over for {by}").into()),
-        Fate::Unready => ("unready", choice.file.unready.clone().unwrap_or_default().into()),
-        Fate::HeldBack { by } => ("held", format!("waits for {by}").into()),
-        Fate::Refused(refusal) => ("refused", refusal.why.clone().into()),
+    match &choice.action {
+        FileAction::Load { .. } if choice.file.mends.is_some() => ("new", "mended rejects".into()),
+        FileAction::Load { .. } if choice.file.reload => ("new", "reloaded".into()),
+        FileAction::Load { supersedes, .. } if !supersedes.is_empty() => ("new", "supersedes an earlier file".into()),
+        FileAction::Load { .. } => ("new", "not loaded before".into()),
+        FileAction::Restage => ("current", "already loaded, and still current".into()),
+        FileAction::LookedUp => ("current", "looked up for an earlier night".into()),
+        FileAction::Loaded => ("skipped", "already loaded".into()),
+        FileAction::Duplicate { of } => ("skipped", format!("already loaded as {of}").into()),
+        FileAction::PassedOver { by } => ("skipped", format!("passed over for {by}").into()),
+        FileAction::Unready => ("unready", choice.file.unready.clone().unwrap_or_default().into()),
+        FileAction::HeldBack { by } => ("held", format!("waits for {by}").into()),
+        FileAction::Refused(refusal) => ("refused", refusal.why.clone().into()),
     }
 }
 
 impl FileReport {
     fn new(source: &Source, choice: &Choice) -> Self {
         let (status, reason) = status(choice);
+        tracing::debug!(source = source.name, file = choice.file.name, status, reason = &*reason, "file judged");
         Self {
             source: source.name.clone(),
             name: choice.file.name.clone(),
@@ -45,12 +46,12 @@ impl FileReport {
 }
 
 impl Report {
-    pub(crate) fn list_files(&mut self, pipeline: &Pipeline, chosen: &Chosen) {
-        let by_source = pipeline.sources.iter().zip(&chosen.files);
+    pub(crate) fn list_files(&mut self, pipeline: &Pipeline, selection: &Selection) {
+        let by_source = pipeline.sources.iter().zip(&selection.files);
         self.files =
             by_source.flat_map(|(source, files)| files.iter().map(|choice| FileReport::new(source, choice))).collect();
         let note = |name| format!("{name} is left alone, as it has the name of a transfer that has not finished");
-        self.notes.extend(chosen.temporary.iter().take(FILES_SHOWN).map(note));
+        self.notes.extend(selection.temporary.iter().take(FILES_SHOWN).map(note));
     }
 
     pub(crate) fn note_feeds(&mut self, plan: &Plan) {

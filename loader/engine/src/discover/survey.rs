@@ -12,12 +12,12 @@ use nybble_storage::disk::stamp;
 use nybble_warehouse::LedgerEntry;
 use rayon::prelude::*;
 
-use super::choose::{Found, Rules};
+use super::choose::{InboxFile, Rules};
 use super::extension::{self, HEAD_LENGTHS};
 use super::given::Given;
 use super::listing::{self, Listing};
 use super::ready::Readiness;
-use super::{Memory, peek, rejects, transfer};
+use super::{InboxState, peek, rejects, transfer};
 use crate::Context;
 use crate::config::sequence::Position;
 use crate::config::{Delivery, Files, Source};
@@ -34,7 +34,7 @@ struct Hashed {
 pub(crate) struct Hashes(Mutex<HashMap<(PathBuf, String), Hashed>>);
 
 impl Hashes {
-    fn of(&self, file: &Found, source: &Source) -> Result<Hashed> {
+    fn of(&self, file: &InboxFile, source: &Source) -> Result<Hashed> {
         let key = (file.path.clone(), file.stamp.clone());
         if let Some(known) = self.0.lock().ok().and_then(|hashes| hashes.get(&key).cloned()) {
             return Ok(known);
@@ -52,7 +52,7 @@ impl Hashes {
 }
 
 /// Fails if the file is no longer as it was when it was listed.
-pub(crate) fn check_unchanged(file: &Found) -> Result<()> {
+pub(crate) fn check_unchanged(file: &InboxFile) -> Result<()> {
     if file.piped.is_some() || fs::metadata(&file.path).is_ok_and(|metadata| stamp(&metadata) == file.stamp) {
         return Ok(());
     }
@@ -64,20 +64,20 @@ pub(crate) fn check_unchanged(file: &Found) -> Result<()> {
 /// to be this source's are added to `claimed`.
 pub(crate) fn survey<'o>(
     (source, rules): (&Source, &Rules),
-    (ledger, marks): (&[&LedgerEntry], &BTreeMap<String, String>),
+    (ledger, state): (&[&LedgerEntry], &BTreeMap<String, String>),
     given: &'o Given,
     claimed: &mut HashSet<&'o Path>,
-    (memory, context): (&Memory, &Context),
+    (inbox, context): (&InboxState, &Context),
 ) -> Result<Listing> {
     let readiness = Readiness::of(source)?;
     let Listing { mut files, temporary } = listing::list(source, |path| readiness.is_signal(path))?;
     add_given(&mut files, ledger, given, claimed)?;
     recognize(source, &mut files, ledger)?;
-    hold_unready(source, &mut files, &readiness, memory)?;
+    hold_unready(source, &mut files, &readiness, inbox)?;
 
-    let hash = |file: &mut Found| {
+    let hash = |file: &mut InboxFile| {
         context.check()?;
-        let hashed = memory.hashes.of(file, source)?;
+        let hashed = inbox.hashes.of(file, source)?;
         (file.hash, file.bytes, file.heads) = (hashed.hash, hashed.bytes, hashed.heads);
         if file.piped.is_some() {
             file.name = format!("pipe-{}", &file.hash[..12]);
@@ -96,11 +96,11 @@ pub(crate) fn survey<'o>(
         };
     }
     if rules.append.is_some() {
-        let starts = extension::find(source, ledger, marks, &files, context)?;
+        let starts = extension::find(source, ledger, state, &files, context)?;
         files.iter_mut().zip(starts).for_each(|(file, starts)| file.starts_with = starts);
     }
     if rules.append.is_some() || source.delivery == Delivery::All {
-        find_twins_without_rows(source, &mut files, ledger, context);
+        find_duplicates_without_rows(source, &mut files, ledger, context);
     }
     let missing = promised_but_missing(source, &readiness, &files, ledger);
     files.extend(missing);
@@ -108,7 +108,7 @@ pub(crate) fn survey<'o>(
 }
 
 fn add_given<'o>(
-    files: &mut Vec<Found>,
+    files: &mut Vec<InboxFile>,
     ledger: &[&LedgerEntry],
     given: &'o Given,
     claimed: &mut HashSet<&'o Path>,
@@ -116,7 +116,7 @@ fn add_given<'o>(
     let was_loaded = |name: &str| ledger.iter().any(|entry| entry.run.is_some() && entry.name == name);
     for (path, archived_name) in &given.reload {
         if let Some(name) = archived_name {
-            files.push(Found { name: name.clone(), outside: true, reload: true, ..listing::named(path)? });
+            files.push(InboxFile { name: name.clone(), outside: true, reload: true, ..listing::named(path)? });
             claimed.insert(path);
         } else if let Some(file) = claim(files, path, was_loaded)? {
             file.reload = true;
@@ -133,15 +133,16 @@ fn add_given<'o>(
 }
 
 /// Fills in what the ledger knows: of a file by its name and stamp, and of rejects by their name.
-fn recognize(source: &Source, files: &mut [Found], ledger: &[&LedgerEntry]) -> Result<()> {
+fn recognize(source: &Source, files: &mut [InboxFile], ledger: &[&LedgerEntry]) -> Result<()> {
     let by_stamp: HashMap<_, _> = ledger.iter().map(|entry| ((&*entry.name, &*entry.stamp), *entry)).collect();
     files.par_iter_mut().try_for_each(|file| {
         if let Some(entry) = by_stamp.get(&(&*file.name, &*file.stamp)).filter(|_| !file.reload) {
             (file.known, file.hash, file.bytes) = (Some(entry.id), entry.hash.clone(), entry.bytes);
             (file.position, file.mends) = (position_of(source, entry), entry.mends);
         } else if let Some(mended) = rejects::origin(&file.name, ledger) {
-            if source.is_whole_truth() {
-                let message = format!("{} holds rejects, and cannot be the whole truth of {}", file.name, source.name);
+            if source.is_full_snapshot() {
+                let message =
+                    format!("{} holds rejects, and cannot be the full snapshot of {}", file.name, source.name);
                 return Err(Error::refused(message).with_help("mend the whole file, and send it again"));
             }
             (file.mends, file.position) = (Some(mended.id), position_of(source, mended));
@@ -150,11 +151,11 @@ fn recognize(source: &Source, files: &mut [Found], ledger: &[&LedgerEntry]) -> R
     })
 }
 
-fn hold_unready(source: &Source, files: &mut [Found], readiness: &Readiness, memory: &Memory) -> Result<()> {
-    let is_delivery = |file: &&mut Found| file.known.is_none() && file.mends.is_none() && file.piped.is_none();
-    let mut new: Vec<&mut Found> = files.iter_mut().filter(is_delivery).collect();
+fn hold_unready(source: &Source, files: &mut [InboxFile], readiness: &Readiness, inbox: &InboxState) -> Result<()> {
+    let is_delivery = |file: &&mut InboxFile| file.known.is_none() && file.mends.is_none() && file.piped.is_none();
+    let mut new: Vec<&mut InboxFile> = files.iter_mut().filter(is_delivery).collect();
     new.par_iter_mut().filter(|file| !file.outside).try_for_each(|file| {
-        file.unready = match memory.later_nights.contains(&file.path) {
+        file.unready = match inbox.later_nights.contains(&file.path) {
             true => Some("it belongs to a later night, and the run has --one-night".to_owned()),
             false => readiness.objection(file)?,
         };
@@ -162,14 +163,14 @@ fn hold_unready(source: &Source, files: &mut [Found], readiness: &Readiness, mem
     })?;
     if !source.ready.is_signalled() {
         new.retain(|file| file.unready.is_none());
-        transfer::detect(new, source.ready.min_age.is_none(), &memory.sightings);
+        transfer::detect(new, source.ready.min_age.is_none(), &inbox.sightings);
     }
     Ok(())
 }
 
 /// Files that hold only a header and a trailer are often alike, and that raises no doubt.
-fn find_twins_without_rows(source: &Source, files: &mut [Found], ledger: &[&LedgerEntry], context: &Context) {
-    let is_compared = |file: &Found| file.bytes > 0 && (file.known.is_none() || source.delivery == Delivery::All);
+fn find_duplicates_without_rows(source: &Source, files: &mut [InboxFile], ledger: &[&LedgerEntry], context: &Context) {
+    let is_compared = |file: &InboxFile| file.bytes > 0 && (file.known.is_none() || source.delivery == Delivery::All);
     let mut copies = HashMap::<String, u32>::new();
     files.iter().filter(|file| is_compared(file)).for_each(|file| *copies.entry_ref(&file.hash).or_default() += 1);
     if source.delivery != Delivery::All {
@@ -183,8 +184,12 @@ fn find_twins_without_rows(source: &Source, files: &mut [Found], ledger: &[&Ledg
 }
 
 /// The listed file that the command line means by `path`. One from elsewhere is added, if its name `belongs`.
-fn claim<'f>(files: &'f mut Vec<Found>, path: &Path, belongs: impl Fn(&str) -> bool) -> Result<Option<&'f mut Found>> {
-    let is_same = |file: &Found| {
+fn claim<'f>(
+    files: &'f mut Vec<InboxFile>,
+    path: &Path,
+    belongs: impl Fn(&str) -> bool,
+) -> Result<Option<&'f mut InboxFile>> {
+    let is_same = |file: &InboxFile| {
         let is_namesake = file.path.file_name() == path.file_name();
         Path::new(&file.name) == path || (is_namesake && file.path.canonicalize().ok() == path.canonicalize().ok())
     };
@@ -199,7 +204,7 @@ fn claim<'f>(files: &'f mut Vec<Found>, path: &Path, belongs: impl Fn(&str) -> b
         let message = format!("{} and {} have the same name", path.display(), namesake.path.display());
         return Err(Error::usage(message).with_help("put the one that is right in the inbox, and name it there"));
     }
-    files.push(Found { outside: true, ..listing::named(path)? });
+    files.push(InboxFile { outside: true, ..listing::named(path)? });
     Ok(files.last_mut())
 }
 
@@ -208,7 +213,7 @@ fn position_of(source: &Source, entry: &LedgerEntry) -> Option<Position> {
 }
 
 /// A file's place in its source's sequence. An empty file has no header to give one.
-fn position(source: &Source, file: &Found, context: &Context) -> Result<Option<Position>> {
+fn position(source: &Source, file: &InboxFile, context: &Context) -> Result<Option<Position>> {
     let Some(sequence) = &source.sequence else { return Ok(None) };
     let unplaced = |why| Error::cannot("find the sequence of", &file.path, why);
     let Some(field) = &sequence.field else {
@@ -236,9 +241,9 @@ fn position(source: &Source, file: &Found, context: &Context) -> Result<Option<P
 fn promised_but_missing(
     source: &Source,
     readiness: &Readiness,
-    files: &[Found],
+    files: &[InboxFile],
     ledger: &[&LedgerEntry],
-) -> Vec<Found> {
+) -> Vec<InboxFile> {
     let (Files::Matching(patterns), Some(_)) = (&source.files, &source.ready.manifest) else { return Vec::new() };
     let have: HashSet<&str> =
         files.iter().map(|file| &*file.name).chain(ledger.iter().map(|entry| &*entry.name)).collect();
@@ -250,7 +255,11 @@ fn promised_but_missing(
         let position =
             source.sequence.as_ref().filter(|sequence| sequence.field.is_none()).and_then(|it| it.find(name).ok());
         let unready = Some("a manifest lists it, but it is not here".into());
-        (!readiness.is_signal(&path)).then(|| Found { unready, position, ..Found::named(path, name.to_owned()) })
+        (!readiness.is_signal(&path)).then(|| InboxFile {
+            unready,
+            position,
+            ..InboxFile::named(path, name.to_owned())
+        })
     };
     readiness.promised().filter(|name| !have.contains(name)).filter_map(missing).collect()
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use nybble_storage::transfer::{open_for_writing, real_name};
 
-use super::choose::Found;
+use super::choose::InboxFile;
 
 /// A file is still once nothing has been written to it for this long.
 const QUIET: Duration = Duration::from_secs(2);
@@ -36,7 +36,7 @@ impl Transfer {
 pub(crate) struct Sightings(Mutex<HashMap<(PathBuf, String), Instant>>);
 
 impl Sightings {
-    fn quiet_for(&self, file: &Found) -> Duration {
+    fn quiet_for(&self, file: &InboxFile) -> Duration {
         let age = file.modified.elapsed().unwrap_or_default();
         let Some(mut sightings) = self.0.lock().ok().filter(|_| age < QUIET) else { return age };
         let first_seen = sightings.entry((file.path.clone(), file.stamp.clone())).or_insert_with(Instant::now);
@@ -45,7 +45,7 @@ impl Sightings {
 }
 
 /// Notes on each of `files` whether it is being written. Only with `watches` does a recent write count.
-pub(crate) fn detect(files: Vec<&mut Found>, watches: bool, sightings: &Sightings) {
+pub(crate) fn detect(files: Vec<&mut InboxFile>, watches: bool, sightings: &Sightings) {
     if files.is_empty() {
         return;
     }

@@ -53,7 +53,7 @@ impl Stored {
         let is_usable = |&job: &usize| {
             let node = &graph.nodes[job];
             let exists = node.job.table().is_some_and(|it| has_table(catalog.as_ref(), default_schema, &it.name));
-            // A night's jobs run after it, so the results that it left are those from before it.
+            // A run's jobs run after it, so the results that it left are those from before it.
             let is_of_its_time = as_of.is_none() || matches!(node.role, Role::Copy(_));
             exists && states.built(node).is_some() && is_of_its_time && doubts[job].is_none()
         };

@@ -17,7 +17,7 @@ use super::record::VERSION;
 use super::store::{Extras, Store, open_table};
 use crate::report::{Record, Time};
 
-/// Runs move this many at a time, once there are so many more that the mark still has the latest.
+/// Runs move this many at a time, once there are so many more that its state still has the latest.
 const BATCH: usize = 50;
 const KEPT: usize = 10;
 
@@ -25,7 +25,7 @@ fn table() -> TableName {
     TableName::new(Some("nybble_jobs"), "history")
 }
 
-/// Moves a job's older runs out of its mark, if there are enough of them.
+/// Moves a job's older runs out of its state, if there are enough of them.
 pub(super) async fn tidy(store: &Store<'_>, node: &Node) -> Result<()> {
     let mut moved = store.state(node).await?.recent;
     moved.truncate(moved.len().saturating_sub(KEPT));

@@ -1,15 +1,15 @@
-//! Starting what the agenda gives, as far as `max_parallel` allows, and telling it how each run ended.
+//! Starting what the scheduler gives, as far as `max_parallel` allows, and telling it how each run ended.
 
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
-use super::agenda::{Agenda, Ending, Standing, Wake};
 use super::runner::{Finished, Runner};
+use super::scheduler::{Ending, Scheduler, Standing, Wake};
 use super::store::States;
 
 pub(super) struct Driver<'a> {
-    pub(super) agenda: Agenda<'a>,
+    pub(super) scheduler: Scheduler<'a>,
     runner: &'a Runner<'a>,
     running: FuturesUnordered<LocalBoxFuture<'a, Finished>>,
     /// Runs that ended while the warehouse was being read.
@@ -21,7 +21,7 @@ pub(super) struct Driver<'a> {
 impl<'a> Driver<'a> {
     pub(super) fn new(runner: &'a Runner<'a>) -> Self {
         Self {
-            agenda: Agenda::new(runner.graph),
+            scheduler: Scheduler::new(runner.graph),
             runner,
             running: FuturesUnordered::new(),
             ended: Vec::new(),
@@ -30,14 +30,14 @@ impl<'a> Driver<'a> {
     }
 
     pub(super) fn wake(&mut self, job: usize, wake: Wake) {
-        self.agenda.wake(job, wake);
+        self.scheduler.wake(job, wake);
         self.has_news = true;
     }
 
     /// Starts every job that may start, unless a stop has been requested.
     pub(super) async fn start(&mut self) {
         let has_room = |driver: &Self| driver.running.len() < driver.runner.options.max_parallel;
-        if !(std::mem::take(&mut self.has_news) && has_room(self) && self.agenda.has_pending()) {
+        if !(std::mem::take(&mut self.has_news) && has_room(self) && self.scheduler.has_pending()) {
             return;
         }
         let (graph, warehouse) = (self.runner.graph, self.runner.store.warehouse);
@@ -53,7 +53,7 @@ impl<'a> Driver<'a> {
         let standing = states.map_or(vec![Standing::Good; graph.nodes.len()], |states| states.standings(graph));
         while has_room(self)
             && self.runner.context.check().is_ok()
-            && let Some((job, wake)) = self.agenda.next(&standing)
+            && let Some((job, wake)) = self.scheduler.next(&standing)
         {
             self.running.push(self.runner.run(job, wake).boxed_local());
         }
@@ -63,9 +63,10 @@ impl<'a> Driver<'a> {
     pub(super) async fn next(&mut self) -> Option<Finished> {
         let finished = if self.ended.is_empty() { self.running.next().await? } else { self.ended.remove(0) };
         let (job, record) = (finished.job, &finished.record);
+        tracing::info!(job = self.runner.graph.nodes[job].job.name, outcome = %record.outcome, rows = record.rows, "job ended");
         match finished.was_needless {
-            true => self.agenda.withdraw(job),
-            false => self.agenda.finish(Ending { job, outcome: record.outcome, error: record.error.clone() }),
+            true => self.scheduler.withdraw(job),
+            false => self.scheduler.finish(Ending { job, outcome: record.outcome, error: record.error.clone() }),
         }
         self.has_news = true;
         Some(finished)

@@ -1,10 +1,10 @@
 //! Whether a job's table is known to be behind what it was made from.
 
 use nybble_diagnostics::Result;
-use nybble_warehouse::{Owed, TableName, TableStates, Warehouse};
+use nybble_warehouse::{PendingTask, TableName, TableStates, Warehouse};
 
 use super::graph::{Graph, Node};
-use super::owed;
+use super::pending;
 use super::record::Built;
 use super::store::States;
 use crate::report::{JobOutcome, Time};
@@ -22,7 +22,7 @@ struct Evidence<'a> {
     graph: &'a Graph,
     states: &'a States,
     tables: &'a TableStates,
-    owed: &'a [Owed],
+    pending: &'a [PendingTask],
     /// When the last run ended, which is all there is to judge by for a table that release 0.1.0 made.
     last_run: Option<Time>,
 }
@@ -51,8 +51,8 @@ impl Evidence<'_> {
         }
         let may_have_missed_a_run =
             built.versions.is_empty() && !node.reads.is_empty() && self.last_run > Some(built.read);
-        if owed::is_owed(graph, job, self.owed) || may_have_missed_a_run {
-            return Some("a night has been published since".into());
+        if pending::is_pending(graph, job, self.pending) || may_have_missed_a_run {
+            return Some("a run has been published since".into());
         }
         if let Some(table) = watched(node).find(|table| has_changed(built, table, self.tables)) {
             return Some(format!("{table} has been written since"));
@@ -71,12 +71,12 @@ impl Evidence<'_> {
 impl Freshness {
     pub(super) async fn read(graph: &Graph, warehouse: &dyn Warehouse) -> Result<Self> {
         let states = States::read(warehouse).await?;
-        let (owed, tables) = (warehouse.owed().await?, warehouse.table_states().await?);
+        let (pending, tables) = (warehouse.pending().await?, warehouse.table_states().await?);
         let mut last_run = None;
         if graph.nodes.iter().filter_map(|node| states.built(node)).any(|built| built.versions.is_empty()) {
             last_run = warehouse.runs().await?.last().map(|run| Time(run.finished));
         }
-        let evidence = Evidence { graph, states: &states, tables: &tables, owed: &owed, last_run };
+        let evidence = Evidence { graph, states: &states, tables: &tables, pending: &pending, last_run };
         let mut stale = Vec::new();
         for job in 0..graph.nodes.len() {
             stale.push(evidence.staleness(job, &stale));

@@ -85,7 +85,7 @@ impl Graph {
             }
             if nodes[at].is_load() && (load != Some(at) || pipeline.publishes.is_empty()) {
                 let why = if load == Some(at) { "the pipeline has no [[publish]]" } else { "so is another job" };
-                return Err(job.wrong(format!("{} is the night's load, but {why}", job.name)));
+                return Err(job.wrong(format!("{} is the pipeline's load, but {why}", job.name)));
             }
             let after = job.after.iter().map(|name| followed(&nodes, job, name)).collect::<Result<_>>()?;
             let node = &mut nodes[at];

@@ -1,9 +1,8 @@
 //! Jobs: queries kept as warehouse tables, and commands, each run after what it needs.
 //!
-//! The [`graph`] says what the jobs are, the [`calendar`] which are due and the [`agenda`] which comes next; all three
+//! The [`graph`] says what the jobs are, the [`calendar`] which are due and the [`scheduler`] which comes next; all three
 //! are plain decisions. The [`runner`] makes one run, and keeps its [`record`] in the warehouse through the [`store`].
 
-mod agenda;
 mod answer;
 mod archive;
 mod calendar;
@@ -14,12 +13,13 @@ mod drive;
 mod freshness;
 pub mod graph;
 mod history;
-mod owed;
+mod pending;
 mod record;
 mod refresh;
 mod report;
 mod run;
 mod runner;
+mod scheduler;
 mod serve;
 mod store;
 mod watermark;
@@ -34,7 +34,7 @@ use nybble_warehouse::Warehouse;
 pub use self::answer::Stored;
 pub use self::graph::Graph;
 pub use self::history::{History, RunLine, TableLine};
-pub(crate) use self::owed::JobsTask;
+pub(crate) use self::pending::JobsTask;
 pub use self::runner::LoadRunner;
 use self::runner::{Options, Runner};
 use self::store::Store;

@@ -11,15 +11,15 @@ use nybble_tsql::SqlType;
 use nybble_tsql::lone::LoneSelect;
 use nybble_warehouse::{MaxDelete, Mode, Publish, wider};
 
-use super::agenda::Wake;
 use super::derive::Role;
 use super::freshness::has_changed;
 use super::graph::Node;
 use super::record::{Built, Column};
 use super::runner::{Runner, mark_served};
+use super::scheduler::Wake;
 use super::store::{Extras, States, has_table, open_table};
 use super::watermark::Kind;
-use super::{declared, owed};
+use super::{declared, pending};
 use crate::config::job::Table;
 use crate::memory::half_of_memory;
 use crate::report::{JobOutcome, Record, Time};
@@ -71,7 +71,7 @@ impl Refresh<'_> {
         // These come before the catalog, so that they are never ahead of the rows.
         let states = States::read(store.warehouse).await?;
         let tables = store.warehouse.table_states().await?;
-        let settled = owed::settled_by(graph, self.at, &store.warehouse.owed().await?);
+        let completed = pending::completed_by(graph, self.at, &store.warehouse.pending().await?);
         if let Some(committed) = states.of(node).and_then(|state| state.ending_of(record)) {
             return Ok(committed.clone());
         }
@@ -112,7 +112,7 @@ impl Refresh<'_> {
         (publish.key, publish.sensitive) = (self.table.key.clone(), rows.sensitive());
         publish.max_delete = self.table.max_delete.unwrap_or(MaxDelete::Percent(100.0));
         publish.recreate = takes_over || old.is_some_and(|old| !can_evolve(&old.columns, &rows.schema()));
-        self.commit(Extras { publish: Some(publish), settled }, &built, base, record).await
+        self.commit(Extras { publish: Some(publish), completed }, &built, base, record).await
     }
 
     async fn has_rows(&self, catalog: &dyn CatalogProvider) -> Result<bool> {
@@ -140,7 +140,7 @@ impl Refresh<'_> {
 
         let whole = &self.node().query;
         if let Some(column) = &self.table.incremental {
-            let schema = select(&mut stage.rehearsal(), whole).await?.schema();
+            let schema = select(&mut stage.validation(), whole).await?.schema();
             let (_, kind) = self.watermark_column(column, &schema)?;
             let old = old.filter(|old| old.columns == columns_of(&schema));
             if let Some(watermark) = old.and_then(|old| old.watermark.as_ref()?.parse().ok()) {

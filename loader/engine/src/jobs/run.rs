@@ -2,9 +2,9 @@
 
 use nybble_diagnostics::{Error, Result};
 
-use super::agenda::Origin;
 use super::drive::Driver;
 use super::graph::Node;
+use super::scheduler::Origin;
 use super::{JobOptions, Jobs, report};
 use crate::Context;
 use crate::report::JobReport;
@@ -40,7 +40,7 @@ impl Jobs {
     ) -> (Vec<JobReport>, Result<()>) {
         let runner = self.runner(options, context);
         let mut driver = Driver::new(&runner);
-        let wake = driver.agenda.wave(if are_named { Origin::Only } else { Origin::Request }, "manual");
+        let wake = driver.scheduler.wave(if are_named { Origin::Only } else { Origin::Request }, "manual");
         jobs.into_iter().for_each(|job| driver.wake(job, wake.clone()));
         let finished = driver.drain(|run| on_end(&JobReport::new(&self.graph, run))).await;
         let reports = finished.iter().map(|run| JobReport::new(&self.graph, run)).collect();

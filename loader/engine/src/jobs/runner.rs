@@ -4,16 +4,17 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_warehouse::Claim;
 
-use super::agenda::Wake;
 use super::command::Program;
 use super::graph::{Graph, Node};
 use super::record::State;
 use super::refresh::Refresh;
+use super::scheduler::Wake;
 use super::store::{Extras, Store};
-use super::{archive, owed};
+use super::{archive, pending};
 use crate::config::{Pipeline, Work};
 use crate::format::printable;
 use crate::report::{JobOutcome, Record, Time};
@@ -81,16 +82,17 @@ pub(super) fn mark_served(state: &mut State, wake: &Wake) {
     }
 }
 
-/// The pause after a job's attempt number `failed`.
-fn backoff(first: Duration, failed: u32) -> Duration {
-    first.saturating_mul(2_u32.saturating_pow(failed - 1)).min(LONGEST_BACKOFF.max(first))
+/// The pauses between a job's attempts.
+fn backoff(first: Duration, retries: usize) -> impl Iterator<Item = Duration> {
+    let doubling = ExponentialBuilder::new().with_min_delay(first).with_max_delay(LONGEST_BACKOFF.max(first));
+    doubling.with_max_times(retries).build()
 }
 
 impl Runner<'_> {
     pub(super) async fn run(&self, job: usize, wake: Wake) -> Finished {
         let node = &self.graph.nodes[job];
         let mut record = Record { trigger: wake.trigger.clone(), started: Time::now(), ..Record::default() };
-        let (mut claim, mut failure, mut settled) = (None, None, Vec::new());
+        let (mut claim, mut failure, mut completed) = (None, None, Vec::new());
         if let Some(reason) = &wake.skip {
             record.end(JobOutcome::Skipped, Some(reason));
         } else {
@@ -105,7 +107,7 @@ impl Runner<'_> {
                 self.attempts(job, &wake, claim.as_ref(), &mut record).await.map(Some)
             };
             match work.await {
-                Ok(Some(owed)) => settled = owed,
+                Ok(Some(pending)) => completed = pending,
                 Ok(None) => {
                     record.end(JobOutcome::Skipped, Some("another process has run it"));
                     return Finished { job, record, failure, was_needless: true };
@@ -119,7 +121,7 @@ impl Runner<'_> {
         }
         let is_committed = record.outcome == JobOutcome::Succeeded && node.job.table().is_some();
         if !is_committed {
-            match self.end(node, &wake, &record, settled).await {
+            match self.end(node, &wake, &record, completed).await {
                 Ok(entered) => {
                     record = entered;
                     // The warehouse has now said what became of any commit that was in doubt.
@@ -142,7 +144,7 @@ impl Runner<'_> {
     }
 
     async fn claim(&self, node: &Node) -> Result<Option<Claim>> {
-        match self.context.unless_stopped(async { Ok(self.store.claim(node, self.store.patience).await) }).await? {
+        match self.context.unless_stopped(async { Ok(self.store.claim(node, self.store.lock_timeout).await) }).await? {
             Err(error) if node.is_urgent() && error.kind() != ErrorKind::Locked => Ok(None),
             outcome => Ok(Some(outcome?)),
         }
@@ -176,17 +178,16 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// Returns the owed work that the run has done but not yet settled.
+    /// Returns the pending work that the run has done but not yet settled.
     async fn attempts(&self, job: usize, wake: &Wake, claim: Option<&Claim>, record: &mut Record) -> Result<Vec<u64>> {
         let own = &self.graph.nodes[job].job;
+        let mut pauses = backoff(own.backoff, own.retries.into());
         loop {
             record.attempts += 1;
-            let failure = match self.attempt(job, wake, claim, record).await {
-                Err(failure) if !failure.kind().is_usage() && record.attempts <= own.retries.into() => failure,
-                outcome => return outcome,
-            };
+            let outcome = self.attempt(job, wake, claim, record).await;
+            let may_pass = outcome.as_ref().err().filter(|error| !error.kind().is_usage());
+            let Some((failure, pause)) = may_pass.zip(pauses.next()) else { return outcome };
             self.context.check()?;
-            let pause = backoff(own.backoff, record.attempts);
             let (shown, why) = (humantime::format_duration(pause), printable(failure.message()));
             self.context.note(format_args!("{} failed, and is tried again in {shown}: {why}", own.name));
             self.context.pause(pause).await?;
@@ -195,16 +196,20 @@ impl Runner<'_> {
 
     async fn attempt(&self, at: usize, wake: &Wake, claim: Option<&Claim>, record: &mut Record) -> Result<Vec<u64>> {
         let job = &self.graph.nodes[at].job;
-        let mut settled = Vec::new();
+        let mut completed = Vec::new();
         match &job.work {
             Work::Table(table) => {
                 let refresh = Refresh { runner: self, at, table, wake };
                 *record = within(self.context, job.timeout, refresh.attempt(record)).await?;
-                return Ok(settled);
+                return Ok(completed);
             }
             Work::Command(command) => {
                 if record.number > 0 {
-                    settled = owed::settled_by(self.graph, at, &self.store.warehouse.owed().await.unwrap_or_default());
+                    completed = pending::completed_by(
+                        self.graph,
+                        at,
+                        &self.store.warehouse.pending().await.unwrap_or_default(),
+                    );
                 }
                 let (directory, variables) = (&self.pipeline.directory, self.variables(at, wake));
                 Program { command, directory, variables, claim, timeout: job.timeout }.run(self.context).await?;
@@ -213,7 +218,7 @@ impl Runner<'_> {
                 let options = RunOptions {
                     warehouse: self.options.warehouse.clone(),
                     wait: *wait,
-                    lock_timeout: self.store.patience,
+                    lock_timeout: self.store.lock_timeout,
                     ..RunOptions::default()
                 };
                 let path = self.pipeline.path.clone();
@@ -222,7 +227,7 @@ impl Runner<'_> {
             }
         }
         record.end(JobOutcome::Succeeded, None);
-        Ok(settled)
+        Ok(completed)
     }
 
     fn variables(&self, job: usize, wake: &Wake) -> Vec<(&'static str, String)> {
@@ -236,10 +241,10 @@ impl Runner<'_> {
         ]
     }
 
-    async fn end(&self, node: &Node, wake: &Wake, record: &Record, settled: Vec<u64>) -> Result<Record> {
-        let extras = Extras { settled, ..Extras::default() };
+    async fn end(&self, node: &Node, wake: &Wake, record: &Record, completed: Vec<u64>) -> Result<Record> {
+        let extras = Extras { completed, ..Extras::default() };
         let entered = self.store.change(node, &extras, |state, _| {
-            // A run that was stopped is still owed to its schedule.
+            // A run that was stopped is still pending to its schedule.
             if record.outcome != JobOutcome::Interrupted {
                 mark_served(state, wake);
             }
@@ -262,7 +267,8 @@ mod tests {
 
     #[test]
     fn the_pause_doubles_up_to_an_hour() {
-        let seconds = [1, 2, 3, 10, 65_535].map(|failed| backoff(Duration::from_secs(10), failed).as_secs());
+        let seconds =
+            [1, 2, 3, 10, 65_535].map(|failed| backoff(Duration::from_secs(10), failed).last().unwrap().as_secs());
         assert_eq!(seconds, [10, 20, 40, 3600, 3600]);
     }
 }

@@ -6,10 +6,10 @@ use chrono::{TimeDelta, Utc};
 use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_warehouse::Claim;
 
-use super::agenda::{Ending, Origin};
 use super::calendar::{Calendar, Due};
 use super::drive::Driver;
 use super::runner::{Finished, Runner};
+use super::scheduler::{Ending, Origin};
 use super::store::Extras;
 use super::{JobOptions, Jobs};
 use crate::Context;
@@ -56,7 +56,7 @@ impl Jobs {
             let now = Utc::now();
             let mut wave = None;
             for Due { job, schedule, since } in calendar.take_due(now) {
-                let mut wake = wave.get_or_insert_with(|| driver.agenda.wave(Origin::Schedule, "")).clone();
+                let mut wake = wave.get_or_insert_with(|| driver.scheduler.wave(Origin::Schedule, "")).clone();
                 let kind = if since < started || now - since > LATE { "missed schedule" } else { "schedule" };
                 wake.trigger = schedule.name.as_ref().map_or(kind.to_owned(), |name| format!("{kind} {name}"));
                 wake.fired.push((schedule, now));
@@ -110,7 +110,7 @@ async fn resume(runner: &Runner<'_>, driver: &mut Driver<'_>, log: Log<'_>) -> R
             (crashed, state) = change.await?;
             if let Some(Record { outcome, started, error, .. }) = crashed {
                 log(&format!("{} crashed in its run of {started}", node.job.name));
-                driver.agenda.alarm(&Ending { job, outcome, error });
+                driver.scheduler.alarm(&Ending { job, outcome, error });
             }
         }
         for schedule in schedules {

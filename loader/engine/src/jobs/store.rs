@@ -5,20 +5,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use backon::{ConstantBuilder, Retryable};
 use datafusion::catalog::{CatalogProvider, TableProvider};
 use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_warehouse::{Changes, Claim, Commit, Publish, TableName, Warehouse};
 
-use super::agenda::Standing;
 use super::graph::{Graph, Node};
 use super::record::{Built, State, VERSION};
+use super::scheduler::Standing;
 use crate::Context;
 use crate::report::JobOutcome;
+use crate::state::StateKey;
 
-const MARK: &str = "job ";
 const POLL: Duration = Duration::from_millis(100);
-/// How often a commit is tried when the server asks for another try.
-const TRIES: u32 = 3;
+/// How often a commit is tried again when the server asks for another try.
+const RETRIES: usize = 2;
 
 /// What is known of every job.
 #[derive(Default)]
@@ -30,8 +31,8 @@ impl States {
     }
 
     async fn starting_with(warehouse: &dyn Warehouse, id: &str) -> Result<Self> {
-        let parse = |(mark, text): (String, String)| {
-            let id = mark[MARK.len()..].to_owned();
+        let parse = |(key, text): (String, String)| {
+            let id = key[StateKey::Job("").to_string().len()..].to_owned();
             let value: serde_json::Value = serde_json::from_str(&text)?;
             if value["version"].as_u64().is_some_and(|version| version > VERSION.into()) {
                 let message = format!("a newer nybble has run the job {id}, and this one cannot read what it stored");
@@ -39,7 +40,7 @@ impl States {
             }
             Ok((id, serde_json::from_value(value)?))
         };
-        warehouse.marks(&format!("{MARK}{id}")).await?.into_iter().map(parse).collect::<Result<_>>().map(Self)
+        warehouse.state(&StateKey::Job(id).to_string()).await?.into_iter().map(parse).collect::<Result<_>>().map(Self)
     }
 
     pub(super) fn of(&self, node: &Node) -> Option<&State> {
@@ -78,7 +79,7 @@ pub(super) async fn open_table(
 #[derive(Default)]
 pub(super) struct Extras {
     pub(super) publish: Option<Publish>,
-    pub(super) settled: Vec<u64>,
+    pub(super) completed: Vec<u64>,
 }
 
 /// Ends the writer's long operations when whoever waited for them has given up.
@@ -94,15 +95,15 @@ impl Drop for StopOnDrop {
 pub(super) struct Store<'a> {
     pub(super) warehouse: &'a dyn Warehouse,
     /// How long to wait for another process.
-    pub(super) patience: Duration,
+    pub(super) lock_timeout: Duration,
     context: &'a Context,
     /// This process's jobs take turns, however long each needs.
     turn: tokio::sync::Mutex<()>,
 }
 
 impl<'a> Store<'a> {
-    pub(super) fn new(warehouse: &'a dyn Warehouse, patience: Duration, context: &'a Context) -> Self {
-        Self { warehouse, patience, context, turn: tokio::sync::Mutex::default() }
+    pub(super) fn new(warehouse: &'a dyn Warehouse, lock_timeout: Duration, context: &'a Context) -> Self {
+        Self { warehouse, lock_timeout, context, turn: tokio::sync::Mutex::default() }
     }
 
     pub(super) async fn state(&self, node: &Node) -> Result<State> {
@@ -111,15 +112,15 @@ impl<'a> Store<'a> {
     }
 
     /// The right to run a job, which one process has at a time.
-    pub(super) async fn claim(&self, node: &Node, patience: Duration) -> Result<Claim> {
-        let name = format!("{MARK}{}", node.job.id());
+    pub(super) async fn claim(&self, node: &Node, lock_timeout: Duration) -> Result<Claim> {
+        let name = StateKey::Job(&node.job.id()).to_string();
         let claim = async || match self.warehouse.claim(&name).await {
             Err(error) if error.kind() == ErrorKind::Locked => {
                 Err(Error::new(ErrorKind::Locked, format!("{} is running in another process", node.job.name)))
             }
             outcome => outcome,
         };
-        waiting(patience, self.context, claim).await
+        waiting(lock_timeout, self.context, claim).await
     }
 
     /// Changes a job's state, in one commit with `extras`. `edit` is told what their publish did.
@@ -130,13 +131,8 @@ impl<'a> Store<'a> {
         edit: impl Fn(&mut State, Changes) -> Result<T>,
     ) -> Result<T> {
         let _turn = self.turn.lock().await;
-        for _ in 1..TRIES {
-            match self.commit(node, extras, &edit).await {
-                Err(error) if error.kind() == ErrorKind::Transient => tokio::time::sleep(POLL).await,
-                outcome => return outcome,
-            }
-        }
-        self.commit(node, extras, &edit).await
+        let pauses = ConstantBuilder::new().with_delay(POLL).with_max_times(RETRIES);
+        (|| self.commit(node, extras, &edit)).retry(pauses).when(|error| error.kind() == ErrorKind::Transient).await
     }
 
     async fn commit<T>(
@@ -147,7 +143,7 @@ impl<'a> Store<'a> {
     ) -> Result<T> {
         let stop = StopOnDrop::default();
         let mut writer =
-            waiting(self.patience, self.context, async || self.warehouse.lock(Arc::clone(&stop.0)).await).await?;
+            waiting(self.lock_timeout, self.context, async || self.warehouse.lock(Arc::clone(&stop.0)).await).await?;
         let mut state = self.state(node).await?;
         let changes = match &extras.publish {
             Some(publish) => writer.publish(publish.clone()).await?,
@@ -163,21 +159,21 @@ impl<'a> Store<'a> {
         }
         state.version = VERSION;
         let mut commit = Commit::default();
-        commit.marks.insert(format!("{MARK}{}", node.job.id()), serde_json::to_string(&state)?);
-        commit.settled.clone_from(&extras.settled);
+        commit.state.insert(StateKey::Job(&node.job.id()).to_string(), serde_json::to_string(&state)?);
+        commit.completed.clone_from(&extras.completed);
         writer.commit(commit).await?;
         Ok(answer)
     }
 }
 
 /// Tries again while something is locked. The short waits that jobs cause each other pass in silence.
-async fn waiting<T>(patience: Duration, context: &Context, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+async fn waiting<T>(lock_timeout: Duration, context: &Context, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
     let (started, mut has_said) = (Instant::now(), false);
     loop {
         match attempt().await {
-            Err(error) if error.kind() == ErrorKind::Locked && started.elapsed() < patience => {
+            Err(error) if error.kind() == ErrorKind::Locked && started.elapsed() < lock_timeout => {
                 if started.elapsed() >= POLL * 5 && !std::mem::replace(&mut has_said, true) {
-                    context.note(format_args!("{error}; waiting up to {}", humantime::format_duration(patience)));
+                    context.note(format_args!("{error}; waiting up to {}", humantime::format_duration(lock_timeout)));
                 }
                 tokio::time::sleep(POLL).await;
             }

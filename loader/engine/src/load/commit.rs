@@ -1,16 +1,16 @@
-//! What a night adds to the ledger.
+//! What a run adds to the ledger.
 
 use nybble_diagnostics::{Error, Result};
 use nybble_storage::disk::stamp_is_lasting;
 use nybble_warehouse::{Commit, Ledger, LedgerEntry, Mode};
 use serde::Serialize;
 
-use super::reader::Staged;
+use super::reader::StagedFile;
 use crate::config::Source;
-use crate::discover::choose::{Choice, Fate};
+use crate::discover::choose::{Choice, FileAction};
 use crate::discover::plan::Plan;
 use crate::discover::status::status;
-use crate::discover::{Chosen, changed_layout, extension, rejects};
+use crate::discover::{Selection, changed_layout, extension, rejects};
 use crate::report::Detail;
 
 impl Detail {
@@ -46,12 +46,12 @@ fn entry(id: u64, source: &Source, tables: &[String], choice: &Choice) -> Ledger
 }
 
 /// Notes the files that will never load, and the new stamps of known ones, so that neither is read again.
-pub(crate) fn of_unloaded(plan: &Plan, chosen: &Chosen) -> Result<Commit> {
-    let (mut commit, mut ids) = (Commit::default(), chosen.next_id..);
+pub(crate) fn of_unloaded(plan: &Plan, selection: &Selection) -> Result<Commit> {
+    let (mut commit, mut ids) = (Commit::default(), selection.next_id..);
     for (at, source) in plan.pipeline.sources.iter().enumerate() {
-        let is_settled = |choice: &&Choice| choice.fate.is_done() && !choice.fate.is_new();
+        let is_settled = |choice: &&Choice| choice.action.is_done() && !choice.action.is_new();
         let tables = plan.tables_of(at);
-        for choice in chosen.files[at].iter().filter(is_settled).filter(|choice| choice.file.known.is_none()) {
+        for choice in selection.files[at].iter().filter(is_settled).filter(|choice| choice.file.known.is_none()) {
             match choice.entry {
                 Some(id) => commit.restamped.push((id, stamp(choice))),
                 None => {
@@ -68,29 +68,29 @@ pub(crate) fn of_unloaded(plan: &Plan, chosen: &Chosen) -> Result<Commit> {
 pub(crate) fn add_loaded(
     commit: &mut Commit,
     plan: &Plan,
-    staged: &[Vec<Staged>],
+    staged: &[Vec<StagedFile>],
     ledger: &Ledger,
     run: u64,
 ) -> Result<()> {
     for (at, source) in plan.pipeline.sources.iter().enumerate() {
         let tables = plan.tables_of(at);
         for file in &staged[at] {
-            let Fate::Load { id, supersedes, .. } = &file.choice.fate else { continue };
+            let FileAction::Load { id, supersedes, .. } = &file.choice.action else { continue };
             let mut entry = entry(*id, source, &tables, file.choice);
             (entry.run, entry.layout) = (Some(run), file.layout.fingerprint.clone());
             (entry.records, entry.rejects) = (file.records, file.rejects);
             commit.files.push((entry, stored(&file.detail)?));
             if let Some(path) = &file.rejects_path {
-                commit.marks.extend([rejects::mark(*id, path)?]);
+                commit.state.extend([rejects::state_entry(*id, path)?]);
             }
             commit.superseded.extend(supersedes.iter().map(|old| (*old, *id)));
         }
         if plan.driven_by(at).any(|publish| publish.mode == Mode::Append) {
-            let loaded = staged[at].iter().map(|file| file.choice).filter(|choice| choice.fate.is_new());
-            commit.marks.extend(extension::mark(source, loaded.map(|choice| &choice.file), &ledger.marks));
+            let loaded = staged[at].iter().map(|file| file.choice).filter(|choice| choice.action.is_new());
+            commit.state.extend(extension::state_entry(source, loaded.map(|choice| &choice.file), &ledger.state));
         }
         let is_used = |layout: &&_| staged[at].iter().any(|file| std::ptr::eq(file.layout, *layout));
-        commit.marks.extend(source.layouts.iter().filter(is_used).map(changed_layout::mark));
+        commit.state.extend(source.layouts.iter().filter(is_used).map(changed_layout::state_entry));
     }
     Ok(())
 }

@@ -16,62 +16,58 @@ use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_staging::StagedTable;
 use nybble_warehouse::{Changes, Commit, Ledger, Mode, Run, TableName, Warehouse, Writer};
 
-use self::reader::{Staged, Tentative};
+use self::reader::{StagedFile, Tentative};
 use self::request::{Part, Request};
 use self::shrink::Sizes;
-use self::stage::{Play, Setting, files_table, to_stage};
+use self::stage::{StageSession, StageSettings, files_table, to_stage};
 use crate::RunOptions;
 use crate::config::{Phase, Publish};
-use crate::discover::Chosen;
+use crate::discover::Selection;
 use crate::discover::catch_up::Schedule;
 use crate::discover::choose::Choice;
 use crate::discover::plan::Plan;
 use crate::format::counted;
 use crate::report::{Outcome, Report, Summary, TableReport};
+use crate::state::StateKey;
 
-/// A night whose files have been chosen.
-pub(crate) struct Night<'a> {
+/// A run whose files have been chosen.
+pub(crate) struct Load<'a> {
     pub(crate) plan: &'a Plan<'a>,
-    pub(crate) setting: Setting<'a>,
+    pub(crate) settings: StageSettings<'a>,
     pub(crate) warehouse: &'a dyn Warehouse,
     pub(crate) options: &'a RunOptions,
     pub(crate) ledger: &'a Ledger,
-    pub(crate) chosen: &'a Chosen<'a>,
+    pub(crate) selection: &'a Selection<'a>,
     pub(crate) schedule: Schedule,
     /// For each publish, whether it runs.
     pub(crate) due: Vec<bool>,
     pub(crate) started: DateTime<Utc>,
 }
 
-/// What the rounds of a night gather.
+/// What the rounds of a run gather.
 struct Gathered<'a> {
     /// For each source, the files to read.
-    staged: Vec<Vec<Staged<'a>>>,
+    staged: Vec<Vec<StagedFile<'a>>>,
     /// For each publish, its rows so far.
     parts: Vec<Vec<Part>>,
     sizes: Sizes<'a>,
     rejects: Tentative,
 }
 
-/// The mark that keeps the mode in which a table was last published.
-fn mode_mark(publish: &Publish) -> String {
-    format!("mode {}", publish.to.canonical())
-}
-
-impl Night<'_> {
+impl Load<'_> {
     pub(crate) fn published(&self) -> Vec<TableName> {
         let publishes = self.plan.pipeline.publishes.iter().zip(&self.due);
         publishes.filter(|(_, is_due)| **is_due).map(|(publish, _)| publish.to.clone()).collect()
     }
 
     /// Finds a mistyped key or a column that does not fit before any file is decoded.
-    pub(crate) async fn check_targets(&self, rehearsed: &[StagedTable], report: &mut Report) -> Result<()> {
+    pub(crate) async fn check_targets(&self, validated: &[StagedTable], report: &mut Report) -> Result<()> {
         for (at, publish) in self.plan.pipeline.publishes.iter().enumerate() {
-            let (request, skipped) = (Request::new(self.plan, at, &rehearsed[at], self.options)?, !self.due[at]);
+            let (request, skipped) = (Request::new(self.plan, at, &validated[at], self.options)?, !self.due[at]);
             if !skipped {
                 self.refuse_forgotten_key(publish)?;
             }
-            let notes = match self.warehouse.rehearse(request.wanted).await {
+            let notes = match self.warehouse.validate(request.wanted).await {
                 Ok(notes) if !skipped => notes,
                 Err(error) if !skipped || error.kind() == ErrorKind::Usage => return Err(publish.blame(error)),
                 _ => Vec::new(),
@@ -84,14 +80,14 @@ impl Night<'_> {
                 seconds: 0.0,
             });
         }
-        report.warn(self.plan.warnings(self.chosen));
+        report.warn(self.plan.warnings(self.selection));
         report.warn(self.schedule.warnings.iter().cloned());
         Ok(())
     }
 
     /// Without its key an upsert would become an append, and double the keys that the table has.
     fn refuse_forgotten_key(&self, publish: &Publish) -> Result<()> {
-        let was_upserted = self.ledger.marks.get(&mode_mark(publish)) == Some(&Mode::Upsert.to_string());
+        let was_upserted = StateKey::Mode(&publish.to).value_in(&self.ledger.state) == Some(&Mode::Upsert.to_string());
         if !was_upserted || publish.mode != Mode::Append || publish.has_stated_mode {
             return Ok(());
         }
@@ -101,24 +97,27 @@ impl Night<'_> {
 
     /// Whether there is anything to load or publish.
     pub(crate) fn has_work(&self) -> bool {
-        self.due.contains(&true) || self.chosen.has_any_new()
+        self.due.contains(&true) || self.selection.has_any_new()
     }
 
-    /// `pending` has what the tasks that follow add to the commit.
-    pub(crate) async fn load(
+    /// `tasks` has what the tasks that follow add to the commit.
+    pub(crate) async fn run(
         &self,
-        play: Play<'_>,
+        session: StageSession<'_>,
         writer: &mut dyn Writer,
-        pending: Commit,
+        tasks: Commit,
         report: &mut Report,
     ) -> Result<()> {
-        let mut commit =
-            Commit { owed: pending.owed, settled: pending.settled, ..commit::of_unloaded(self.plan, self.chosen)? };
+        let mut commit = Commit {
+            pending: tasks.pending,
+            completed: tasks.completed,
+            ..commit::of_unloaded(self.plan, self.selection)?
+        };
         if !self.has_work() {
             if !(commit.files.is_empty()
                 && commit.restamped.is_empty()
-                && commit.owed.is_empty()
-                && commit.settled.is_empty())
+                && commit.pending.is_empty()
+                && commit.completed.is_empty())
             {
                 writer.commit(commit).await?;
             }
@@ -128,22 +127,22 @@ impl Night<'_> {
         }
 
         let mut gathered = Gathered {
-            staged: to_stage(self.plan, self.chosen, self.warehouse, self.setting.context).await?,
+            staged: to_stage(self.plan, self.selection, self.warehouse, self.settings.context).await?,
             parts: self.due.iter().map(|_| Vec::new()).collect(),
-            sizes: Sizes::read(self.plan, self.chosen, (self.warehouse, self.ledger), self.options).await?,
+            sizes: Sizes::read(self.plan, self.selection, (self.warehouse, self.ledger), self.options).await?,
             rejects: Tentative::default(),
         };
         let last_round = self.schedule.rounds() - 1;
         for round in 0..last_round {
-            let mut earlier = self.play(self.setting.play()?, round, &mut gathered, report).await?;
+            let mut earlier = self.run_round(self.settings.session()?, round, &mut gathered, report).await?;
             self.gather(&mut earlier, round, &mut gathered, report).await?;
         }
-        let mut play = self.play(play, last_round, &mut gathered, report).await?;
-        play.in_server(writer, self.setting.variables, 0, report).await?;
-        self.gather(&mut play, last_round, &mut gathered, report).await?;
+        let mut session = self.run_round(session, last_round, &mut gathered, report).await?;
+        session.in_server(writer, self.settings.variables, 0, report).await?;
+        self.gather(&mut session, last_round, &mut gathered, report).await?;
         self.publish(&gathered, writer, &mut commit, report).await?;
         let Gathered { staged, sizes, mut rejects, .. } = gathered;
-        commit.marks.extend(sizes.marks());
+        commit.state.extend(sizes.state_entries());
 
         let invalid: u64 = staged.iter().flatten().map(|file| file.detail.invalid_in_alternatives).sum();
         if invalid > 0 {
@@ -160,7 +159,7 @@ impl Night<'_> {
         };
         commit::add_loaded(&mut commit, self.plan, &staged, self.ledger, run.id)?;
         let id = commit.run.insert(run).id;
-        self.setting.context.check()?;
+        self.settings.context.check()?;
         let outcome = writer.commit(commit).await;
         report.lap("commit");
         if outcome.as_ref().err().is_none_or(|failure| failure.kind() == ErrorKind::UnknownCommit) {
@@ -172,54 +171,54 @@ impl Night<'_> {
     }
 
     /// For each source, which of its `staged` files a round reads.
-    fn files_of(&self, round: usize, staged: &[Vec<Staged>]) -> Vec<Range<usize>> {
-        let among_staged = |(at, own): (usize, &Vec<Staged>)| {
-            let places = self.schedule.files(self.plan, self.chosen, round, at);
+    fn files_of(&self, round: usize, staged: &[Vec<StagedFile>]) -> Vec<Range<usize>> {
+        let among_staged = |(at, own): (usize, &Vec<StagedFile>)| {
+            let places = self.schedule.files(self.plan, self.selection, round, at);
             own.partition_point(|file| file.place < places.start)..own.partition_point(|file| file.place < places.end)
         };
         staged.iter().enumerate().map(among_staged).collect()
     }
 
     /// Stages a round's files, and runs the steps and checks.
-    async fn play<'p>(
+    async fn run_round<'p>(
         &self,
-        mut play: Play<'p>,
+        mut session: StageSession<'p>,
         round: usize,
         Gathered { staged, sizes, rejects, .. }: &mut Gathered<'_>,
         report: &mut Report,
-    ) -> Result<Play<'p>> {
-        play.steps(|phase| phase == Phase::Before, report).await?;
+    ) -> Result<StageSession<'p>> {
+        session.steps(|phase| phase == Phase::Before, report).await?;
         report.lap("steps");
         let ranges = self.files_of(round, staged);
         let mut files: Vec<_> = staged.iter_mut().zip(&ranges).map(|(own, range)| &mut own[range.clone()]).collect();
-        play.read(&mut files, rejects)?;
-        report.count_records(self.chosen, &files);
+        session.read(&mut files, rejects)?;
+        report.count_records(self.selection, &files);
         files.iter().enumerate().try_for_each(|(at, files)| sizes.judge(at, files))?;
 
         let is_of_this_round = |(at, choices): (usize, &'_ Vec<Choice>)| {
-            let places = self.schedule.files(self.plan, self.chosen, round, at);
-            let is_in = |(place, choice): (usize, &Choice)| !choice.fate.is_staged() || places.contains(&place);
+            let places = self.schedule.files(self.plan, self.selection, round, at);
+            let is_in = |(place, choice): (usize, &Choice)| !choice.action.is_staged() || places.contains(&place);
             choices.iter().enumerate().map(is_in).collect::<Vec<_>>()
         };
-        let shown: Vec<bool> = self.chosen.files.iter().enumerate().flat_map(is_of_this_round).collect();
-        play.put_files(&files_table(
+        let shown: Vec<bool> = self.selection.files.iter().enumerate().flat_map(is_of_this_round).collect();
+        session.put_files(&files_table(
             report.files.iter().zip(&shown).filter(|(_, shown)| **shown).map(|(file, _)| file),
         )?)?;
         report.lap("read");
-        play.steps(|phase| phase == Phase::Local, report).await?;
-        if !play.ends_in_server() {
-            play.steps(|phase| phase == Phase::Warehouse, report).await?;
+        session.steps(|phase| phase == Phase::Local, report).await?;
+        if !session.ends_in_server() {
+            session.steps(|phase| phase == Phase::Warehouse, report).await?;
             report.lap("steps");
-            play.checks(report).await?;
+            session.checks(report).await?;
             report.lap("checks");
         }
-        Ok(play)
+        Ok(session)
     }
 
     /// Keeps the tables of the publishes that a round feeds.
     async fn gather(
         &self,
-        play: &mut Play<'_>,
+        session: &mut StageSession<'_>,
         round: usize,
         gathered: &mut Gathered<'_>,
         report: &mut Report,
@@ -231,10 +230,10 @@ impl Night<'_> {
                 continue;
             }
             let (publish, started) = (&self.plan.pipeline.publishes[at], Instant::now());
-            let _progress = self.setting.context.begin(&format!("preparing {}", publish.to));
+            let _progress = self.settings.context.begin(&format!("preparing {}", publish.to));
             // The same snapshot with newer lookups takes the place of its earlier rows.
             parts.pop_if(|part| self.plan.feeds[at].drivers.iter().all(|&driver| part.files[driver] == files[driver]));
-            parts.push(Part { table: play.table_for(publish).await?, files: files.clone() });
+            parts.push(Part { table: session.table_for(publish).await?, files: files.clone() });
             report.tables[at].seconds += started.elapsed().as_secs_f64();
         }
         Ok(())
@@ -250,22 +249,25 @@ impl Night<'_> {
         let mut requests = Vec::new();
         for (at, parts) in parts.iter().enumerate().filter(|(at, _)| self.due[*at]) {
             let (publish, started) = (&self.plan.pipeline.publishes[at], Instant::now());
-            let _progress = self.setting.context.begin(&format!("preparing {}", publish.to));
+            let _progress = self.settings.context.begin(&format!("preparing {}", publish.to));
             let mut request = Request::new(self.plan, at, &parts[0].table, self.options)?;
-            request.add_files(parts, (self.chosen, staged), self.ledger, &mut commit.marks)?;
+            request.add_files(parts, (self.selection, staged), self.ledger, &mut commit.state)?;
             writer.prepare(&request.wanted).await?;
             requests.push((at, request, started.elapsed()));
         }
         for (at, request, preparing) in requests {
             let (publish, started) = (&self.plan.pipeline.publishes[at], Instant::now());
-            let _progress = self.setting.context.begin(&format!("publishing {}", publish.to));
-            let caution = request.caution(self.chosen, staged);
+            let _progress = self.settings.context.begin(&format!("publishing {}", publish.to));
+            let caution = request.caution(self.selection, staged);
             report.tables[at].changes = writer.publish(request.wanted).await?;
+            let Changes { inserted, updated, deleted, .. } = report.tables[at].changes;
+            tracing::info!(table = report.tables[at].table, inserted, updated, deleted, "table written");
             report.warn(caution.filter(|_| report.tables[at].changes.superseded > 0));
             report.tables[at].seconds += (preparing + started.elapsed()).as_secs_f64();
-            commit
-                .marks
-                .extend([self.plan.truth_mark(at, self.chosen), (mode_mark(publish), publish.mode.to_string())]);
+            commit.state.extend([
+                self.plan.snapshots_entry(at, self.selection),
+                StateKey::Mode(&publish.to).entry(publish.mode),
+            ]);
         }
         report.lap("publish");
         Ok(())

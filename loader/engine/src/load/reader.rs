@@ -12,8 +12,8 @@ use nybble_storage::RejectsFile;
 use nybble_storage::disk::{absolute, create_folder};
 
 use crate::config::{Layout, Source};
-use crate::discover::choose::{Choice, Fate, Found};
-use crate::discover::{Chosen, check_unchanged, rejects};
+use crate::discover::choose::{Choice, FileAction, InboxFile};
+use crate::discover::{Selection, check_unchanged, rejects};
 use crate::report::{Counts, Detail, Report};
 use crate::{Context, Progress};
 
@@ -21,7 +21,7 @@ use crate::{Context, Progress};
 const BATCH_ROWS: usize = 8192;
 
 /// A file to stage, and what reading it gave.
-pub(crate) struct Staged<'a> {
+pub(crate) struct StagedFile<'a> {
     pub(crate) choice: &'a Choice,
     /// Its place among its source's files.
     pub(crate) place: usize,
@@ -37,7 +37,7 @@ pub(crate) struct Staged<'a> {
     pub(crate) detail: Detail,
 }
 
-impl Staged<'_> {
+impl StagedFile<'_> {
     fn decoder(&self) -> &Decoder {
         if self.choice.file.mends.is_some() { &self.layout.rejects_decoder } else { &self.layout.decoder }
     }
@@ -48,7 +48,7 @@ impl Staged<'_> {
 }
 
 /// How many records a file of mended rejects holds.
-pub(crate) fn count_mended(layout: &Layout, file: &Found, context: &Context) -> Result<u64> {
+pub(crate) fn count_mended(layout: &Layout, file: &InboxFile, context: &Context) -> Result<u64> {
     let mut records = 0;
     for event in layout.rejects_decoder.read([file.input()?]).with_stop_flag(context.stop_flag()) {
         if let Event::FileDone(summary) = event? {
@@ -86,7 +86,7 @@ impl<'a> Reader<'a> {
     /// Gives `receive` every batch in file order, with the index of its table.
     pub(crate) fn read(
         mut self,
-        files: &mut [Staged],
+        files: &mut [StagedFile],
         mut receive: impl FnMut(usize, RecordBatch) -> Result<()>,
     ) -> Result<()> {
         for files in files.chunk_by_mut(|a, b| std::ptr::eq(a.decoder(), b.decoder())) {
@@ -123,7 +123,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The rows in their table's columns, with where they came from.
-    fn conform(&self, batch: &Batch, staged: &Staged, schema: &SchemaRef) -> Result<RecordBatch> {
+    fn conform(&self, batch: &Batch, staged: &StagedFile, schema: &SchemaRef) -> Result<RecordBatch> {
         let rows = batch.rows.num_rows();
         let own = &schema.fields()[..schema.fields().len() - 2 - usize::from(self.source.sequence.is_some())];
         let mut columns = batch.rows.columns().to_vec();
@@ -147,11 +147,11 @@ impl<'a> Reader<'a> {
         Ok(RecordBatch::try_new(Arc::clone(schema), columns)?)
     }
 
-    fn set_aside(&mut self, staged: &mut Staged, reject: &Reject) -> Result<()> {
+    fn set_aside(&mut self, staged: &mut StagedFile, reject: &Reject) -> Result<()> {
         staged.detail.rejected_records.push(staged.number(reject.record));
         staged.first_reject.get_or_insert_with(|| reject.reason.clone());
         // A file that is only staged again had its rejects kept when it was loaded.
-        let Choice { file, fate: Fate::Load { id, .. }, .. } = staged.choice else { return Ok(()) };
+        let Choice { file, action: FileAction::Load { id, .. }, .. } = staged.choice else { return Ok(()) };
         let rejects = match &mut self.rejects {
             Some(rejects) => rejects,
             None => {
@@ -163,7 +163,7 @@ impl<'a> Reader<'a> {
         rejects.add(&file.name, reject)
     }
 
-    fn finish_file(&mut self, staged: &mut Staged, summary: FileSummary) -> Result<()> {
+    fn finish_file(&mut self, staged: &mut StagedFile, summary: FileSummary) -> Result<()> {
         // What was decoded must be what was hashed.
         check_unchanged(&staged.choice.file)?;
         let path = self.rejects.take().map(RejectsFile::finish).transpose()?.flatten();
@@ -177,7 +177,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Files of rejects that are removed again unless their night commits.
+/// Files of rejects that are removed again unless their run commits.
 #[derive(Default)]
 pub(crate) struct Tentative(pub(crate) Vec<PathBuf>);
 
@@ -193,10 +193,10 @@ impl Drop for Tentative {
 
 impl Report {
     /// Adds what reading gave to the files that are listed.
-    pub(crate) fn count_records(&mut self, chosen: &Chosen, staged: &[&mut [Staged]]) {
+    pub(crate) fn count_records(&mut self, selection: &Selection, staged: &[&mut [StagedFile]]) {
         let mut first = 0;
-        for (own, listed) in staged.iter().zip(&chosen.files) {
-            for Staged { place, records, rejects, detail, .. } in own.iter() {
+        for (own, listed) in staged.iter().zip(&selection.files) {
+            for StagedFile { place, records, rejects, detail, .. } in own.iter() {
                 let rejects_file = detail.rejects_file.clone();
                 let counts = Counts { records: *records, rejects: *rejects, nulled: detail.nulled, rejects_file };
                 self.files[first + place].read = Some(counts);

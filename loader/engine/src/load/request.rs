@@ -1,4 +1,4 @@
-//! What a `[[publish]]` asks of the warehouse tonight.
+//! What a `[[publish]]` asks of the warehouse in this run.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -11,16 +11,17 @@ use nybble_staging::StagedTable;
 use nybble_warehouse::{FILE_COLUMN, Ledger, LedgerEntry, MaxDelete, Mode, RECORD_COLUMN, SEQUENCE_COLUMN, SourceFile};
 
 use super::late;
-use super::reader::Staged;
+use super::reader::StagedFile;
 use super::stage::DELETE_FLAG;
 use crate::RunOptions;
 use crate::config::sequence::Sequence;
 use crate::config::{Delivery, Duplicates, OnResend, Publish, Source};
-use crate::discover::Chosen;
-use crate::discover::choose::{Fate, order};
+use crate::discover::Selection;
+use crate::discover::choose::{FileAction, order};
 use crate::discover::feed::Feed;
 use crate::discover::plan::Plan;
 use crate::staged_rows::StagedRows;
+use crate::state::StateKey;
 
 /// The rows that one round gave a publish.
 pub(crate) struct Part {
@@ -91,9 +92,9 @@ impl<'a> Request<'a> {
     pub(crate) fn add_files(
         &mut self,
         parts: &[Part],
-        (chosen, staged): (&Chosen, &[Vec<Staged>]),
+        (selection, staged): (&Selection, &[Vec<StagedFile>]),
         ledger: &Ledger,
-        new_marks: &mut BTreeMap<String, String>,
+        new_state: &mut BTreeMap<String, String>,
     ) -> Result<()> {
         self.refuse_rejects(staged)?;
         let by_part: Vec<_> = parts.iter().map(|part| self.files_of(part, staged)).collect();
@@ -101,23 +102,25 @@ impl<'a> Request<'a> {
             self.join(parts, &by_part);
         }
         let files = by_part.concat();
-        let source_file = |&(at, file): &(usize, &Staged)| {
-            let mut source_file = SourceFile::new(&file.label, origin(chosen, at, file), ScalarValue::Null);
+        let source_file = |&(at, file): &(usize, &StagedFile)| {
+            let mut source_file = SourceFile::new(&file.label, origin(selection, at, file), ScalarValue::Null);
             source_file.late = late::of(file.choice, self.source(at), self.publish, ledger, self.options);
             source_file
         };
         self.wanted.files = files.iter().map(source_file).collect();
         match self.publish.mode {
-            Mode::Append => self.supersede(&files, chosen),
-            Mode::History if self.publish.version.is_none() => self.date(&files, chosen, (&ledger.marks, new_marks))?,
+            Mode::Append => self.supersede(&files, selection),
+            Mode::History if self.publish.version.is_none() => {
+                self.date(&files, selection, (&ledger.state, new_state))?
+            }
             _ => {}
         }
-        new_marks.extend(late::mark(self.publish, self.wanted.rows.as_ref(), ledger, chosen.next_id - 1)?);
+        new_state.extend(late::state_entry(self.publish, self.wanted.rows.as_ref(), ledger, selection.next_id - 1)?);
         Ok(())
     }
 
     /// The files whose records a part holds, in order, each with its source.
-    fn files_of<'s>(&self, part: &Part, staged: &'s [Vec<Staged<'s>>]) -> Vec<(usize, &'s Staged<'s>)> {
+    fn files_of<'s>(&self, part: &Part, staged: &'s [Vec<StagedFile<'s>>]) -> Vec<(usize, &'s StagedFile<'s>)> {
         let drivers = &self.feed.drivers;
         let of_source = |&at: &usize| staged[at][part.files[at].clone()].iter().map(move |file| (at, file));
         let mut files: Vec<_> = drivers.iter().flat_map(of_source).collect();
@@ -128,62 +131,62 @@ impl<'a> Request<'a> {
         files
     }
 
-    /// Offers the rows of several nights one after another. Those that name no file get their night's last.
-    fn join(&mut self, parts: &[Part], by_part: &[Vec<(usize, &Staged)>]) {
+    /// Offers the rows of several nights one after another. Those that name no file get their run's last.
+    fn join(&mut self, parts: &[Part], by_part: &[Vec<(usize, &StagedFile)>]) {
         let schema = self.wanted.rows.schema();
         let has_labels = schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case(FILE_COLUMN));
-        let relabels = !has_labels || self.feed.drivers.iter().all(|&at| self.source(at).is_whole_truth());
+        let relabels = !has_labels || self.feed.drivers.iter().all(|&at| self.source(at).is_full_snapshot());
         let label =
-            |files: &Vec<(usize, &Staged)>| files.last().filter(|_| relabels).map(|(_, file)| file.label.clone());
+            |files: &Vec<(usize, &StagedFile)>| files.last().filter(|_| relabels).map(|(_, file)| file.label.clone());
         let tables = parts.iter().map(|part| part.table.clone()).zip(by_part.iter().map(label));
         self.wanted.rows = Arc::new(StagedRows::of_nights(tables.collect()));
         self.wanted.blends_files =
             (self.wanted.blends_files || relabels) && by_part.iter().any(|files| files.len() > 1);
     }
 
-    /// A record that is missing from the whole truth would delete its row.
-    fn refuse_rejects(&self, staged: &[Vec<Staged>]) -> Result<()> {
+    /// A record that is missing from a full snapshot would delete its row.
+    fn refuse_rejects(&self, staged: &[Vec<StagedFile>]) -> Result<()> {
         let mut files = self.feed.sources.iter().flat_map(|&at| &staged[at]);
         let is_driven_by =
-            |file: &Staged| self.feed.drivers.iter().flat_map(|&at| &staged[at]).any(|own| std::ptr::eq(own, file));
+            |file: &StagedFile| self.feed.drivers.iter().flat_map(|&at| &staged[at]).any(|own| std::ptr::eq(own, file));
         let rejected = match self.publish.mode {
             Mode::Replace => files.find(|file| file.rejects > 0),
             _ => files.find(|file| self.wanted.snapshots && file.rejects > 0 && is_driven_by(file)),
         };
         let Some(file) = rejected else { return Ok(()) };
         let (name, reason) = (&file.choice.file.name, file.first_reject.as_deref().unwrap_or_default());
-        let message = format!("{} takes {name} as the whole truth, so it refuses rejects: {reason}", self.publish.to);
+        let message = format!("{} takes {name} as a full snapshot, so it refuses rejects: {reason}", self.publish.to);
         Err(Error::refused(message)
             .with_help("a rejected record would delete its row: mend the file, or have it sent again"))
     }
 
-    fn supersede(&mut self, files: &[(usize, &Staged)], chosen: &Chosen) {
-        let earlier = files.iter().flat_map(|&(at, file)| self.to_take_out(chosen, at, file));
+    fn supersede(&mut self, files: &[(usize, &StagedFile)], selection: &Selection) {
+        let earlier = files.iter().flat_map(|&(at, file)| self.to_take_out(selection, at, file));
         self.wanted.supersede =
             earlier.map(|entry| SourceFile::new(&entry.name, entry.id, ScalarValue::Null)).collect();
     }
 
     /// The earlier versions of a file whose rows this table holds. If it was not published when one of them
     /// came, it still holds what that one superseded.
-    fn to_take_out<'c>(&self, chosen: &'c Chosen, at: usize, file: &'c Staged) -> Vec<&'c LedgerEntry> {
+    fn to_take_out<'c>(&self, selection: &'c Selection, at: usize, file: &'c StagedFile) -> Vec<&'c LedgerEntry> {
         let table = self.publish.to.canonical();
-        let (mut pending, mut held) = (superseded(chosen, at, file).collect::<VecDeque<_>>(), Vec::new());
+        let (mut pending, mut held) = (superseded(selection, at, file).collect::<VecDeque<_>>(), Vec::new());
         while let Some(earlier) = pending.pop_front() {
-            // A new table starts from the whole truth as it stands, though the ledger does not list it there.
-            if earlier.tables.contains(&table) || self.source(at).is_whole_truth() {
+            // A new table starts from a full snapshot as it stands, though the ledger does not list it there.
+            if earlier.tables.contains(&table) || self.source(at).is_full_snapshot() {
                 held.extend((earlier.bytes > 0).then_some(earlier));
             } else {
-                pending.extend(chosen.past[at].iter().copied().filter(|it| it.superseded_by == Some(earlier.id)));
+                pending.extend(selection.past[at].iter().copied().filter(|it| it.superseded_by == Some(earlier.id)));
             }
         }
         held
     }
 
     /// A caution for an upsert in which a correction loses to higher versions, perhaps its own earlier ones.
-    pub(crate) fn caution(&self, chosen: &Chosen, staged: &[Vec<Staged>]) -> Option<String> {
+    pub(crate) fn caution(&self, selection: &Selection, staged: &[Vec<StagedFile>]) -> Option<String> {
         let version = self.publish.version.as_ref().filter(|_| self.publish.mode == Mode::Upsert)?;
-        let corrects = |at: usize, file: &&Staged| {
-            superseded(chosen, at, file).any(|earlier| earlier.bytes > 0 && earlier.hash != file.choice.file.hash)
+        let corrects = |at: usize, file: &&StagedFile| {
+            superseded(selection, at, file).any(|earlier| earlier.bytes > 0 && earlier.hash != file.choice.file.hash)
         };
         let file = self.feed.drivers.iter().find_map(|&at| staged[at].iter().find(|file| corrects(at, file)))?;
         let (to, name) = (&self.publish.to, &file.choice.file.name);
@@ -193,22 +196,22 @@ impl<'a> Request<'a> {
     /// Gives each file of a history its time: its sequence, or else when it was written.
     fn date(
         &mut self,
-        files: &[(usize, &Staged)],
-        chosen: &Chosen,
-        (marks, new_marks): (&BTreeMap<String, String>, &mut BTreeMap<String, String>),
+        files: &[(usize, &StagedFile)],
+        selection: &Selection,
+        (state, new_state): (&BTreeMap<String, String>, &mut BTreeMap<String, String>),
     ) -> Result<()> {
         let (to, sequence) = (&self.publish.to, self.sequence());
-        let mark = format!("time {}", to.canonical());
-        let mut last: Option<i64> = marks.get(&mark).and_then(|time| time.parse().ok());
+
+        let mut last: Option<i64> = StateKey::LastTime(to).value_in(state).and_then(|time| time.parse().ok());
         let is_one_snapshot = files.first().is_some_and(|(at, _)| self.source(*at).delivery == Delivery::All);
         for (place, &(at, file)) in files.iter().enumerate() {
             let found = &file.choice.file;
-            let corrected = self.to_take_out(chosen, at, file).into_iter().next();
+            let corrected = self.to_take_out(selection, at, file).into_iter().next();
             let shares_its_time = |earlier: &LedgerEntry| {
                 let stands = |other: &&&LedgerEntry| {
                     other.run.is_some() && other.superseded_by.is_none() && other.mends.is_none()
                 };
-                let mut others = chosen.past[at].iter().filter(stands).filter(|other| other.id != earlier.id);
+                let mut others = selection.past[at].iter().filter(stands).filter(|other| other.id != earlier.id);
                 earlier.sequence.is_some() && others.any(|other| other.sequence == earlier.sequence && other.bytes > 0)
             };
             if corrected.is_some_and(|earlier| self.feed.drivers.len() > 1 || shares_its_time(earlier)) {
@@ -245,7 +248,7 @@ impl<'a> Request<'a> {
         if let Some(newest) = self.wanted.files.last() {
             self.wanted.effective = newest.effective.clone();
         }
-        new_marks.extend(last.map(|last| (mark, last.to_string())));
+        new_state.extend(last.map(|last| StateKey::LastTime(to).entry(last)));
         Ok(())
     }
 }
@@ -255,18 +258,22 @@ fn microseconds(time: SystemTime) -> i64 {
 }
 
 /// The ledger entry that a staged file's rows belong to.
-fn origin(chosen: &Chosen, source: usize, staged: &Staged) -> u64 {
-    if let Fate::Load { id, .. } = staged.choice.fate {
+fn origin(selection: &Selection, source: usize, staged: &StagedFile) -> u64 {
+    if let FileAction::Load { id, .. } = staged.choice.action {
         return id;
     }
     let is_it = |entry: &&&LedgerEntry| entry.run.is_some() && entry.hash == staged.choice.file.hash;
-    chosen.past[source].iter().rfind(is_it).map_or(0, |entry| entry.id)
+    selection.past[source].iter().rfind(is_it).map_or(0, |entry| entry.id)
 }
 
-fn superseded<'a>(chosen: &'a Chosen, source: usize, staged: &'a Staged) -> impl Iterator<Item = &'a LedgerEntry> {
-    let ids = match &staged.choice.fate {
-        Fate::Load { supersedes, .. } => &supersedes[..],
+fn superseded<'a>(
+    selection: &'a Selection,
+    source: usize,
+    staged: &'a StagedFile,
+) -> impl Iterator<Item = &'a LedgerEntry> {
+    let ids = match &staged.choice.action {
+        FileAction::Load { supersedes, .. } => &supersedes[..],
         _ => &[],
     };
-    ids.iter().filter_map(move |id| chosen.entry(source, *id)).filter(|entry| entry.run.is_some())
+    ids.iter().filter_map(move |id| selection.entry(source, *id)).filter(|entry| entry.run.is_some())
 }

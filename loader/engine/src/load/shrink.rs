@@ -1,4 +1,4 @@
-//! Noticing that a source which is the whole truth has come with far fewer records than last time.
+//! Noticing that a source which is a full snapshot has come with far fewer records than last time.
 
 use std::cmp::Reverse;
 
@@ -6,14 +6,15 @@ use nybble_diagnostics::{Error, Result};
 use nybble_warehouse::{Ledger, MaxDelete, Warehouse};
 use serde::Deserialize;
 
-use super::reader::Staged;
+use super::reader::StagedFile;
 use crate::RunOptions;
 use crate::config::Delivery;
-use crate::discover::Chosen;
+use crate::discover::Selection;
 use crate::discover::plan::Plan;
-use crate::discover::shrink::{Size, flags_to_give, is_left_to_max_delete, last_loaded, mark_name, marked};
+use crate::discover::shrink::{Size, first_table, flags_to_give, is_left_to_max_delete, last_loaded, stored_size};
 use crate::format::{count, counted};
 use crate::report::Detail;
+use crate::state::{StateEntry, StateKey};
 
 /// Without `max_shrink`, a source of fewer records may shrink to anything but nothing.
 const FEWEST_JUDGED: u64 = 100;
@@ -29,7 +30,7 @@ impl Size {
     }
 }
 
-/// For each source that is the whole truth, the size of the last one that was read.
+/// For each source that is a full snapshot, the size of the last one that was read.
 pub(crate) struct Sizes<'a> {
     plan: &'a Plan<'a>,
     options: &'a RunOptions,
@@ -39,16 +40,16 @@ pub(crate) struct Sizes<'a> {
 impl<'a> Sizes<'a> {
     pub(crate) async fn read(
         plan: &'a Plan<'a>,
-        chosen: &Chosen<'_>,
+        selection: &Selection<'_>,
         (warehouse, ledger): (&dyn Warehouse, &Ledger),
         options: &'a RunOptions,
     ) -> Result<Self> {
         let mut last = Vec::new();
         for (at, source) in plan.pipeline.sources.iter().enumerate() {
-            let has_arrivals = chosen.staged(at).any(|choice| choice.file.known.is_none());
+            let has_arrivals = selection.staged(at).any(|choice| choice.file.known.is_none());
             let may_differ = source.delivery == Delivery::All || (source.delivery == Delivery::Latest && has_arrivals);
-            let ids: Vec<_> = last_loaded(plan, at, chosen).iter().filter(|_| may_differ).map(|it| it.id).collect();
-            last.push(match marked(plan, at, ledger) {
+            let ids: Vec<_> = last_loaded(plan, at, selection).iter().filter(|_| may_differ).map(|it| it.id).collect();
+            last.push(match stored_size(plan, at, ledger) {
                 Some(size) => size,
                 None if ids.is_empty() => Size::default(),
                 None => {
@@ -62,9 +63,9 @@ impl<'a> Sizes<'a> {
     }
 
     /// Fails if the `files` of the source `at`, which have just been read, hold too little.
-    pub(crate) fn judge(&mut self, at: usize, files: &[Staged]) -> Result<()> {
+    pub(crate) fn judge(&mut self, at: usize, files: &[StagedFile]) -> Result<()> {
         let source = &self.plan.pipeline.sources[at];
-        if !source.is_whole_truth() {
+        if !source.is_full_snapshot() {
             return Ok(());
         }
         let last = std::mem::replace(&mut self.last[at], Size::of(files.iter().map(|file| &file.detail)));
@@ -103,9 +104,12 @@ impl<'a> Sizes<'a> {
         )))
     }
 
-    /// The marks for the `all` sources.
-    pub(crate) fn marks(&self) -> impl Iterator<Item = (String, String)> {
+    /// The sizes of the `all` sources.
+    pub(crate) fn state_entries(&self) -> impl Iterator<Item = StateEntry> {
         let sets = self.plan.pipeline.sources.iter().enumerate().filter(|(_, source)| source.delivery == Delivery::All);
-        sets.map(|(at, _)| (mark_name(self.plan, at), serde_json::json!(self.last[at]).to_string()))
+        sets.map(|(at, source)| {
+            let table = &first_table(self.plan, at);
+            StateKey::SetSize { source: &source.name, table }.entry(serde_json::json!(self.last[at]))
+        })
     }
 }

@@ -1,6 +1,6 @@
-//! The last stage of a night: waiting for the subscribers, and refreshing the partitions' snapshots.
+//! The last stage of a run: waiting for the subscribers, and refreshing the partitions' snapshots.
 //!
-//! Both are committed with the night as work owed, so that a later run knows itself for a rerun. Neither holds the lock.
+//! Both are committed with the run as pending tasks, so that a later run knows itself for a rerun. Neither holds the lock.
 
 mod cautions;
 pub mod snapshots;
@@ -12,7 +12,7 @@ use futures::future::join_all;
 use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_replication as replication;
 use nybble_replication::{Progress, Replication, Topology};
-use nybble_warehouse::{Commit, Owed, TableName, Warehouse, Writer};
+use nybble_warehouse::{Commit, PendingTask, TableName, Warehouse, Writer};
 use serde::{Deserialize, Serialize};
 
 use self::snapshots::Request;
@@ -48,7 +48,7 @@ impl PostCommitTask for ReplicationTask<'_> {
     async fn enqueue(&self, commit: &mut Commit, published_now: Option<&[TableName]>) -> Result<()> {
         let detail = serde_json::json!(Unconfirmed { version: 1, tables: published(self.pipeline) });
         let kinds = self.kinds()?.into_iter().filter(|_| published_now.is_some());
-        commit.owed.extend(kinds.map(|kind| Owed::new(kind, detail.clone())));
+        commit.pending.extend(kinds.map(|kind| PendingTask::new(kind, detail.clone())));
         Ok(())
     }
 
@@ -117,17 +117,20 @@ impl ReplicationTask<'_> {
         Ok(kinds.into_iter().filter(|(_, has)| *has).map(|(kind, _)| kind).collect())
     }
 
-    pub(crate) fn is_pending(&self, owed: &[Owed]) -> Result<bool> {
-        Ok(self.kinds()?.into_iter().any(|kind| !owed_by(self.pipeline, kind, owed).is_empty()))
+    pub(crate) fn is_pending(&self, pending: &[PendingTask]) -> Result<bool> {
+        Ok(self.kinds()?.into_iter().any(|kind| !pending_tasks(self.pipeline, kind, pending).is_empty()))
     }
 
-    /// While jobs are still owed they may write more, so the wait then stays owed too.
+    /// While jobs are still pending they may write more, so the wait then stays owed too.
     async fn wait(&self, is_last: bool, report: &mut Report) -> Result<()> {
         let waits = self.waits()?;
         // These were committed before the markers are posted, so the markers vouch for them.
-        let nights =
-            if waits.is_empty() { Vec::new() } else { owed_by(self.pipeline, WAIT, &self.warehouse.owed().await?) };
-        if waits.is_empty() || (nights.is_empty() && report.jobs.is_empty()) {
+        let tasks = if waits.is_empty() {
+            Vec::new()
+        } else {
+            pending_tasks(self.pipeline, WAIT, &self.warehouse.pending().await?)
+        };
+        if waits.is_empty() || (tasks.is_empty() && report.jobs.is_empty()) {
             return Ok(());
         }
         let location = self.location()?;
@@ -153,12 +156,12 @@ impl ReplicationTask<'_> {
                 .with_help("see to the subscribers and run again: nothing loads twice, and the wait is taken up"));
         }
         failures.into_iter().next().map_or(Ok(()), Err)?;
-        if is_last { self.settle(nights).await } else { Ok(()) }
+        if is_last { self.complete(tasks).await } else { Ok(()) }
     }
 
-    async fn settle(&self, owed: Vec<u64>) -> Result<()> {
-        if !owed.is_empty() {
-            let commit = Commit { settled: owed, ..Commit::default() };
+    async fn complete(&self, pending: Vec<u64>) -> Result<()> {
+        if !pending.is_empty() {
+            let commit = Commit { completed: pending, ..Commit::default() };
             lock(self.warehouse, self.options.lock_timeout, self.context).await?.commit(commit).await?;
         }
         Ok(())
@@ -180,12 +183,12 @@ impl ReplicationTask<'_> {
             context: self.context,
         };
         let _progress = self.context.begin("refreshing snapshots");
-        let nights = owed_by(self.pipeline, SNAPSHOTS, &self.warehouse.owed().await?);
+        let tasks = pending_tasks(self.pipeline, SNAPSHOTS, &self.warehouse.pending().await?);
         let outcome;
         (report.replication.snapshots, outcome) = snapshots::refresh_all(&keys.snapshots, request).await;
         report.lap("snapshots");
         outcome?;
-        self.settle(nights).await
+        self.complete(tasks).await
     }
 }
 
@@ -193,12 +196,13 @@ fn published(pipeline: &Pipeline) -> Vec<String> {
     pipeline.publishes.iter().map(|publish| publish.to.canonical()).collect()
 }
 
-fn owed_by(pipeline: &Pipeline, kind: &str, owed: &[Owed]) -> Vec<u64> {
+fn pending_tasks(pipeline: &Pipeline, kind: &str, pending: &[PendingTask]) -> Vec<u64> {
     let own = published(pipeline);
-    let is_ours = |night: Unconfirmed| night.tables == own || night.tables.iter().any(|table| own.contains(table));
-    let ours =
-        owed.iter().filter(|owed| owed.kind == kind && Unconfirmed::deserialize(&owed.detail).is_ok_and(is_ours));
-    ours.map(|owed| owed.id).collect()
+    let is_ours = |run: Unconfirmed| run.tables == own || run.tables.iter().any(|table| own.contains(table));
+    let ours = pending
+        .iter()
+        .filter(|pending| pending.kind == kind && Unconfirmed::deserialize(&pending.detail).is_ok_and(is_ours));
+    ours.map(|pending| pending.id).collect()
 }
 
 fn unfinished(error: Error) -> Error {

@@ -7,7 +7,7 @@ use chrono::{DateTime, SecondsFormat, SubsecRound, Utc};
 use nybble_diagnostics::Result;
 use serde::{Deserialize, Serialize};
 
-/// So that a long message cannot swell a job's mark.
+/// So that a long message cannot swell a job's state.
 const LONGEST_ERROR: usize = 1000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

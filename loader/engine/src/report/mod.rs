@@ -133,7 +133,7 @@ pub struct Unmended {
     pub source: String,
     pub name: String,
     pub rejects: u64,
-    /// The rejects of a whole truth cannot load alone.
+    /// The rejects of a full snapshot cannot load alone.
     pub rejects_file: Option<String>,
 }
 
@@ -167,6 +167,7 @@ pub struct StageTime {
 
 impl StepReport {
     pub(crate) fn of(sql: &Sql, rows: u64, unmatched: Option<u64>, started: Instant) -> Self {
+        tracing::debug!(name = sql.name, rows, "script ran");
         Self { name: sql.name.clone(), rows, unmatched, seconds: started.elapsed().as_secs_f64() }
     }
 }
@@ -174,6 +175,7 @@ impl StepReport {
 impl Report {
     pub(crate) fn warn(&mut self, warnings: impl IntoIterator<Item = String>) {
         for warning in warnings {
+            tracing::warn!(warning);
             self.notes.push(warning.clone());
             self.warnings.push(warning);
         }
@@ -203,15 +205,16 @@ impl Report {
             self.tables.clear();
             self.files.iter_mut().filter_map(|file| file.read.as_mut()).for_each(|read| read.rejects_file = None);
         }
+        tracing::info!(outcome = ?self.outcome, run = self.run, exit_code = self.exit_code, seconds = self.seconds, "run ended");
         self
     }
 
     fn judge_strictly(&self) -> Result<()> {
         let read = || self.files.iter().filter_map(|file| file.read.as_ref());
         let unmended = self.unmended.iter().map(|file| file.rejects);
-        let of_tonight = self.files.iter().filter(|file| file.status == "new").filter_map(|file| file.read.as_ref());
+        let of_this_run = self.files.iter().filter(|file| file.status == "new").filter_map(|file| file.read.as_ref());
         let findings = [
-            (of_tonight.map(|file| file.rejects).chain(unmended).sum(), "rejected record"),
+            (of_this_run.map(|file| file.rejects).chain(unmended).sum(), "rejected record"),
             (read().map(|file| file.nulled).sum(), "nulled field"),
             (self.with_status(&["unready", "held"]), "waiting file"),
             (self.warnings.len() as u64, "warning"),
@@ -247,6 +250,7 @@ impl Report {
     pub(crate) fn lap(&mut self, stage: &'static str) {
         let (start, end) = (self.laps.last().map_or(0.0, |lap| lap.end), self.clock.started.elapsed().as_secs_f64());
         let seconds = end - start;
+        tracing::info!(stage, seconds, "stage ended");
         self.laps.push(Lap { stage, start, end });
         match self.stages.iter_mut().find(|time| time.stage == stage) {
             Some(time) => time.seconds += seconds,

@@ -118,7 +118,7 @@ pub(super) fn reason(graph: &Graph, job: usize) -> String {
     match (&node.role, &node.job.work) {
         (Role::Copy(source), _) => format!("copies {source}{purpose}"),
         (_, Work::Command(_)) => "runs a command".to_owned(),
-        (_, Work::Load(_)) => "runs the night's load".to_owned(),
+        (_, Work::Load(_)) => "runs the pipeline's load".to_owned(),
         _ => {
             let stored = graph.names(&node.inputs).into_iter().chain(node.reads.iter().map(ToString::to_string));
             let stored: Vec<_> = stored.collect();

@@ -101,7 +101,7 @@ impl Command {
             }
             let sql = sql.reading(stored.as_ref())?;
             // A mistake in the last statement then costs no wait for the others.
-            stage.rehearsal().run(&sql.script).await.map_err(|error| sql.failure(error))?;
+            stage.validation().run(&sql.script).await.map_err(|error| sql.failure(error))?;
             sql.run(&mut stage, &arguments.output).await
         }))
     }

@@ -120,8 +120,8 @@ fn save(path: &Path, script: &str) -> Result<()> {
     destination.finish()
 }
 
-/// `chosen` is the design to say more about.
-fn text(comparison: &Comparison, chosen: Option<Design>) -> String {
+/// `selection` is the design to say more about.
+fn text(comparison: &Comparison, selection: Option<Design>) -> String {
     let Comparison { basis, duplicates, not_duplicates, current, designs, recommended, reason, notes } = comparison;
     let mut sections = Vec::new();
     if !duplicates.is_empty() {
@@ -148,7 +148,7 @@ fn text(comparison: &Comparison, chosen: Option<Design>) -> String {
     });
     sections.extend(list("not duplicates", &variants.collect::<Vec<_>>()));
     sections.push(recommended.map_or(reason.clone(), |design| format!("recommended: --design {design}, as {reason}")));
-    for choice in designs.iter().filter(|choice| Some(choice.design) == chosen) {
+    for choice in designs.iter().filter(|choice| Some(choice.design) == selection) {
         let outlines = choice.new_publications.iter();
         let outlines =
             outlines.map(|it| format!("{}: {} for {}", it.name, it.tables.join(", "), it.subscribers.join(", ")));

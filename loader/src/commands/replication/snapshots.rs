@@ -112,14 +112,14 @@ impl Arguments {
         let is_chosen = |it: &&Snapshot| {
             self.publication.as_ref().is_none_or(|name| name.to_lowercase() == it.publication.to_lowercase())
         };
-        let mut chosen: Vec<_> = listed.iter().filter(is_chosen).cloned().collect();
-        if chosen.is_empty() {
+        let mut selection: Vec<_> = listed.iter().filter(is_chosen).cloned().collect();
+        if selection.is_empty() {
             let Some(publication) = self.publication.clone().filter(|_| self.to.is_some()) else {
                 let of = self.publication.as_ref().map(|name| format!(" for {name}")).unwrap_or_default();
                 return Err(Error::usage(format!("there is no [[replication.snapshot]]{of}"))
                     .with_help("name a pipeline file that has one, or give --publication and --to"));
             };
-            chosen.push(Snapshot { publication, ..Snapshot::default() });
+            selection.push(Snapshot { publication, ..Snapshot::default() });
         }
         let with_flags = |keys: Snapshot| Snapshot {
             to: self.to.clone().unwrap_or(keys.to),
@@ -129,7 +129,7 @@ impl Arguments {
             paths: [keys.paths, self.map.clone()].concat(),
             ..keys
         };
-        Ok(chosen.into_iter().map(with_flags).collect())
+        Ok(selection.into_iter().map(with_flags).collect())
     }
 }
 

@@ -1,4 +1,4 @@
-//! The jobs that a night woke, each behind the tables and jobs that it waited for.
+//! The jobs that a run woke, each behind the tables and jobs that it waited for.
 
 use std::collections::HashMap;
 
@@ -22,7 +22,7 @@ fn graph(jobs: &[JobReport]) -> Graph {
     for JobReport { name, depends_on, reads, run } in jobs {
         let wanted = reads.iter().map(|table| (table, "table")).chain(depends_on.iter().map(|job| (job, "job")));
         let mut place = |(name, kind): (&String, &'static str)| {
-            let detail = if kind == "job" { "not run tonight" } else { kind }.to_owned();
+            let detail = if kind == "job" { "not run this time" } else { kind }.to_owned();
             let add = || graph.add(Node { name: name.clone(), detail, ..Node::default() });
             *places.entry((name.to_lowercase(), kind)).or_insert_with(add)
         };

@@ -9,7 +9,7 @@ use nybble_replication::{
 
 use super::{Graph, Html, Node, Page, Tone, badge, html, list, section, table};
 
-/// What is known of the hops. A trace, which is tonight's own, comes before an agent's history.
+/// What is known of the hops. A trace, which is this run's own, comes before an agent's history.
 #[derive(Default)]
 pub(crate) struct Measured<'a> {
     pub(crate) traces: Vec<&'a Trace>,
@@ -136,7 +136,7 @@ impl Measured<'_> {
         };
         let rows = self.traces.iter().flat_map(|trace| trace.token.subscribers.iter().map(|it| row(trace, it)));
         table(
-            ["Subscriber", "Publication", "Tonight's rows", ">To distributor", ">To subscriber", ">Time", "Why"],
+            ["Subscriber", "Publication", "This run's rows", ">To distributor", ">To subscriber", ">Time", "Why"],
             rows,
         )
     }

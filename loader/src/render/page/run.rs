@@ -1,4 +1,4 @@
-//! A night's report as a page.
+//! A run's report as a page.
 
 use nybble_diagnostics::{Error, ErrorKind};
 use nybble_engine::format::{count, counted};

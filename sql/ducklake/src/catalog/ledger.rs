@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use nybble_diagnostics::{Error, Result};
-use nybble_warehouse::{Commit, Ledger, LedgerEntry, Owed, Run, TableStates, table_state};
+use nybble_warehouse::{Commit, Ledger, LedgerEntry, PendingTask, Run, TableStates, table_state};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde_json::Value;
 
@@ -37,10 +37,10 @@ pub(crate) fn read(db: &Connection) -> Result<Ledger> {
         })
     })?;
     let last_run = db.query_row_and_then("SELECT coalesce(max(id), 0) FROM nybble_run", [], |row| unsigned(row, 0))?;
-    Ok(Ledger { files, marks: marks(db, "")?, last_run })
+    Ok(Ledger { files, state: state(db, "")?, last_run })
 }
 
-pub(crate) fn marks(db: &Connection, prefix: &str) -> Result<BTreeMap<String, String>> {
+pub(crate) fn state(db: &Connection, prefix: &str) -> Result<BTreeMap<String, String>> {
     let sql = "SELECT name, value FROM nybble_mark WHERE substr(name, 1, length(?1)) = ?1";
     Ok(rows(db, sql, [prefix], |row| Ok((row.get(0)?, row.get(1)?)))?.into_iter().collect())
 }
@@ -48,13 +48,13 @@ pub(crate) fn marks(db: &Connection, prefix: &str) -> Result<BTreeMap<String, St
 pub(crate) fn table_states(db: &Connection) -> Result<TableStates> {
     let sql = "SELECT max(snapshot_id) FROM ducklake_snapshot_changes WHERE snapshot_id > 0 AND author IS NOT 'nybble'";
     let by_another: Option<i64> = db.query_row(sql, [], |row| row.get(0))?;
-    let states = TableStates::new(DEFAULT_SCHEMA, marks(db, table_state::MARK)?)?;
+    let states = TableStates::new(DEFAULT_SCHEMA, state(db, table_state::KEY_PREFIX)?)?;
     Ok(states.seeing_other_writers(by_another.map(|snapshot| format!("+{snapshot}")).unwrap_or_default()))
 }
 
-pub(crate) fn owed(db: &Connection) -> Result<Vec<Owed>> {
+pub(crate) fn pending(db: &Connection) -> Result<Vec<PendingTask>> {
     rows(db, "SELECT id, kind, detail FROM nybble_owed ORDER BY id", [], |row| {
-        Ok(Owed { id: unsigned(row, 0)?, kind: row.get(1)?, detail: json(row, 2)? })
+        Ok(PendingTask { id: unsigned(row, 0)?, kind: row.get(1)?, detail: json(row, 2)? })
     })
 }
 
@@ -142,14 +142,14 @@ pub(super) fn add(db: &Connection, commit: &Commit) -> Result<()> {
         db.prepare_cached("UPDATE nybble_file SET stamp = ? WHERE id = ?")?
             .execute(params![stamp, id.cast_signed()])?;
     }
-    for mark in &commit.marks {
-        db.prepare_cached("INSERT OR REPLACE INTO nybble_mark VALUES (?, ?)")?.execute(mark)?;
+    for state_key in &commit.state {
+        db.prepare_cached("INSERT OR REPLACE INTO nybble_mark VALUES (?, ?)")?.execute(state_key)?;
     }
-    for owed in &commit.owed {
+    for pending in &commit.pending {
         db.prepare_cached("INSERT INTO nybble_owed(kind, detail) VALUES (?, ?)")?
-            .execute(params![owed.kind, owed.detail.to_string()])?;
+            .execute(params![pending.kind, pending.detail.to_string()])?;
     }
-    for id in &commit.settled {
+    for id in &commit.completed {
         db.prepare_cached("DELETE FROM nybble_owed WHERE id = ?")?.execute([id.cast_signed()])?;
     }
     Ok(())

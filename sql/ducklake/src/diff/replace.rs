@@ -50,7 +50,7 @@ impl Verdict {
 }
 
 impl Diff<'_> {
-    /// Whether a row's fate hangs on digests alone: it has no version, and inherits nothing from a stored row.
+    /// Whether a row's action hangs on digests alone: it has no version, and inherits nothing from a stored row.
     pub(super) fn is_plain_replace(&self) -> bool {
         let input = self.input;
         let is_whole = input.supplier.iter().all(Option::is_some);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use chrono::{DateTime, NaiveDateTime, Utc};
 use nybble_diagnostics::{Error, Result};
 use nybble_drivers::connection::{Connection, Row};
-use nybble_warehouse::{Commit, Ledger, LedgerEntry, Owed, Run, TableName, TableStates, table_state};
+use nybble_warehouse::{Commit, Ledger, LedgerEntry, PendingTask, Run, TableName, TableStates, table_state};
 use serde_json::Value;
 
 use super::LEDGER_SCHEMA;
@@ -109,10 +109,10 @@ pub(super) async fn set_up(session: &mut Session) -> Result<()> {
 
 pub(crate) async fn table_states(session: &mut Session) -> Result<TableStates> {
     let dialect = session.dialect;
-    let pattern = dialect.text(&format!("{}%", table_state::MARK));
+    let pattern = dialect.text(&format!("{}%", table_state::KEY_PREFIX));
     let sql = format!("{} WHERE name LIKE {pattern}", select(dialect, "[name], [value]", "marks"));
-    let marks = if exists(session).await? { session.ask(&sql).await? } else { Vec::new() };
-    parse_states(dialect, &marks)
+    let state = if exists(session).await? { session.ask(&sql).await? } else { Vec::new() };
+    parse_states(dialect, &state)
 }
 
 /// Whether a table's state is still as in `states`.
@@ -122,14 +122,14 @@ pub(crate) async fn is_unchanged(
     states: &TableStates,
     table: &TableName,
 ) -> Result<bool> {
-    let Some(mark) = states.mark(table) else { return Ok(true) };
-    let sql = format!("{} WHERE name = {}", select(dialect, "[name], [value]", "marks"), dialect.text(&mark));
+    let Some(state_key) = states.state_key(table) else { return Ok(true) };
+    let sql = format!("{} WHERE name = {}", select(dialect, "[name], [value]", "marks"), dialect.text(&state_key));
     Ok(parse_states(dialect, &connection.rows(&sql).await?)?.version(table) == states.version(table))
 }
 
-fn parse_states(dialect: PublishDialect, marks: &[Row]) -> Result<TableStates> {
-    let marks = marks.iter().map(|row| Ok((row.get(0)?, row.get(1)?)));
-    TableStates::new(dialect.base().default_schema(), marks.collect::<Result<_>>()?)
+fn parse_states(dialect: PublishDialect, state: &[Row]) -> Result<TableStates> {
+    let state = state.iter().map(|row| Ok((row.get(0)?, row.get(1)?)));
+    TableStates::new(dialect.base().default_schema(), state.collect::<Result<_>>()?)
 }
 
 /// Reads a ledger. One that has not been set up is empty.
@@ -169,18 +169,18 @@ impl Reader {
         };
         let files = self.rows(columns, "files", "ORDER BY id").await?.iter().map(entry).collect::<Result<_>>()?;
         let last_run = self.rows("MAX([id])", "runs", "").await?.pop().unwrap_or_default().optional(0)?;
-        Ok(Ledger { files, marks: self.marks("").await?, last_run: last_run.unwrap_or(0) })
+        Ok(Ledger { files, state: self.state("").await?, last_run: last_run.unwrap_or(0) })
     }
 
-    pub(crate) async fn marks(&mut self, prefix: &str) -> Result<BTreeMap<String, String>> {
+    pub(crate) async fn state(&mut self, prefix: &str) -> Result<BTreeMap<String, String>> {
         let rows = self.rows("[name], [value]", "marks", "").await?;
         let wanted = rows.iter().filter(|row| row.text(0).is_some_and(|name| name.starts_with(prefix)));
         wanted.map(|row| Ok((row.get(0)?, row.get(1)?))).collect()
     }
 
-    pub(crate) async fn owed(&mut self) -> Result<Vec<Owed>> {
+    pub(crate) async fn pending(&mut self) -> Result<Vec<PendingTask>> {
         let rows = self.rows("[id], [kind], [detail]", "owed", "ORDER BY id").await?;
-        rows.iter().map(|row| Ok(Owed { id: row.get(0)?, kind: row.get(1)?, detail: json(row, 2)? })).collect()
+        rows.iter().map(|row| Ok(PendingTask { id: row.get(0)?, kind: row.get(1)?, detail: json(row, 2)? })).collect()
     }
 
     pub(crate) async fn details(&mut self, entries: &[u64]) -> Result<Vec<Value>> {
@@ -282,12 +282,14 @@ pub(super) async fn add(session: &mut Session, receipt: &Receipt, commit: &Commi
     for updates in updates.chunks(ROWS_PER_STATEMENT) {
         session.run(&updates.join(";\n")).await?;
     }
-    delete(session, "marks", "name", commit.marks.keys().map(|name| text(name)).collect()).await?;
-    insert(session, "marks", commit.marks.iter().map(|(name, value)| vec![text(name), text(value)]).collect()).await?;
+    delete(session, "marks", "name", commit.state.keys().map(|name| text(name)).collect()).await?;
+    insert(session, "marks", commit.state.iter().map(|(name, value)| vec![text(name), text(value)]).collect()).await?;
     // An id is never used twice, as work may be settled long after it was read.
-    let owed = |(owed, id): (&Owed, u64)| vec![id.to_string(), text(&owed.kind), text(&owed.detail.to_string())];
-    insert(session, "owed", commit.owed.iter().zip(receipt.id << 24..).map(owed).collect()).await?;
-    delete(session, "owed", "id", commit.settled.iter().map(u64::to_string).collect()).await
+    let pending = |(pending, id): (&PendingTask, u64)| {
+        vec![id.to_string(), text(&pending.kind), text(&pending.detail.to_string())]
+    };
+    insert(session, "owed", commit.pending.iter().zip(receipt.id << 24..).map(pending).collect()).await?;
+    delete(session, "owed", "id", commit.completed.iter().map(u64::to_string).collect()).await
 }
 
 fn about(dialect: PublishDialect, name: &TableName) -> String {

@@ -45,7 +45,7 @@ impl Session {
         Self { server, dialect, stop, in_transaction: false, connection: None, script: Some(String::new()) }
     }
 
-    pub(crate) fn only_writing_down(self) -> Self {
+    pub(crate) fn into_script_writer(self) -> Self {
         Self { script: Some(String::new()), ..self }
     }
 
@@ -53,7 +53,7 @@ impl Session {
         self.script.is_some()
     }
 
-    pub(crate) fn is_imagined(&self) -> bool {
+    pub(crate) fn is_offline(&self) -> bool {
         self.is_dry() && self.connection.is_none()
     }
 
@@ -94,7 +94,7 @@ impl Session {
 
     /// Reads the catalog or the ledger, in a dry run too.
     pub(crate) async fn ask(&mut self, sql: &str) -> Result<Vec<Row>> {
-        if self.is_imagined() {
+        if self.is_offline() {
             return Ok(Vec::new());
         }
         let stop = Arc::clone(&self.stop);

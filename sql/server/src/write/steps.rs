@@ -15,7 +15,7 @@ use nybble_drivers::values::conform;
 use nybble_tsql::server::{self as tsql, Mention};
 use nybble_tsql::{COLLATION_KEY, SqlType, SyntaxError, same_name};
 use nybble_warehouse::publish::shape::storable;
-use nybble_warehouse::{FILE_COLUMN, Found, RECORD_COLUMN, Shared, Steps, TableName};
+use nybble_warehouse::{CheckResult, FILE_COLUMN, RECORD_COLUMN, Shared, Steps, TableName};
 use regex::{Captures, Regex};
 
 use super::feed::{self, Size};
@@ -167,7 +167,7 @@ impl ServerWriter {
                 _ if known.contains_key(&key(mention)) => continue,
                 (Some(shared), _) => shared.design.columns.clone(),
                 (None, Some((schema, name))) => self.session.columns(schema, name).await?,
-                (None, None) if self.session.is_imagined() => Vec::new(),
+                (None, None) if self.session.is_offline() => Vec::new(),
                 (None, None) => continue,
             };
             let columns: Vec<_> = columns.into_iter().map(|column| (column.name, column.collation)).collect();
@@ -182,7 +182,7 @@ impl ServerWriter {
     }
 
     /// Gives the script's results, and the rows of its last statement.
-    async fn play(
+    async fn run_script(
         &mut self,
         sql: &str,
         variables: &[(String, String)],
@@ -197,7 +197,7 @@ impl ServerWriter {
                     self.session.run(&format!("SELECT set_config({name}, {value}, true)")).await?;
                 }
             }
-            return self.play_on_postgres(&sql, wants_results).await;
+            return self.run_on_postgres(&sql, wants_results).await;
         }
         let (mut results, mut rows) = (Vec::new(), 0);
         for batch in self.rewritten(sql).await? {
@@ -221,7 +221,7 @@ impl ServerWriter {
     }
 
     /// Through PL/pgSQL, in which the server itself refuses a COMMIT.
-    async fn play_on_postgres(&mut self, sql: &str, wants_results: bool) -> Result<(Vec<ResultSet>, u64)> {
+    async fn run_on_postgres(&mut self, sql: &str, wants_results: bool) -> Result<(Vec<ResultSet>, u64)> {
         let text = self.session.dialect.text(sql.trim_end().trim_end_matches(';'));
         let function = |returns: &str, body: &str| {
             format!(
@@ -242,7 +242,7 @@ impl ServerWriter {
         Ok((Vec::new(), rows.unwrap_or_default().optional(0)?.unwrap_or(0)))
     }
 
-    async fn play_or_undo(
+    async fn run_or_undo(
         &mut self,
         sql: &str,
         variables: &[(String, String)],
@@ -250,12 +250,12 @@ impl ServerWriter {
     ) -> Result<(Vec<ResultSet>, u64)> {
         let has_secrets = self.shared.iter().any(|shared| shared.has_secrets) || self.may_read_secrets(sql);
         let outcome = async {
-            let played = self.play(sql, variables, wants_results).await?;
+            let played = self.run_script(sql, variables, wants_results).await?;
             self.note_written_tables(sql).await?;
             Ok(played)
         };
         let outcome = outcome.await;
-        self.settle(outcome).await.map_err(|error| discreet(error, has_secrets))
+        self.complete(outcome).await.map_err(|error| discreet(error, has_secrets))
     }
 
     /// Gives new versions to the warehouse's tables that a script has written by itself.
@@ -286,17 +286,19 @@ impl Steps for ServerWriter {
 
     async fn share(&mut self, table: Shared) -> Result<()> {
         let outcome = self.copy_in(table).await;
-        self.settle(outcome).await
+        self.complete(outcome).await
     }
 
     async fn step(&mut self, sql: &str, variables: &[(String, String)]) -> Result<u64> {
-        Ok(self.play_or_undo(sql, variables, false).await?.1)
+        Ok(self.run_or_undo(sql, variables, false).await?.1)
     }
 
-    async fn check(&mut self, sql: &str, variables: &[(String, String)]) -> Result<Vec<Found>> {
-        let found =
-            |set: ResultSet| Found { columns: set.columns, rows: set.rows.into_iter().map(|row| row.0).collect() };
-        Ok(self.play_or_undo(sql, variables, true).await?.0.into_iter().map(found).collect())
+    async fn check(&mut self, sql: &str, variables: &[(String, String)]) -> Result<Vec<CheckResult>> {
+        let found = |set: ResultSet| CheckResult {
+            columns: set.columns,
+            rows: set.rows.into_iter().map(|row| row.0).collect(),
+        };
+        Ok(self.run_or_undo(sql, variables, true).await?.0.into_iter().map(found).collect())
     }
 
     async fn read_back(

@@ -78,7 +78,7 @@ pub(super) fn spelling<'t>(
 impl Session {
     pub(crate) async fn tables(&mut self) -> Result<Vec<(String, String)>> {
         let stop = Arc::clone(&self.stop);
-        if self.is_imagined() { Ok(Vec::new()) } else { unless_stopped(&stop, self.connection()?.tables()).await }
+        if self.is_offline() { Ok(Vec::new()) } else { unless_stopped(&stop, self.connection()?.tables()).await }
     }
 
     pub(super) async fn columns(&mut self, schema: &str, table: &str) -> Result<Vec<Column>> {

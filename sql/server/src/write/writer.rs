@@ -69,7 +69,7 @@ impl ServerWriter {
     }
 
     /// Undoes the transaction after a failure, so that nothing can commit a part of it.
-    pub(super) async fn settle<T>(&mut self, outcome: Result<T>) -> Result<T> {
+    pub(super) async fn complete<T>(&mut self, outcome: Result<T>) -> Result<T> {
         let Err(error) = &outcome else { return outcome };
         self.is_spoiled |= !self.published.is_empty() || !self.shared.is_empty();
         // An interrupted statement may still be running, and only closing ends it.
@@ -82,7 +82,7 @@ impl ServerWriter {
 
     async fn end_transaction(&mut self) {
         (self.receipt, self.session.in_transaction) = (None, false);
-        self.states.settle(false);
+        self.states.complete(false);
         self.ready.clear();
         self.shared.clear();
         self.published.clear();
@@ -132,7 +132,7 @@ impl ServerWriter {
         self.states.add_to(&mut commit)?;
         self.open_transaction().await?;
         let receipt = self.receipt.take().ok_or_else(|| Error::storage("the transaction has ended"))?;
-        self.session.remark("The run, its files and the work still owed enter the ledger here.");
+        self.session.remark("The run, its files and the pending tasks enter the ledger here.");
         ledger::add(&mut self.session, &receipt, &commit).await?;
         Ok(receipt)
     }
@@ -155,12 +155,12 @@ impl ServerWriter {
                 }
                 Err(error) => error,
             };
-            let patience = match error.kind() {
+            let lock_timeout = match error.kind() {
                 ErrorKind::Interrupted => Duration::ZERO,
                 ErrorKind::Locked => SESSION_ENDS,
                 _ => SERVER_RETURNS,
             };
-            if started.elapsed() >= patience {
+            if started.elapsed() >= lock_timeout {
                 return Err(error);
             }
             tokio::time::sleep(pause).await;
@@ -199,13 +199,13 @@ impl Writer for ServerWriter {
     async fn prepare(&mut self, publish: &Publish) -> Result<()> {
         let publish = &self.states.protect(publish.clone());
         let outcome = self.stage(publish.clone()).await.map(|ready| self.ready.push(ready));
-        self.settle(outcome).await.map_err(|error| blamed(error, publish))
+        self.complete(outcome).await.map_err(|error| blamed(error, publish))
     }
 
     async fn publish(&mut self, publish: Publish) -> Result<Changes> {
         let publish = self.states.protect(publish);
         let outcome = self.apply(publish.clone()).await;
-        self.settle(outcome).await.map_err(|error| blamed(error, &publish))
+        self.complete(outcome).await.map_err(|error| blamed(error, &publish))
     }
 
     fn table_states(&self) -> Result<TableStates> {
@@ -215,7 +215,7 @@ impl Writer for ServerWriter {
     async fn commit(&mut self, commit: Commit) -> Result<()> {
         if std::mem::take(&mut self.is_spoiled) {
             let undone = Err(Error::storage("a failed publish undid the others of its commit"));
-            let outcome = self.settle(undone).await;
+            let outcome = self.complete(undone).await;
             self.is_spoiled = false;
             return outcome;
         }
@@ -225,7 +225,7 @@ impl Writer for ServerWriter {
             self.session.stop = Arc::default();
         }
         let written = self.write_ledger(commit).await;
-        let written = self.settle(written).await;
+        let written = self.complete(written).await;
         self.is_spoiled = false;
         self.session.stop = Arc::default();
         let sent = match &written {
@@ -251,7 +251,7 @@ impl Writer for ServerWriter {
                 .with_help("run again: the ledger knows, so nothing is loaded twice")),
             },
         };
-        self.states.settle(outcome.is_ok());
+        self.states.complete(outcome.is_ok());
         self.end_transaction().await;
         outcome
     }

@@ -276,7 +276,7 @@ impl Outline<'_> {
         match self.table(at) {
             _ if tokens.opens_query(at) => self.statement(tokens.inside(at)).0,
             _ if tokens.is(at, "(") => self.joined(tokens.inside(at), 0..0),
-            // A function adds to the rows that it is joined to, and has no tie to the night's files.
+            // A function adds to the rows that it is joined to, and has no tie to the run's files.
             Some((_, end)) if tokens.is(end, "(") && !tokens.opens_hints(end) => Rows::Constants,
             Some((table, _)) => Rows::Table(table),
             None => UNSEEN,

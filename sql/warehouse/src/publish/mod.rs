@@ -60,7 +60,7 @@ impl std::fmt::Display for Mode {
     }
 }
 
-/// How much of a table one whole-truth file may take away.
+/// How much of a table one full-snapshot file may take away.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MaxDelete {
     Percent(f64),
@@ -108,7 +108,7 @@ pub struct Publish {
     pub delete_flag: Option<String>,
     /// A key may come twice in one file, and its last record counts.
     pub keep_last_duplicate: bool,
-    /// Each file is the whole truth of its time, so a history table closes the keys that it lacks.
+    /// Each file is the full snapshot of its time, so a history table closes the keys that it lacks.
     pub snapshots: bool,
     pub max_delete: MaxDelete,
     /// Earlier files whose appended rows are taken out.

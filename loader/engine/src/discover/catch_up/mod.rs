@@ -12,8 +12,8 @@ use std::path::PathBuf;
 use nybble_diagnostics::{Error, Result};
 
 use self::pairing::{Pairing, Waiting, value};
-use super::Chosen;
-use super::choose::Fate;
+use super::Selection;
+use super::choose::FileAction;
 use super::plan::Plan;
 use crate::config::Delivery;
 use crate::config::sequence::Kind;
@@ -36,18 +36,18 @@ pub(crate) struct Schedule {
 impl Schedule {
     /// Plans the rounds, and marks the earlier snapshots that they look up as staged. With `one_round_will_do`, there
     /// are several only where one would be plainly wrong.
-    pub(crate) fn of(plan: &Plan, chosen: &mut Chosen, one_round_will_do: bool) -> Result<Self> {
-        let (waiting, mut warnings) = (Waiting { plan, chosen }, Vec::new());
+    pub(crate) fn of(plan: &Plan, selection: &mut Selection, one_round_will_do: bool) -> Result<Self> {
+        let (waiting, mut warnings) = (Waiting { plan, selection }, Vec::new());
         let needed = waiting.must_take_turns(&mut warnings)?;
         let preferred =
             (!one_round_will_do).then(|| waiting.with_fellows(waiting.with_daily_sums(needed.clone())).ok());
         let in_turns = preferred.flatten().map_or_else(|| waiting.with_fellows(needed), Ok)?;
         let turns = waiting.turns(&in_turns, &mut warnings)?;
-        for (files, turns) in chosen.files.iter_mut().zip(&turns).filter(|(_, turns)| !turns.is_empty()) {
+        for (files, turns) in selection.files.iter_mut().zip(&turns).filter(|(_, turns)| !turns.is_empty()) {
             for turn in turns.iter().filter(|turn| turn.files.len() == 1) {
                 let choice = &mut files[turn.files.start];
-                if !choice.fate.is_staged() {
-                    choice.fate = Fate::LookedUp;
+                if !choice.action.is_staged() {
+                    choice.action = FileAction::LookedUp;
                 }
             }
         }
@@ -63,7 +63,7 @@ impl Schedule {
         (0..self.turns.len()).filter(|&at| !self.turns[at].is_empty())
     }
 
-    /// A source with fewer nights than others rehearses its first while they go through theirs.
+    /// A source with fewer nights than others validates its first while they go through theirs.
     fn turn(&self, round: usize, source: usize) -> Option<Turn> {
         let turns = &self.turns[source];
         match (round + turns.len()).checked_sub(self.rounds()) {
@@ -73,9 +73,9 @@ impl Schedule {
     }
 
     /// The places among a source's files of those that a round stages, if they are staged at all.
-    pub(crate) fn files(&self, plan: &Plan, chosen: &Chosen, round: usize, source: usize) -> Range<usize> {
-        let files = &chosen.files[source];
-        let newest = files.iter().rposition(|choice| choice.fate.is_staged());
+    pub(crate) fn files(&self, plan: &Plan, selection: &Selection, round: usize, source: usize) -> Range<usize> {
+        let files = &selection.files[source];
+        let newest = files.iter().rposition(|choice| choice.action.is_staged());
         match (self.turn(round, source), newest) {
             (Some(turn), _) => turn.files,
             (None, Some(newest)) if plan.pipeline.sources[source].delivery == Delivery::Latest => newest..newest + 1,
@@ -90,8 +90,8 @@ impl Schedule {
     }
 
     /// The files that come after each source's first turn.
-    pub(crate) fn later_files(&self, chosen: &Chosen) -> impl Iterator<Item = PathBuf> {
-        let firsts = chosen.files.iter().zip(&self.turns).filter_map(|(files, turns)| Some((files, turns.first()?)));
+    pub(crate) fn later_files(&self, selection: &Selection) -> impl Iterator<Item = PathBuf> {
+        let firsts = selection.files.iter().zip(&self.turns).filter_map(|(files, turns)| Some((files, turns.first()?)));
         let later = firsts.flat_map(|(files, first)| &files[first.files.end..]);
         later.filter(|choice| choice.entry.is_none()).map(|choice| choice.file.path.clone())
     }
@@ -105,8 +105,8 @@ impl Waiting<'_> {
     /// The sources with several snapshots to stage, and those that look up another snapshot on each night.
     fn must_take_turns(&self, warnings: &mut Vec<String>) -> Result<BTreeSet<usize>> {
         let has_several =
-            |at: &usize| self.source(*at).delivery == Delivery::Latest && self.chosen.staged(*at).count() > 1;
-        let mut sources: BTreeSet<_> = (0..self.chosen.files.len()).filter(has_several).collect();
+            |at: &usize| self.source(*at).delivery == Delivery::Latest && self.selection.staged(*at).count() > 1;
+        let mut sources: BTreeSet<_> = (0..self.selection.files.len()).filter(has_several).collect();
         for at in self.accumulating() {
             let (feed, to) = (&self.plan.feeds[at], &self.plan.pipeline.publishes[at].to);
             let lookups = feed.sources.iter().filter(|source| !feed.drivers.contains(source));
@@ -141,7 +141,7 @@ impl Waiting<'_> {
 
     fn incremental_with_new(&self, at: usize) -> impl Iterator<Item = usize> + Clone {
         let sources = self.plan.feeds[at].sources.iter().copied();
-        sources.filter(|&source| !self.source(source).is_whole_truth() && self.chosen.has_new(source))
+        sources.filter(|&source| !self.source(source).is_full_snapshot() && self.selection.has_new(source))
     }
 
     /// Adds the sources whose rows a publish groups, or joins to each other's, across several dates.
@@ -169,7 +169,7 @@ impl Waiting<'_> {
             let mut shared = self.accumulating().filter(|&at| self.plan.feeds[at].sources.contains(&source));
             shared.all(|at| self.incremental_with_new(at).all(is_in_step))
         };
-        let incremental = (0..self.chosen.files.len()).filter(|&at| !self.source(at).is_whole_truth());
+        let incremental = (0..self.selection.files.len()).filter(|&at| !self.source(at).is_full_snapshot());
         sources.extend(incremental.filter(|&at| is_in_step(at) && goes_alone(at)));
         loop {
             let before = sources.len();
@@ -193,7 +193,7 @@ impl Waiting<'_> {
     fn cuts(&self, sources: &BTreeSet<usize>, kind: Kind) -> Vec<i64> {
         let own = sources.iter().filter(|&&at| self.kind(at) == Some(kind));
         let (lookups, drivers): (Vec<usize>, Vec<usize>) =
-            own.partition(|&&at| self.source(at).is_whole_truth() && !self.plan.needs_every_snapshot(at));
+            own.partition(|&&at| self.source(at).is_full_snapshot() && !self.plan.needs_every_snapshot(at));
         let mut cuts: BTreeSet<i64> = drivers.into_iter().flat_map(|at| self.nights(at)).collect();
         // The last round has the newest of every snapshot.
         let newest = lookups.into_iter().flat_map(|at| self.nights(at)).max();
@@ -202,22 +202,22 @@ impl Waiting<'_> {
     }
 
     fn turns(&self, sources: &BTreeSet<usize>, warnings: &mut Vec<String>) -> Result<Vec<Vec<Turn>>> {
-        let mut all = vec![Vec::new(); self.chosen.files.len()];
+        let mut all = vec![Vec::new(); self.selection.files.len()];
         for &at in sources {
-            let files = &self.chosen.files[at];
+            let files = &self.selection.files[at];
             all[at] = match (self.kind(at).map(|kind| self.cuts(sources, kind)), self.source(at).delivery) {
                 (Some(cuts), Delivery::Latest) => self.snapshot_turns(at, &cuts, warnings)?,
                 (Some(cuts), _) => {
                     let is_due = |cut: &i64| {
                         files
                             .iter()
-                            .rposition(|it| it.fate.is_new() && (it.file.mends.is_some() || value(it) <= Some(*cut)))
+                            .rposition(|it| it.action.is_new() && (it.file.mends.is_some() || value(it) <= Some(*cut)))
                     };
                     let mut ends: Vec<_> = cuts.iter().map(|cut| is_due(cut).map_or(0, |last| last + 1)).collect();
                     ends.last_mut().into_iter().for_each(|end| *end = files.len());
                     let ranges = std::iter::once(0).chain(ends.clone()).zip(ends).map(|(start, end)| start..end);
                     let turn = |range: Range<usize>| {
-                        let mut new = range.clone().filter(|&place| files[place].fate.is_new());
+                        let mut new = range.clone().filter(|&place| files[place].action.is_new());
                         match (new.next(), new.next_back()) {
                             (Some(first), last) => Turn { files: first..last.unwrap_or(first) + 1, is_new: true },
                             (None, _) => Turn { files: range.start..range.start, is_new: false },
@@ -226,8 +226,8 @@ impl Waiting<'_> {
                     ranges.map(turn).collect()
                 }
                 (None, _) => {
-                    let staged = (0..files.len()).filter(|&place| files[place].fate.is_staged());
-                    staged.map(|place| Turn { files: place..place + 1, is_new: files[place].fate.is_new() }).collect()
+                    let staged = (0..files.len()).filter(|&place| files[place].action.is_staged());
+                    staged.map(|place| Turn { files: place..place + 1, is_new: files[place].action.is_new() }).collect()
                 }
             };
         }
@@ -236,7 +236,7 @@ impl Waiting<'_> {
 
     /// For each round, the last snapshot that had come by then.
     fn snapshot_turns(&self, at: usize, cuts: &[i64], warnings: &mut Vec<String>) -> Result<Vec<Turn>> {
-        let (source, files, arrivals) = (self.source(at), &self.chosen.files[at], self.arrivals(at));
+        let (source, files, arrivals) = (self.source(at), &self.selection.files[at], self.arrivals(at));
         let current = self
             .current(at)
             .filter(|entry| arrivals.first().is_some_and(|&first| files[first].file.hash != entry.hash));
@@ -263,7 +263,7 @@ impl Waiting<'_> {
                 warnings.push(format!("{why}, so it used {}", files[place].file.name));
             }
             let previous_cut = turns.len().checked_sub(1).map(|previous| cuts[previous]);
-            let is_new = by_then.is_some() && files[place].fate.is_new() && value(&files[place]) > previous_cut;
+            let is_new = by_then.is_some() && files[place].action.is_new() && value(&files[place]) > previous_cut;
             turns.push(Turn { files: place..place + 1, is_new });
         }
         Ok(turns)

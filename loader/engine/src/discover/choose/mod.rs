@@ -1,16 +1,16 @@
 //! Choosing files: a plain function of one source's listing, its rules and the ledger. Nothing here touches a disk.
 //!
 //! Files are judged in order, each against the ledger as the files before it would leave it. So a file meets the
-//! same fate whether it arrives alone or with five others.
+//! same action whether it arrives alone or with five others.
 
 mod incremental;
 mod name;
 mod seen;
 mod series;
+mod snapshots;
 mod spelling;
 #[cfg(test)]
 mod tests;
-mod whole;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -30,7 +30,7 @@ use crate::config::{Delivery, Identity, OnResend, Source};
 
 /// One file of the listing, with all that was learnt by looking at it.
 #[derive(Clone)]
-pub(crate) struct Found {
+pub(crate) struct InboxFile {
     pub(crate) path: PathBuf,
     pub(crate) name: String,
     pub(crate) size: u64,
@@ -72,10 +72,10 @@ pub(crate) enum Elsewhere {
     /// Another source loaded a file of this name and content.
     Copy { name: String, source: String },
     /// Another source loads this very file in this run.
-    Tonight { source: String },
+    ThisRun { source: String },
 }
 
-impl Found {
+impl InboxFile {
     /// A file of which only the name is known so far.
     pub(crate) fn named(path: PathBuf, name: String) -> Self {
         Self {
@@ -151,7 +151,7 @@ pub(crate) struct Later {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Fate {
+pub(crate) enum FileAction {
     /// Staged, and entered in the ledger under `id`.
     Load {
         id: u64,
@@ -159,14 +159,14 @@ pub(crate) enum Fate {
         /// It is late, so it may not change what these left.
         later: Option<Later>,
     },
-    /// Loaded before and staged again, because it is still the whole truth or part of it.
+    /// Loaded before and staged again, because it is still a full snapshot or part of it.
     Restage,
     /// A snapshot that is not the newest, staged for the files of an earlier night to look up.
     LookedUp,
     /// Loaded before.
     Loaded,
     /// The same content as another file.
-    Twin {
+    Duplicate {
         of: String,
     },
     /// Never to be loaded, since a newer file stands in for it.
@@ -189,13 +189,13 @@ pub(crate) struct Refusal {
 }
 
 pub(crate) struct Choice {
-    pub(crate) file: Found,
-    pub(crate) fate: Fate,
+    pub(crate) file: InboxFile,
+    pub(crate) action: FileAction,
     /// The ledger entry that stands for this very file, if there is one already.
     pub(crate) entry: Option<u64>,
 }
 
-impl Fate {
+impl FileAction {
     fn refused(why: String, help: impl Into<String>) -> Self {
         Self::Refused(Refusal { why, help: help.into(), may_pass: false })
     }
@@ -204,7 +204,7 @@ impl Fate {
         matches!(self, Self::Load { .. })
     }
 
-    /// Once the night is committed, the file has nothing more to give.
+    /// Once the run is committed, the file has nothing more to give.
     pub(crate) fn is_done(&self) -> bool {
         !matches!(self, Self::Unready | Self::HeldBack { .. } | Self::Refused(_))
     }
@@ -214,8 +214,13 @@ impl Fate {
     }
 }
 
-/// Gives every file its fate, in the order of loading. New ledger entries take their ids from `next_id`.
-pub(crate) fn choose(rules: &Rules, mut files: Vec<Found>, ledger: &[&LedgerEntry], next_id: &mut u64) -> Vec<Choice> {
+/// Gives every file its action, in the order of loading. New ledger entries take their ids from `next_id`.
+pub(crate) fn choose(
+    rules: &Rules,
+    mut files: Vec<InboxFile>,
+    ledger: &[&LedgerEntry],
+    next_id: &mut u64,
+) -> Vec<Choice> {
     let mut seen = Seen::of(ledger);
     if rules.sequence.is_some_and(|sequence| sequence.kind == Kind::Generation) {
         let as_written = files.iter_mut().filter(|file| file.known.is_none() && file.mends.is_none());
@@ -223,7 +228,7 @@ pub(crate) fn choose(rules: &Rules, mut files: Vec<Found>, ledger: &[&LedgerEntr
         unwrap_generations(written.collect(), seen.highest());
     }
     if rules.sequence.is_none() && !rules.is_unordered {
-        let is_wanted = |file: &Found| {
+        let is_wanted = |file: &InboxFile| {
             (file.known.is_none() || rules.delivery != Delivery::Incremental)
                 && file.mends.is_none()
                 && file.piped.is_none()
@@ -235,16 +240,16 @@ pub(crate) fn choose(rules: &Rules, mut files: Vec<Found>, ledger: &[&LedgerEntr
     }
     files.par_sort_by_cached_key(order);
     if rules.delivery == Delivery::Latest {
-        whole::sort_by_arrival_where_names_tie(rules, &mut files);
+        snapshots::sort_by_arrival_where_names_tie(rules, &mut files);
     }
-    let fates = match rules.delivery {
+    let actions = match rules.delivery {
         Delivery::Incremental => incremental::judge_all(rules, &files, &mut seen, next_id),
-        Delivery::Latest => whole::latest(rules, &files, &mut seen, next_id),
-        Delivery::All => whole::all(rules, &files, &mut seen, next_id),
+        Delivery::Latest => snapshots::latest(rules, &files, &mut seen, next_id),
+        Delivery::All => snapshots::all(rules, &files, &mut seen, next_id),
     };
     drop(seen);
     let mut choices: Vec<_> =
-        files.into_iter().zip(fates).map(|(file, (fate, entry))| Choice { file, fate, entry }).collect();
+        files.into_iter().zip(actions).map(|(file, (action, entry))| Choice { file, action, entry }).collect();
     pass_over_superseded(&mut choices);
     choices
 }
@@ -254,11 +259,11 @@ fn pass_over_superseded(choices: &mut [Choice]) {
     let mut loading = HashMap::<u64, usize>::new();
     for at in 0..choices.len() {
         let (earlier, [choice, ..]) = choices.split_at_mut(at) else { continue };
-        let Fate::Load { id, supersedes, .. } = &mut choice.fate else { continue };
+        let FileAction::Load { id, supersedes, .. } = &mut choice.action else { continue };
         for old in std::mem::take(supersedes) {
-            let passed = Fate::PassedOver { by: choice.file.name.clone() };
-            match loading.remove(&old).map(|place| std::mem::replace(&mut earlier[place].fate, passed)) {
-                Some(Fate::Load { supersedes: inherited, .. }) => supersedes.extend(inherited),
+            let passed = FileAction::PassedOver { by: choice.file.name.clone() };
+            match loading.remove(&old).map(|place| std::mem::replace(&mut earlier[place].action, passed)) {
+                Some(FileAction::Load { supersedes: inherited, .. }) => supersedes.extend(inherited),
                 _ => supersedes.push(old),
             }
         }
@@ -268,31 +273,31 @@ fn pass_over_superseded(choices: &mut [Choice]) {
 
 /// What files are sorted by. Mended rejects belong to the past, so they come first. So does a file whose place is
 /// not known, and one from the archive before its namesake in the inbox.
-pub(crate) fn order(file: &Found) -> impl Ord + Send + use<> {
+pub(crate) fn order(file: &InboxFile) -> impl Ord + Send + use<> {
     (file.mends.is_none(), file.position, file.implied.time, natural_key(&file.name), !file.outside)
 }
 
 /// A later version of the same generation that is here too, and so stands in for `files[at]`.
-fn later_version(files: &[Found], at: usize) -> Option<&Found> {
+fn later_version(files: &[InboxFile], at: usize) -> Option<&InboxFile> {
     let position = files[at].position?;
     let same_place = files[at + 1..].iter().take_while(|file| file.position.is_some_and(|p| p.value == position.value));
     same_place.filter(|file| file.mends.is_none() && file.position > Some(position)).last()
 }
 
-/// Refuses a file whose name leaves open whether it comes before or after another of tonight's.
-fn open_order(file: &Found) -> Option<Fate> {
+/// Refuses a file whose name leaves open whether it comes before or after another of this run's.
+fn open_order(file: &InboxFile) -> Option<FileAction> {
     let [one, other] = file.implied.rivals?;
-    Some(Fate::refused(
+    Some(FileAction::refused(
         format!("the dates in the names read as {one} and as {other}, which put the files in different orders"),
         "say how they are spelled, as in sequence = { kind = \"date\", format = \"DDMMYYYY\" }",
     ))
 }
 
-fn gap(rules: &Rules, before: Option<i64>, file: &Found) -> Option<Fate> {
+fn gap(rules: &Rules, before: Option<i64>, file: &InboxFile) -> Option<FileAction> {
     let sequence = rules.sequence.filter(|_| !rules.allow_gap)?;
     let missing = sequence.missing_between(before?, file.position?.value)?;
     let show = |value| sequence.show(Position { value, revision: 0 });
-    Some(Fate::Refused(Refusal {
+    Some(FileAction::Refused(Refusal {
         why: format!("there is a gap before it: after {} comes {}, which is missing", show(before?), show(missing)),
         help: "fetch the missing file; if there is none, run once with --allow-gap, or set on_gap = \"allow\"".into(),
         may_pass: true,

@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use nybble_warehouse::LedgerEntry;
 
-use super::{Found, plain_name};
+use super::{InboxFile, plain_name};
 
 /// A ledger entry, or a file of this run that will become one.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +18,7 @@ pub(crate) struct Past<'a> {
     pub(crate) sequence: Option<i64>,
     pub(crate) revision: u32,
     pub(crate) mends: Option<u64>,
-    /// Its rows were loaded. A twin's were not.
+    /// Its rows were loaded. A duplicate's were not.
     pub(crate) loaded: bool,
     pub(crate) superseded: bool,
     pub(crate) in_this_run: bool,
@@ -69,7 +69,7 @@ impl<'a> Seen<'a> {
     }
 
     /// Adds a file of this run: one that loads as `id`, or one that is only noted.
-    pub(crate) fn add(&mut self, file: &'a Found, id: Option<u64>, supersedes: &[u64]) {
+    pub(crate) fn add(&mut self, file: &'a InboxFile, id: Option<u64>, supersedes: &[u64]) {
         for old in supersedes {
             self.files[self.by_id[old]].superseded = true;
         }
@@ -121,7 +121,7 @@ impl<'a> Seen<'a> {
     }
 
     /// The entry for this very file: by its stamp, or by its name and content.
-    pub(crate) fn itself(&self, file: &Found) -> Option<Past<'a>> {
+    pub(crate) fn itself(&self, file: &InboxFile) -> Option<Past<'a>> {
         if let Some(id) = file.known {
             return self.with_id(id);
         }
@@ -133,27 +133,27 @@ impl<'a> Seen<'a> {
         (!comes_round).then_some(namesake)
     }
 
-    pub(crate) fn same_content(&self, file: &Found) -> Option<Past<'a>> {
+    pub(crate) fn same_content(&self, file: &InboxFile) -> Option<Past<'a>> {
         self.get(self.by_hash.get(file.hash.as_str()))
     }
 
     /// The longest file whose rows stand, and whose whole content this one starts with.
-    pub(crate) fn extended_by(&self, file: &Found) -> Option<Past<'a>> {
+    pub(crate) fn extended_by(&self, file: &InboxFile) -> Option<Past<'a>> {
         let mut shorter = file.starts_with.iter().rev().filter_map(|hash| self.get(self.by_hash.get(hash.as_str())));
         shorter.find(|past| !past.superseded)
     }
 
     /// A file of this run that starts with the whole of this one.
-    pub(crate) fn extending(&self, file: &Found) -> Option<Past<'a>> {
+    pub(crate) fn extending(&self, file: &InboxFile) -> Option<Past<'a>> {
         self.get(self.by_start.get(file.hash.as_str()))
     }
 
-    pub(crate) fn namesake(&self, file: &Found) -> Option<Past<'a>> {
+    pub(crate) fn namesake(&self, file: &InboxFile) -> Option<Past<'a>> {
         self.get(self.loaded_by_name.get(plain_name(&file.name))).filter(|past| !past.superseded)
     }
 
     /// The loaded file that this one would be a resend of: the one at its place in the sequence, else its namesake.
-    pub(crate) fn predecessor(&self, file: &Found) -> Option<Past<'a>> {
+    pub(crate) fn predecessor(&self, file: &InboxFile) -> Option<Past<'a>> {
         let Some(position) = file.position else { return self.namesake(file) };
         let namesake = self.namesake(file).filter(|past| past.sequence.is_none_or(|value| value == position.value));
         namesake.or_else(|| self.get(self.by_sequence.get(&position.value)))

@@ -10,7 +10,7 @@ use nybble_warehouse::LedgerEntry;
 
 use super::name::{Name, natural_key};
 use super::spelling::{self, SECONDS_A_DAY, Sample, Spelling};
-use super::{Found, Later};
+use super::{InboxFile, Later};
 use crate::config::sequence::unwrap_generations;
 
 /// A spelling is chosen by this many of the newest names of its shape.
@@ -27,11 +27,11 @@ pub(crate) struct Implied {
     pub(crate) series: usize,
     /// A loaded file of its series that comes after it.
     pub(crate) later: Option<Later>,
-    /// Two spellings that fit equally well, and that put tonight's files in different orders.
+    /// Two spellings that fit equally well, and that put this run's files in different orders.
     pub(crate) rivals: Option<[&'static str; 2]>,
 }
 
-/// The names of one shape: the ledger's, oldest first, and then tonight's.
+/// The names of one shape: the ledger's, oldest first, and then this run's.
 #[derive(Default)]
 struct Group<'a> {
     names: Vec<(Name<'a>, Option<NaiveDate>)>,
@@ -53,8 +53,8 @@ struct Place<'a> {
 /// For each of `files` that `is_wanted`, its place in the listing and what its name implies. Where `only_newest`,
 /// spellings that agree on the last file are no rivals.
 pub(crate) fn imply(
-    files: &[Found],
-    is_wanted: impl Fn(&Found) -> bool,
+    files: &[InboxFile],
+    is_wanted: impl Fn(&InboxFile) -> bool,
     ledger: &[&LedgerEntry],
     only_newest: bool,
 ) -> Vec<(usize, Implied)> {
@@ -65,7 +65,7 @@ pub(crate) fn imply(
     if groups.is_empty() {
         return Vec::new();
     }
-    // A file that was skipped as a twin has had its say too.
+    // A file that was skipped as a duplicate has had its say too.
     for entry in ledger.iter().filter(|entry| entry.mends.is_none()) {
         let name = Name::parse(&entry.name);
         if let Some(group) = groups.get_mut(&name.shape) {
@@ -142,13 +142,13 @@ impl Group<'_> {
         };
         let is_generation = |place: &Place| (1..=9999).contains(&place.rank[generation]);
         if places.iter().all(is_generation) {
-            let (loaded, tonight) = places.split_at_mut(self.loaded.len());
+            let (loaded, this_run) = places.split_at_mut(self.loaded.len());
             let mut last = None;
             for place in loaded {
                 unwrap_generations(vec![&mut place.rank[generation]], last);
                 last = Some(place.rank[generation]);
             }
-            unwrap_generations(tonight.iter_mut().map(|place| &mut place.rank[generation]).collect(), last);
+            unwrap_generations(this_run.iter_mut().map(|place| &mut place.rank[generation]).collect(), last);
             places.iter_mut().for_each(|place| place.time = Some(place.rank[generation]));
         }
         places
@@ -171,9 +171,13 @@ impl Group<'_> {
             };
             let (_, files) = series.get(&own.series).filter(|(highest, _)| follows(highest))?;
             let (_, first) = files.iter().find(|(rank, _)| follows(rank))?;
-            // A twin's rows came with an earlier file.
-            let has_twin = files.iter().any(|(rank, entry)| entry.run.is_none() && follows(rank));
-            Some(Later { name: first.name.clone(), first_id: if has_twin { 0 } else { first.id }, is_corrected: false })
+            // A duplicate's rows came with an earlier file.
+            let has_duplicate = files.iter().any(|(rank, entry)| entry.run.is_none() && follows(rank));
+            Some(Later {
+                name: first.name.clone(),
+                first_id: if has_duplicate { 0 } else { first.id },
+                is_corrected: false,
+            })
         };
         listed.iter().map(later).collect()
     }

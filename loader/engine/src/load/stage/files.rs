@@ -1,4 +1,4 @@
-//! Tonight's files as the stage sees them: their labels in `_file`, and the table `_files`.
+//! This run's files as the stage sees them: their labels in `_file`, and the table `_files`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,25 +9,25 @@ use nybble_warehouse::Warehouse;
 use serde::Deserialize;
 
 use crate::Context;
-use crate::discover::Chosen;
+use crate::discover::Selection;
 use crate::discover::plan::Plan;
 use crate::format::counted;
-use crate::load::reader::{Staged, count_mended};
+use crate::load::reader::{StagedFile, count_mended};
 use crate::report::{Counts, Detail, FileReport};
 
 /// For each source, the files to read.
 pub(crate) async fn to_stage<'a>(
     plan: &Plan<'a>,
-    chosen: &'a Chosen<'_>,
+    selection: &'a Selection<'_>,
     warehouse: &dyn Warehouse,
     context: &Context,
-) -> Result<Vec<Vec<Staged<'a>>>> {
+) -> Result<Vec<Vec<StagedFile<'a>>>> {
     let mut all = Vec::new();
     for (at, source) in plan.pipeline.sources.iter().enumerate() {
         let mut files = Vec::new();
-        for (place, choice) in chosen.files[at].iter().enumerate().filter(|(_, choice)| choice.fate.is_staged()) {
+        for (place, choice) in selection.files[at].iter().enumerate().filter(|(_, choice)| choice.action.is_staged()) {
             let layout = source.layout_for(choice.file.position.map(|position| position.value));
-            let mut staged = Staged {
+            let mut staged = StagedFile {
                 choice,
                 place,
                 layout: layout.unwrap_or(&source.layouts[0]),
@@ -40,7 +40,8 @@ pub(crate) async fn to_stage<'a>(
                 detail: Detail::of(source, choice),
             };
             if let Some(mended) = choice.file.mends {
-                let lineage = std::iter::successors(chosen.entry(at, mended), |entry| chosen.entry(at, entry.mends?));
+                let lineage =
+                    std::iter::successors(selection.entry(at, mended), |entry| selection.entry(at, entry.mends?));
                 staged.label = lineage.last().map_or(staged.label, |origin| origin.name.clone());
                 let detail = warehouse.details(vec![mended]).await?.pop().unwrap_or_default();
                 let numbers = Detail::deserialize(detail).unwrap_or_default().rejected_records;
@@ -57,7 +58,7 @@ pub(crate) async fn to_stage<'a>(
 }
 
 /// With some records left out, nothing says which ones are here, and they are numbered anew.
-fn original_numbers(mended: &Staged, rejected: Vec<u64>, context: &Context) -> Result<Option<Vec<u64>>> {
+fn original_numbers(mended: &StagedFile, rejected: Vec<u64>, context: &Context) -> Result<Option<Vec<u64>>> {
     let (file, expected) = (&mended.choice.file, rejected.len() as u64);
     let records = count_mended(mended.layout, file, context)?;
     if records > expected {
@@ -70,7 +71,7 @@ fn original_numbers(mended: &Staged, rejected: Vec<u64>, context: &Context) -> R
 }
 
 /// A publish traces rows by their label, so those of its files that share one are labelled with their paths.
-fn tell_apart(plan: &Plan, sources: &[usize], all: &mut [Vec<Staged>]) {
+fn tell_apart(plan: &Plan, sources: &[usize], all: &mut [Vec<StagedFile>]) {
     let mut uses = HashMap::<String, u32>::new();
     sources.iter().flat_map(|&at| &all[at]).for_each(|staged| *uses.entry(staged.label.clone()).or_default() += 1);
     for &at in sources {

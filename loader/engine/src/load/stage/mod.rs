@@ -1,4 +1,4 @@
-//! Playing a pipeline on the staging engine: first as a rehearsal without rows, then with tonight's files.
+//! Playing a pipeline on the staging engine: first as a validation without rows, then with this run's files.
 
 mod files;
 mod server;
@@ -13,7 +13,7 @@ use nybble_staging::{Outcome, Secrets, SourceTable, Stage, StagedTable};
 use nybble_warehouse::{Engine, Mode, TableName, Warehouse};
 
 pub(crate) use self::files::{files_table, to_stage};
-use super::reader::{Reader, Staged, Tentative};
+use super::reader::{Reader, StagedFile, Tentative};
 use crate::config::values::bracketed;
 use crate::config::{Phase, Pipeline, Publish, Source, Sql};
 use crate::format::counted;
@@ -29,7 +29,7 @@ const ROWS_SHOWN: u64 = 10;
 
 /// What a stage starts from.
 #[derive(Clone)]
-pub(crate) struct Setting<'a> {
+pub(crate) struct StageSettings<'a> {
     pub(crate) pipeline: &'a Pipeline,
     pub(crate) context: &'a Context,
     pub(crate) catalog: Arc<dyn CatalogProvider>,
@@ -39,10 +39,10 @@ pub(crate) struct Setting<'a> {
     pub(crate) engine: Engine,
     pub(crate) secrets: Secrets,
     /// The warehouse cannot be seen, so a step that reads it is passed over.
-    pub(crate) is_blind: bool,
+    pub(crate) is_offline: bool,
 }
 
-impl<'a> Setting<'a> {
+impl<'a> StageSettings<'a> {
     pub(crate) async fn of(
         pipeline: &'a Pipeline,
         warehouse: &'a dyn Warehouse,
@@ -58,7 +58,7 @@ impl<'a> Setting<'a> {
             variables: &options.variables,
             engine: warehouse.engine(),
             secrets: Secrets::default(),
-            is_blind: false,
+            is_offline: false,
         })
     }
 
@@ -73,23 +73,23 @@ impl<'a> Setting<'a> {
         Stage::new(options)
     }
 
-    /// Plans every statement. Returns the stage to play the night on, and an empty table for each publish.
-    pub(crate) async fn rehearse(&self) -> Result<(Play<'a>, Vec<StagedTable>)> {
+    /// Plans every statement. Returns the stage to play the run on, and an empty table for each publish.
+    pub(crate) async fn validate(&self) -> Result<(StageSession<'a>, Vec<StagedTable>)> {
         let stage = self.stage()?;
-        let mut rehearsal = self.rehearsal_of(&stage, &mut Report::default()).await?;
-        let tables = rehearsal.tables().await?;
-        Ok((Play { stage, is_rehearsal: false, ..rehearsal }, tables))
+        let mut validation = self.validation_of(&stage, &mut Report::default()).await?;
+        let tables = validation.tables().await?;
+        Ok((StageSession { stage, is_validation: false, ..validation }, tables))
     }
 
     /// A further stage, for steps that all run here.
-    pub(crate) fn play(&self) -> Result<Play<'a>> {
-        let (pipeline, is_blind) = (self.pipeline, self.is_blind);
-        Ok(Play {
+    pub(crate) fn session(&self) -> Result<StageSession<'a>> {
+        let (pipeline, is_offline) = (self.pipeline, self.is_offline);
+        Ok(StageSession {
             pipeline,
             context: self.context,
             stage: self.stage()?,
-            is_rehearsal: false,
-            is_blind,
+            is_validation: false,
+            is_offline,
             for_server: None,
         })
     }
@@ -107,48 +107,48 @@ impl<'a> Setting<'a> {
     }
 
     /// A stage on which every step and check has been played without rows.
-    pub(crate) async fn rehearsal(&self, report: &mut Report) -> Result<Play<'a>> {
-        self.rehearsal_of(&self.stage()?, report).await
+    pub(crate) async fn validation(&self, report: &mut Report) -> Result<StageSession<'a>> {
+        self.validation_of(&self.stage()?, report).await
     }
 
-    async fn rehearsal_of(&self, stage: &Stage, report: &mut Report) -> Result<Play<'a>> {
-        let (pipeline, is_blind) = (self.pipeline, self.is_blind);
-        let mut play = Play {
+    async fn validation_of(&self, stage: &Stage, report: &mut Report) -> Result<StageSession<'a>> {
+        let (pipeline, is_offline) = (self.pipeline, self.is_offline);
+        let mut session = StageSession {
             pipeline,
             context: self.context,
-            stage: stage.rehearsal(),
-            is_rehearsal: true,
-            is_blind,
+            stage: stage.validation(),
+            is_validation: true,
+            is_offline,
             for_server: None,
         };
-        play.steps(|phase| phase == Phase::Before, report).await?;
+        session.steps(|phase| phase == Phase::Before, report).await?;
         for source in &pipeline.sources {
-            play.create_tables(source)?;
+            session.create_tables(source)?;
         }
-        play.put_files(&files_table(std::iter::empty())?)?;
-        play.steps(|phase| phase == Phase::Local, report).await?;
+        session.put_files(&files_table(std::iter::empty())?)?;
+        session.steps(|phase| phase == Phase::Local, report).await?;
         if self.engine != Engine::Embedded && pipeline.warehouse_steps().next().is_some() {
-            play.for_server = self.rehearse_for_server(&mut play).await?;
+            session.for_server = self.validate_for_server(&mut session).await?;
         } else {
-            play.steps(|phase| phase == Phase::Warehouse, report).await?;
-            play.checks(report).await?;
+            session.steps(|phase| phase == Phase::Warehouse, report).await?;
+            session.checks(report).await?;
         }
-        pipeline.sources.iter().try_for_each(|source| play.hide_encrypted(source))?;
-        Ok(play)
+        pipeline.sources.iter().try_for_each(|source| session.hide_encrypted(source))?;
+        Ok(session)
     }
 }
 
-pub(crate) struct Play<'a> {
+pub(crate) struct StageSession<'a> {
     pipeline: &'a Pipeline,
     context: &'a Context,
     stage: Stage,
-    is_rehearsal: bool,
-    is_blind: bool,
+    is_validation: bool,
+    is_offline: bool,
     /// If the last steps and the checks run in the server, the tables that they name.
     for_server: Option<Vec<server::Named>>,
 }
 
-impl Play<'_> {
+impl StageSession<'_> {
     fn create_tables(&mut self, source: &Source) -> Result<Vec<SourceTable>> {
         let create = |(at, table): (usize, &crate::config::SourceTable)| {
             let name = bracketed("stage", &table.name);
@@ -168,7 +168,7 @@ impl Play<'_> {
     }
 
     /// Fills each source's tables from its files.
-    pub(crate) fn read(&mut self, files: &mut [&mut [Staged]], rejects: &mut Tentative) -> Result<()> {
+    pub(crate) fn read(&mut self, files: &mut [&mut [StagedFile]], rejects: &mut Tentative) -> Result<()> {
         let bytes = files.iter().flat_map(|files| files.iter()).map(|staged| staged.choice.file.size).sum();
         let progress = self.context.observer.begin("reading", Some(bytes));
         let mut read = 0;
@@ -186,7 +186,7 @@ impl Play<'_> {
 
     async fn run(&mut self, sql: &Sql) -> Result<(Outcome, StepReport)> {
         let started = Instant::now();
-        let _progress = (!self.is_rehearsal).then(|| self.context.begin(&sql.name));
+        let _progress = (!self.is_validation).then(|| self.context.begin(&sql.name));
         let script = sql.script()?;
         let outcome = self
             .context
@@ -199,7 +199,7 @@ impl Play<'_> {
     /// As `run`, but gives nothing for a script that reads a table which cannot be seen.
     async fn run_if_seen(&mut self, sql: &Sql, report: &mut Report) -> Result<Option<(Outcome, StepReport)>> {
         match self.run(sql).await {
-            Err(failure) if self.is_blind && failure.code() == Some(&nybble_diagnostics::Code::UnknownTable) => {
+            Err(failure) if self.is_offline && failure.code() == Some(&nybble_diagnostics::Code::UnknownTable) => {
                 report.notes.push(format!("not planned to its end without the server: {}", failure));
                 Ok(None)
             }
@@ -216,7 +216,7 @@ impl Play<'_> {
         Ok(())
     }
 
-    /// Runs them all, so that one night's failure shows everything that is wrong.
+    /// Runs them all, so that one run's failure shows everything that is wrong.
     pub(crate) async fn checks(&mut self, report: &mut Report) -> Result<()> {
         let mut findings = Vec::new();
         for check in &self.pipeline.checks {
@@ -225,7 +225,7 @@ impl Play<'_> {
                 return Err(check.has_no_select());
             }
             let rows = outcome.results.iter().map(StagedTable::rows).sum();
-            if let Some(found) = outcome.results.iter().find(|found| found.rows() > 0 && !self.is_rehearsal) {
+            if let Some(found) = outcome.results.iter().find(|found| found.rows() > 0 && !self.is_validation) {
                 findings.push(finding(check, rows, &found.preview(ROWS_SHOWN)?));
             }
             report.checks.push(StepReport { rows, ..done });

@@ -7,10 +7,10 @@ use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use nybble_diagnostics::{Error, ErrorKind, Result};
-use nybble_warehouse::{Engine, FILE_COLUMN, Found, RECORD_COLUMN, Shared, Steps, Writer};
+use nybble_warehouse::{CheckResult, Engine, FILE_COLUMN, RECORD_COLUMN, Shared, Steps, Writer};
 use regex::Regex;
 
-use super::{Play, ROWS_SHOWN, Setting, finding, refuse_findings};
+use super::{ROWS_SHOWN, StageSession, StageSettings, finding, refuse_findings};
 use crate::config::values::bracketed;
 use crate::config::{Phase, Sql};
 use crate::report::{Report, StepReport};
@@ -35,7 +35,7 @@ fn bare_name(from: &str) -> Option<String> {
     (!table.starts_with(['#', '@'])).then(|| table.to_lowercase())
 }
 
-impl Setting<'_> {
+impl StageSettings<'_> {
     /// The stage tables that one script names.
     fn named_in(&self, sql: &Sql) -> Result<Vec<Named>> {
         let named = |name: &str, is_written| Named { name: name.to_lowercase(), is_written };
@@ -59,23 +59,23 @@ impl Setting<'_> {
         Ok(tables)
     }
 
-    /// Rehearses the warehouse's steps and the checks, as far as this engine can. Gives the tables that the server
+    /// Validates the warehouse's steps and the checks, as far as this engine can. Gives the tables that the server
     /// needs for them, or `None` if they are to run here.
-    pub(crate) async fn rehearse_for_server(&self, play: &mut Play<'_>) -> Result<Option<Vec<Named>>> {
+    pub(crate) async fn validate_for_server(&self, session: &mut StageSession<'_>) -> Result<Option<Vec<Named>>> {
         let (steps, mut runs_here, mut all) = (self.pipeline.warehouse_steps(), true, Vec::<Named>::new());
         let mut made_there = None;
         for (sql, is_step) in steps.map(|sql| (sql, true)).chain(self.pipeline.checks.iter().map(|sql| (sql, false))) {
             // A table that only the server has is left as it is there.
             let (named, unknown): (Vec<_>, Vec<_>) =
-                self.named_in(sql)?.into_iter().partition(|it| play.stage.table(&it.in_stage()).is_ok());
-            if play.run(sql).await.is_err() {
+                self.named_in(sql)?.into_iter().partition(|it| session.stage.table(&it.in_stage()).is_ok());
+            if session.run(sql).await.is_err() {
                 runs_here = false;
                 let names: Vec<_> = named.iter().map(Named::in_stage).collect();
                 for written in named.iter().filter(|table| table.is_written && is_step) {
-                    play.stage.assume_fed(&written.in_stage(), &names)?;
+                    session.stage.assume_fed(&written.in_stage(), &names)?;
                 }
                 if is_step {
-                    play.stage.follow_outline(&sql.text);
+                    session.stage.follow_outline(&sql.text);
                 }
             }
             let is_published = |it: &Named| {
@@ -110,7 +110,7 @@ fn blamed(sql: &Sql, error: Error) -> Error {
 }
 
 /// Nothing tells which of a server's values came from a sensitive column, so then only the rows' places are shown.
-fn preview(found: &Found, has_secrets: bool) -> String {
+fn preview(found: &CheckResult, has_secrets: bool) -> String {
     let value = |(column, value): (&String, &Option<String>)| match value.as_deref() {
         Some(_) if has_secrets && ![FILE_COLUMN, RECORD_COLUMN].contains(&column.as_str()) => {
             format!("{column} = (hidden)")
@@ -121,7 +121,7 @@ fn preview(found: &Found, has_secrets: bool) -> String {
     found.rows.iter().take(ROWS_SHOWN as usize).map(row).collect::<Vec<_>>().join("\n")
 }
 
-impl Play<'_> {
+impl StageSession<'_> {
     pub(crate) fn ends_in_server(&self) -> bool {
         self.for_server.is_some()
     }
@@ -176,7 +176,7 @@ impl Play<'_> {
         for check in &self.pipeline.checks {
             let (started, _progress) = (Instant::now(), self.context.begin(&check.name));
             let results = server.check(&check.text, variables).await.map_err(|error| blamed(check, error))?;
-            if results.is_empty() && !self.is_rehearsal {
+            if results.is_empty() && !self.is_validation {
                 return Err(check.has_no_select());
             }
             let rows = results.iter().map(|found| found.rows.len() as u64).sum();

@@ -24,7 +24,7 @@ pub(super) fn by_partition(batch: &RecordBatch, column: usize, mut visit: impl F
     Ok(())
 }
 
-/// One table's rows in one partition. A sum of hashes ignores order, and unlike an XOR it counts twins.
+/// One table's rows in one partition. A sum of hashes ignores order, and unlike an XOR it counts duplicates.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Tally {
     pub(super) rows: u64,

@@ -23,7 +23,7 @@ use crate::write::session::{Session, unless_stopped};
 use crate::write::stage::Stages;
 use crate::write::syntax::{joined, list};
 
-/// The column that numbers the stored versions which tonight's rows may touch.
+/// The column that numbers the stored versions which this run's rows may touch.
 const PLACE: &str = "_nybble_place";
 /// What an edit does.
 const REMOVE: i64 = 1;
@@ -76,7 +76,7 @@ impl Diff<'_> {
     fn as_dates(&self, dates: &Dates, times: &ArrayRef) -> Result<ArrayRef> {
         conform(self.dialect.base(), dates.from, times).map_err(|misfit| {
             let (to, declared) = (&self.input.publish.to, &dates.from.declared);
-            Error::refused(format!("valid_from of {to} is {declared}, and tonight's time {}", misfit.why))
+            Error::refused(format!("valid_from of {to} is {declared}, and this run's time {}", misfit.why))
                 .with_help("give the source a `sequence`, or valid_from and valid_to a finer type")
         })
     }
@@ -89,7 +89,7 @@ impl Diff<'_> {
         columns.filter(is_inherited).map(|(place, _)| place).collect()
     }
 
-    /// Copies the versions that are open, or were closed since the earliest of tonight's times.
+    /// Copies the versions that are open, or were closed since the earliest of this run's times.
     async fn gather_versions(
         &self,
         session: &mut Session,
@@ -112,7 +112,7 @@ impl Diff<'_> {
         let places: Vec<_> = self.input.written().chain(self.inherited()).collect();
         let columns =
             format!("ROW_NUMBER() OVER (ORDER BY (SELECT NULL)) AS {PLACE}, {}", list(self.values("t", &places)));
-        session.remark("The stored versions that tonight's rows may touch.");
+        session.remark("The stored versions that this run's rows may touch.");
         session.run(&dialect.select_into(versions, &columns, &format!("{}\nWHERE {wanted}", self.t()))).await.map(drop)
     }
 

@@ -175,13 +175,14 @@ impl Diff<'_> {
             return Ok(stale);
         }
         let (schema, name) = tombstones_of(dialect, &publish.to);
-        let (exists, graves) = (!self.target.is_new() && session.has_table(&name).await?, Aliased::ordinary(name));
+        let (exists, deleted_keys) =
+            (!self.target.is_new() && session.has_table(&name).await?, Aliased::ordinary(name));
         if exists {
             let is_gone = format!("NOT EXISTS (SELECT 1 FROM {} WHERE {})", self.t(), self.same_key("t"));
             stale += session
-                .execute(&dialect.delete(self.stage, "s", &format!("{} AND {is_gone}", has(&graves, "g", ">"))))
+                .execute(&dialect.delete(self.stage, "s", &format!("{} AND {is_gone}", has(&deleted_keys, "g", ">"))))
                 .await?;
-            let revives = format!("s.{DELETES} = 0 AND {} AND {is_gone}", has(&graves, "g", "="));
+            let revives = format!("s.{DELETES} = 0 AND {} AND {is_gone}", has(&deleted_keys, "g", "="));
             self.refuse_late(session, |_| true, &revives).await?;
         }
         if publish.delete_flag.is_none() {
@@ -197,17 +198,20 @@ impl Diff<'_> {
                 || columns.iter().all(|it| it.length.is_none() || it.limit().is_some());
             let key = is_indexable.then(|| primary_key(dialect, &columns[..self.input.key.len()]));
             session.ensure_schema(&schema).await?;
-            session.run(&dialect.create_table(&graves.name, &columns, key)).await?;
+            session.run(&dialect.create_table(&deleted_keys.name, &columns, key)).await?;
         } else {
-            self.follow_types(session, &schema, &graves, &places).await?;
+            self.follow_types(session, &schema, &deleted_keys, &places).await?;
         }
         let (deletes, names) = (format!("{} WHERE s.{DELETES} = 1", self.s()), list(self.names(&places)));
         let is_older = format!("{} < {offered}", self.version("g").unwrap_or_default());
         let outdated = format!("EXISTS (SELECT 1 FROM {deletes} AND {} AND {is_older})", self.same_key("g"));
-        session.execute(&dialect.delete(&graves, "g", &outdated)).await?;
-        let unknown = format!("NOT EXISTS (SELECT 1 FROM {} WHERE {})", graves.called("g"), self.same_key("g"));
+        session.execute(&dialect.delete(&deleted_keys, "g", &outdated)).await?;
+        let unknown = format!("NOT EXISTS (SELECT 1 FROM {} WHERE {})", deleted_keys.called("g"), self.same_key("g"));
         session
-            .execute(&format!("INSERT INTO {} ({names})\nSELECT {names}\nFROM {deletes} AND {unknown}", graves.name))
+            .execute(&format!(
+                "INSERT INTO {} ({names})\nSELECT {names}\nFROM {deletes} AND {unknown}",
+                deleted_keys.name
+            ))
             .await?;
         Ok(stale)
     }
@@ -217,7 +221,7 @@ impl Diff<'_> {
         &self,
         session: &mut Session,
         schema: &str,
-        graves: &Aliased,
+        deleted_keys: &Aliased,
         places: &[usize],
     ) -> Result<()> {
         let table = self.dialect.fitted_name(tombstones::table_of(&self.input.publish.to).table());
@@ -228,7 +232,7 @@ impl Diff<'_> {
             let is_fixed = self.dialect == PublishDialect::SqlServer && self.input.key.contains(place);
             let old = found.iter().find(|old| old.name == new.name && old.declared != new.declared);
             if let Some(old) = old.filter(|_| !is_fixed) {
-                session.run(&self.dialect.alter_column(&graves.name, old, new)).await?;
+                session.run(&self.dialect.alter_column(&deleted_keys.name, old, new)).await?;
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use crate::write::syntax::list;
 use crate::write::target::{Facts, PERMISSIONS};
 
 /// Files are archived once the commit returns, so it must be on disk. The rest frees the lock of a client that has
-/// vanished, and gives a night's joins room.
+/// vanished, and gives a run's joins room.
 const SETTINGS: &str = "\
 SELECT set_config(s.name, wanted.value, false) FROM pg_settings s JOIN (VALUES
     ('synchronous_commit', 'on', 'off'), ('tcp_keepalives_idle', '30', NULL), ('tcp_keepalives_interval', '10', NULL),

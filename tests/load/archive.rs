@@ -45,7 +45,7 @@ fn a_failure_is_exit_3_and_the_next_run_finishes() {
         site.send("S1", &[(1, 10)]);
         site.night("").fails(3, &["1 file loaded", "archiving failed"]);
         site.night("").fails(3, &["nothing new", "archiving failed"]);
-        site.nybble("history").ok().says(&["1 task still owed"]);
+        site.nybble("history").ok().says(&["1 task still pending"]);
         site.remove("done");
         site.night("").ok().says(&["1 file archived"]);
         assert_eq!((site.table(), site.list("done")), ("1,10".into(), vec!["S1".to_owned()]));

@@ -4,7 +4,7 @@ use super::site::{SOURCE, Site};
 use crate::support::{Outcome, Scratch, python, repository};
 
 pub fn duckdb(site: &Scratch, sql: &str) -> String {
-    let script = repository().join("tests/night/duckdb_query.py");
+    let script = repository().join("tests/load/duckdb_query.py");
     let outcome = Outcome::from(python().arg(script).arg(site.path("warehouse")).arg(sql).output().unwrap());
     outcome.ok().stdout.lines().collect::<Vec<_>>().join(" ")
 }

@@ -121,7 +121,7 @@ impl Site {
 
 static FAULTS: LazyLock<PathBuf> = LazyLock::new(|| {
     let library = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("faults.so");
-    let source = repository().join("tests/night/faults.c");
+    let source = repository().join("tests/load/faults.c");
     let compiled =
         Command::new("cc").args(["-shared", "-fPIC", "-Wall", "-o"]).arg(&library).arg(source).arg("-ldl").status();
     assert!(compiled.unwrap().success());

@@ -1,4 +1,4 @@
-//! Publishes that a second, whole-truth source feeds.
+//! Publishes that a second, full-snapshot source feeds.
 
 use super::site::{SOURCE, Site};
 

@@ -1,4 +1,4 @@
-//! A whole truth that comes much smaller than the last.
+//! A full snapshot that comes much smaller than the last.
 
 use super::lookups::{self, LOOK_UP};
 use super::site::Site;

@@ -3,13 +3,14 @@
 mod archive;
 mod arrivals;
 mod catching_up;
+pub mod command;
 mod crashes;
 pub mod duckdb;
 pub mod example;
 mod faults;
 mod identity;
 mod layouts;
-pub mod load;
+mod log;
 mod lookups;
 pub mod order;
 mod pipeline_file;

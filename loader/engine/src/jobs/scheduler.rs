@@ -19,7 +19,7 @@ use crate::report::JobOutcome;
 pub(super) enum Origin {
     /// An input whose last run failed is left to its own trigger, and its readers stay asleep.
     Schedule,
-    /// `jobs run` or a night. An input whose last run failed is tried again.
+    /// `jobs run` or a run. An input whose last run failed is tried again.
     Request,
     /// `--only`, which wakes no follower but those of a failure.
     Only,
@@ -62,7 +62,7 @@ impl Wake {
     }
 }
 
-pub(super) struct Agenda<'a> {
+pub(super) struct Scheduler<'a> {
     nodes: &'a [Node],
     tick: u64,
     pending: BTreeMap<usize, Wake>,
@@ -71,7 +71,7 @@ pub(super) struct Agenda<'a> {
     ended: BTreeMap<usize, (u64, Ending)>,
 }
 
-impl<'a> Agenda<'a> {
+impl<'a> Scheduler<'a> {
     pub(super) fn new(graph: &'a Graph) -> Self {
         Self {
             nodes: &graph.nodes,

@@ -1,21 +1,21 @@
-//! The fate of files that are the whole truth, alone or together.
+//! The action for files that are a full snapshot, alone or together.
 
 use std::collections::HashMap;
 
-use super::incremental::{Fates, by_identity, enter, judge, skipped};
+use super::incremental::{Actions, by_identity, enter, judge, skipped};
 use super::name::{has_other_digits, natural_key};
 use super::seen::Past;
-use super::{Fate, Found, Rules, Seen, gap, later_version, open_order};
+use super::{FileAction, InboxFile, Rules, Seen, gap, later_version, open_order};
 use crate::config::Identity;
 use crate::config::sequence::{Kind, Position};
 
 /// Puts a `latest` source's files in the order of their arrival, where their names do not say which is newer.
-pub(crate) fn sort_by_arrival_where_names_tie(rules: &Rules, files: &mut [Found]) {
+pub(crate) fn sort_by_arrival_where_names_tie(rules: &Rules, files: &mut [InboxFile]) {
     if rules.sequence.is_some() || rules.is_unordered {
         files.sort_by_key(|file| (file.position, file.modified));
     } else if files.iter().any(|file| file.implied.day.is_none()) {
         // Dated files are in order among themselves, whatever their series.
-        let series = |file: &Found| file.implied.day.is_none().then_some(file.implied.series);
+        let series = |file: &InboxFile| file.implied.day.is_none().then_some(file.implied.series);
         let mut arrivals = HashMap::new();
         for file in &*files {
             let last = arrivals.entry(series(file)).or_insert(file.modified);
@@ -26,67 +26,67 @@ pub(crate) fn sort_by_arrival_where_names_tie(rules: &Rules, files: &mut [Found]
 }
 
 /// The newest ready file is staged. Where the tables need every snapshot, so is each new file before it.
-pub(crate) fn latest<'a>(rules: &Rules, files: &'a [Found], seen: &mut Seen<'a>, next_id: &mut u64) -> Fates {
+pub(crate) fn latest<'a>(rules: &Rules, files: &'a [InboxFile], seen: &mut Seen<'a>, next_id: &mut u64) -> Actions {
     let first_unready = files.iter().position(|file| file.unready.is_some()).unwrap_or(files.len());
     let eligible = |at: &usize| *at < first_unready || seen.itself(&files[*at]).is_some();
     let newest = (0..files.len()).rfind(eligible);
     // Files up to the one whose content the tables hold are the past, however new they are to us.
     let current = seen.last_loaded();
     let holds_current =
-        |file: &Found| seen.itself(file).is_some() && current.is_some_and(|past| past.hash == file.hash);
+        |file: &InboxFile| seen.itself(file).is_some() && current.is_some_and(|past| past.hash == file.hash);
     let first_future = files.iter().rposition(holds_current).map_or(0, |at| at + 1);
 
-    let mut blocker: Option<&Found> = None;
-    let judge_one = |(at, file): (usize, &'a Found)| {
+    let mut blocker: Option<&InboxFile> = None;
+    let judge_one = |(at, file): (usize, &'a InboxFile)| {
         let (itself, is_newest) = (seen.itself(file), Some(at) == newest);
         let entry = itself.and_then(|past| past.id);
         let catches_up = rules.needs_every_snapshot && at >= first_future && later_version(files, at).is_none();
         let doubt = itself.is_none().then(|| out_of_order(rules, files, at, seen)).flatten();
-        let fate = match (itself, blocker) {
-            _ if file.unready.is_some() => Fate::Unready,
+        let action = match (itself, blocker) {
+            _ if file.unready.is_some() => FileAction::Unready,
             (Some(past), _) if !is_newest => skipped(file, &past, seen),
-            (_, Some(by)) => Fate::HeldBack { by: by.name.clone() },
-            _ if Some(at) > newest => Fate::HeldBack { by: files[first_unready].name.clone() },
+            (_, Some(by)) => FileAction::HeldBack { by: by.name.clone() },
+            _ if Some(at) > newest => FileAction::HeldBack { by: files[first_unready].name.clone() },
             _ if let Some(refusal) = doubt => refusal,
             _ if is_newest || catches_up => match snapshot(rules, file, seen, *next_id) {
-                Fate::Twin { .. } | Fate::PassedOver { .. } if is_newest => Fate::Restage,
-                fate => fate,
+                FileAction::Duplicate { .. } | FileAction::PassedOver { .. } if is_newest => FileAction::Restage,
+                action => action,
             },
             _ => gap(rules, seen.highest(), file)
-                .unwrap_or(Fate::PassedOver { by: newest.map(|at| files[at].name.clone()).unwrap_or_default() }),
+                .unwrap_or(FileAction::PassedOver { by: newest.map(|at| files[at].name.clone()).unwrap_or_default() }),
         };
-        if matches!(fate, Fate::Refused(_)) {
+        if matches!(action, FileAction::Refused(_)) {
             blocker = Some(file);
         }
-        if itself.is_none() || fate.is_new() {
-            enter(file, &fate, seen, next_id);
+        if itself.is_none() || action.is_new() {
+            enter(file, &action, seen, next_id);
         }
-        (fate, entry)
+        (action, entry)
     };
     files.iter().enumerate().map(judge_one).collect()
 }
 
 /// Refuses a new snapshot whose place is in doubt, or that comes too late for a table which keeps every one.
-fn out_of_order(rules: &Rules, files: &[Found], at: usize, seen: &Seen) -> Option<Fate> {
+fn out_of_order(rules: &Rules, files: &[InboxFile], at: usize, seen: &Seen) -> Option<FileAction> {
     let file = &files[at];
     let is_missed = |_: &_| seen.same_content(file).is_none() && seen.predecessor(file).is_none();
     if let Some((later, table)) =
         file.implied.later.as_ref().filter(is_missed).zip(rules.history.as_ref().or(rules.append.as_ref()))
     {
-        return Some(Fate::refused(
+        return Some(FileAction::refused(
             format!("it is late: the snapshot {} is already in {table}", later.name),
             "move it out of the inbox, or load all the files in order into a new table",
         ));
     }
-    let comes_later_by_name = |other: &&Found| {
+    let comes_later_by_name = |other: &&InboxFile| {
         let is_unrelated =
             other.implied.series != file.implied.series && other.implied.day.zip(file.implied.day).is_none();
         let is_new = other.unready.is_none() && seen.itself(other).is_none() && other.hash != file.hash;
         is_unrelated && is_new && natural_key(&other.name) > natural_key(&file.name)
     };
     let rival = (at + 1 == files.len()).then(|| files.iter().find(comes_later_by_name)).flatten();
-    let refusal = |other: &Found| {
-        Fate::refused(
+    let refusal = |other: &InboxFile| {
+        FileAction::refused(
             format!("it came after {}, but its name comes before, so either could be the newest", other.name),
             "narrow `files`, or set `sequence`; with sequence = \"none\" the one that came last is the newest",
         )
@@ -94,14 +94,14 @@ fn out_of_order(rules: &Rules, files: &[Found], at: usize, seen: &Seen) -> Optio
     open_order(file).or(rival.map(refusal))
 }
 
-/// The fate of a file that would become the truth.
-fn snapshot(rules: &Rules, file: &Found, seen: &Seen, id: u64) -> Fate {
+/// The action for a file that would become the current snapshot.
+fn snapshot(rules: &Rules, file: &InboxFile, seen: &Seen, id: u64) -> FileAction {
     let (itself, current) = (seen.itself(file), seen.last_loaded());
     if let Some(current) = current.filter(|_| !file.reload) {
         let may_be_new = rules.identity == Some(Identity::Name) || has_other_digits(&file.name, current.name);
         let counts_again = rules.append.is_some() && may_be_new && itself.is_none();
         if current.hash == file.hash && !counts_again {
-            return gap(rules, seen.highest(), file).unwrap_or(Fate::Twin { of: current.name.to_owned() });
+            return gap(rules, seen.highest(), file).unwrap_or(FileAction::Duplicate { of: current.name.to_owned() });
         }
         let is_older = match file.position.zip(current.sequence) {
             Some((position, value)) => {
@@ -117,7 +117,7 @@ fn snapshot(rules: &Rules, file: &Found, seen: &Seen, id: u64) -> Fate {
             }
         };
         if is_older && !(rules.force_late && rules.history.is_none()) {
-            return Fate::refused(
+            return FileAction::refused(
                 format!("it is the newest file here, but older than {}, which is loaded", current.name),
                 "put the newer file back; to go back to this one, run once with --allow-late; \
                  if the digits in the names do not say which is newer, set sequence = \"none\"",
@@ -129,16 +129,20 @@ fn snapshot(rules: &Rules, file: &Found, seen: &Seen, id: u64) -> Fate {
         return judge(rules, file, seen, id);
     }
     let corrected = seen.predecessor(file).filter(|_| file.position.is_some()).and_then(|past| past.id);
-    gap(rules, seen.highest(), file).unwrap_or(Fate::Load { id, supersedes: seen.with_mends(corrected), later: None })
+    gap(rules, seen.highest(), file).unwrap_or(FileAction::Load {
+        id,
+        supersedes: seen.with_mends(corrected),
+        later: None,
+    })
 }
 
 /// Refuses a set that has just come, if its newest date in some series is before one that was loaded.
-fn older_set(rules: &Rules, files: &[Found], seen: &Seen) -> Option<(usize, Fate)> {
+fn older_set(rules: &Rules, files: &[InboxFile], seen: &Seen) -> Option<(usize, FileAction)> {
     let by_series = files.iter().enumerate().map(|(at, file)| (file.implied.series, at));
     let mut newest: Vec<usize> = by_series.collect::<HashMap<_, _>>().into_values().collect();
     newest.sort_unstable();
     let dates = rules.sequence.filter(|sequence| sequence.kind == Kind::Date);
-    let loaded_later = |file: &Found| match (dates, file.position) {
+    let loaded_later = |file: &InboxFile| match (dates, file.position) {
         (Some(dates), Some(own)) => {
             seen.highest().filter(|value| own.value < *value).map(|value| dates.show(Position { value, revision: 0 }))
         }
@@ -148,40 +152,43 @@ fn older_set(rules: &Rules, files: &[Found], seen: &Seen) -> Option<(usize, Fate
     let (at, later) = newest.into_iter().filter(has_just_come).find_map(|at| Some((at, loaded_later(&files[at])?)))?;
     let help = "put the newer files back; to go back to these, run once with --allow-late; \
                 if the digits in the names do not say which is newer, set sequence = \"none\"";
-    Some((at, Fate::refused(format!("it is the newest file here, but older than {later}, which is loaded"), help)))
+    Some((
+        at,
+        FileAction::refused(format!("it is the newest file here, but older than {later}, which is loaded"), help),
+    ))
 }
 
 /// Every file is staged, or none is.
-pub(crate) fn all<'a>(rules: &Rules, files: &'a [Found], seen: &mut Seen<'a>, next_id: &mut u64) -> Fates {
+pub(crate) fn all<'a>(rules: &Rules, files: &'a [InboxFile], seen: &mut Seen<'a>, next_id: &mut u64) -> Actions {
     let unready = files.iter().find(|file| file.unready.is_some());
     let older = older_set(rules, files, seen);
     let (mut staged, mut before) = (HashMap::<&str, &str>::new(), None);
-    let judge_one = |(at, file): (usize, &'a Found)| {
+    let judge_one = |(at, file): (usize, &'a InboxFile)| {
         let itself = seen.itself(file);
-        let may_be_twin = file.bytes > 0 && !file.has_no_rows && rules.identity != Some(Identity::Name);
-        let twin = staged.get(file.hash.as_str()).filter(|_| may_be_twin);
+        let may_be_duplicate = file.bytes > 0 && !file.has_no_rows && rules.identity != Some(Identity::Name);
+        let duplicate = staged.get(file.hash.as_str()).filter(|_| may_be_duplicate);
         let is_older = older.as_ref().filter(|(newest, _)| *newest == at).map(|(_, refusal)| refusal.clone());
-        let fate = match (unready, gap(rules, before, file).or(is_older), later_version(files, at), twin) {
-            _ if file.unready.is_some() => Fate::Unready,
-            (Some(by), ..) => Fate::HeldBack { by: by.name.clone() },
+        let action = match (unready, gap(rules, before, file).or(is_older), later_version(files, at), duplicate) {
+            _ if file.unready.is_some() => FileAction::Unready,
+            (Some(by), ..) => FileAction::HeldBack { by: by.name.clone() },
             (_, Some(refusal), ..) => refusal,
-            (_, _, Some(by), _) => Fate::PassedOver { by: by.name.clone() },
-            (_, _, _, Some(twin)) if rules.replaces_without_key && has_other_digits(&file.name, twin) => {
-                let why = format!("it has the same content as {twin}, and other digits in its name");
-                by_identity(rules, twin, why).err().unwrap_or(Fate::Restage)
+            (_, _, Some(by), _) => FileAction::PassedOver { by: by.name.clone() },
+            (_, _, _, Some(duplicate)) if rules.replaces_without_key && has_other_digits(&file.name, duplicate) => {
+                let why = format!("it has the same content as {duplicate}, and other digits in its name");
+                by_identity(rules, duplicate, why).err().unwrap_or(FileAction::Restage)
             }
-            (_, _, _, Some(twin)) => Fate::Twin { of: (*twin).to_owned() },
-            _ if !file.reload && seen.same_content(file).is_some_and(|past| !past.in_this_run) => Fate::Restage,
-            _ => Fate::Load { id: *next_id, supersedes: Vec::new(), later: None },
+            (_, _, _, Some(duplicate)) => FileAction::Duplicate { of: (*duplicate).to_owned() },
+            _ if !file.reload && seen.same_content(file).is_some_and(|past| !past.in_this_run) => FileAction::Restage,
+            _ => FileAction::Load { id: *next_id, supersedes: Vec::new(), later: None },
         };
         before = file.position.map(|position| position.value).or(before);
-        if fate.is_staged() {
+        if action.is_staged() {
             staged.insert(&file.hash, &file.name);
         }
-        if itself.is_none() || fate.is_new() {
-            enter(file, &fate, seen, next_id);
+        if itself.is_none() || action.is_new() {
+            enter(file, &action, seen, next_id);
         }
-        (fate, itself.and_then(|past| past.id))
+        (action, itself.and_then(|past| past.id))
     };
     files.iter().enumerate().map(judge_one).collect()
 }

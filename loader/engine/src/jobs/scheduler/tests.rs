@@ -15,33 +15,33 @@ fn graph(jobs: &[&str]) -> Graph {
     Graph::new(&Pipeline::from_path(file.path()).unwrap(), "main").unwrap()
 }
 
-struct Play<'a> {
+struct StageSession<'a> {
     graph: &'a Graph,
-    agenda: Agenda<'a>,
+    scheduler: Scheduler<'a>,
     standing: Vec<Standing>,
 }
 
-impl<'a> Play<'a> {
+impl<'a> StageSession<'a> {
     fn new(graph: &'a Graph) -> Self {
-        Self { graph, agenda: Agenda::new(graph), standing: vec![Standing::Good; graph.nodes.len()] }
+        Self { graph, scheduler: Scheduler::new(graph), standing: vec![Standing::Good; graph.nodes.len()] }
     }
 
     /// One wave. `job.schedule` fires that schedule.
     fn wake(&mut self, origin: Origin, names: &[&str]) -> &mut Self {
-        let wave = self.agenda.wave(origin, "test");
+        let wave = self.scheduler.wave(origin, "test");
         for name in names {
             let (name, schedule) = name.split_once('.').unwrap_or((name, ""));
             let job = self.graph.find(name).unwrap();
             let fired = self.graph.nodes[job].job.schedules.iter().filter(|it| it.is_named(schedule));
             let fired = fired.map(|it| (it.clone(), DateTime::UNIX_EPOCH)).collect();
-            self.agenda.wake(job, Wake { fired, ..wave.clone() });
+            self.scheduler.wake(job, Wake { fired, ..wave.clone() });
         }
         self
     }
 
     /// Starts up to `slots` jobs and ends them all, with those in `failing` failing.
     fn step(&mut self, slots: usize, failing: &[&str]) -> String {
-        let started: Vec<_> = std::iter::from_fn(|| self.agenda.next(&self.standing)).take(slots).collect();
+        let started: Vec<_> = std::iter::from_fn(|| self.scheduler.next(&self.standing)).take(slots).collect();
         let end = |(job, wake): (usize, Wake)| {
             let name = &self.graph.nodes[job].job.name;
             let (outcome, mark) = match wake.skip {
@@ -49,7 +49,7 @@ impl<'a> Play<'a> {
                 None if failing.contains(&name.as_str()) => (JobOutcome::Failed, "!"),
                 None => (JobOutcome::Succeeded, ""),
             };
-            self.agenda.finish(Ending { job, outcome, error: wake.skip });
+            self.scheduler.finish(Ending { job, outcome, error: wake.skip });
             format!("{mark}{name}")
         };
         started.into_iter().map(end).collect::<Vec<_>>().join("+")
@@ -58,7 +58,7 @@ impl<'a> Play<'a> {
     fn all(&mut self, slots: usize, failing: &[&str]) -> String {
         let steps = std::iter::repeat_with(|| self.step(slots, failing)).take_while(|step| !step.is_empty());
         let steps = steps.take(50).collect::<Vec<_>>().join(" ");
-        assert!(!self.agenda.has_pending(), "{steps}");
+        assert!(!self.scheduler.has_pending(), "{steps}");
         steps
     }
 }
@@ -66,7 +66,7 @@ impl<'a> Play<'a> {
 #[test]
 fn a_wave_makes_each_copy_once_and_the_next_wave_makes_it_again() {
     let graph = graph(&[&format!("name = 'j', {JOIN}"), "name = 'k', query = 'SELECT * FROM b.y JOIN a.z ON 1 = 1'"]);
-    let mut play = Play::new(&graph);
+    let mut play = StageSession::new(&graph);
     assert_eq!(play.wake(Origin::Request, &["j", "k"]).all(1, &[]), "a__x b__y j a__z k");
     assert_eq!(play.wake(Origin::Schedule, &["j"]).all(9, &[]), "a__x+b__y j");
 }
@@ -79,7 +79,7 @@ fn a_failure_skips_all_that_follows_and_raises_each_alarm_once() {
         "name = 'mail', command = ['mail'], after = 'top'",
         &format!("name = 'page', {PAGE}, after = ['a__x', 'j', 'mail']"),
     ]);
-    let mut play = Play::new(&graph);
+    let mut play = StageSession::new(&graph);
     assert_eq!(play.wake(Origin::Schedule, &["j"]).all(1, &[]), "a__x b__y j top mail");
     assert_eq!(play.wake(Origin::Schedule, &["j"]).all(1, &["a__x"]), "!a__x b__y -j -top -mail page");
     assert_eq!(play.wake(Origin::Only, &["j"]).all(1, &[]), "a__x b__y j");
@@ -93,7 +93,7 @@ fn a_follower_of_one_schedule_sleeps_through_the_others() {
         "name = 'mail', command = ['mail'], after = 'j.day'",
         &format!("name = 'page', {PAGE}, after = 'J.Day'"),
     ]);
-    let mut play = Play::new(&graph);
+    let mut play = StageSession::new(&graph);
     assert_eq!(play.wake(Origin::Schedule, &["j.hour"]).all(1, &[]), "j");
     assert_eq!(play.wake(Origin::Schedule, &["j.hour"]).all(1, &["j"]), "!j");
     assert_eq!(play.wake(Origin::Schedule, &["j.hour", "j.day"]).all(1, &[]), "j mail");
@@ -103,7 +103,7 @@ fn a_follower_of_one_schedule_sleeps_through_the_others() {
 #[test]
 fn an_input_with_its_own_schedule_is_run_for_a_reader_only_if_its_table_is_unfit() {
     let graph = graph(&["name = 'a__x', schedule = '@daily'", &format!("name = 'j', {JOIN}, schedule = '@hourly'")]);
-    let mut play = Play::new(&graph);
+    let mut play = StageSession::new(&graph);
     assert_eq!(play.wake(Origin::Schedule, &["j"]).all(1, &[]), "b__y j");
     assert_eq!(play.wake(Origin::Schedule, &["a__x"]).all(1, &[]), "a__x");
     assert_eq!(play.wake(Origin::Schedule, &["j", "a__x"]).all(9, &[]), "a__x b__y j");
@@ -120,10 +120,10 @@ fn a_job_that_is_always_due_neither_overlaps_itself_nor_starves_its_reader() {
         "name = 'f', query = 'SELECT 1 a', schedule = '* * * * *'",
         "name = 'j', query = 'SELECT * FROM f', schedule = '@daily'",
     ]);
-    let mut play = Play::new(&graph);
-    let (first, _) = play.wake(Origin::Schedule, &["f", "j"]).agenda.next(&[Standing::Good; 2]).unwrap();
+    let mut play = StageSession::new(&graph);
+    let (first, _) = play.wake(Origin::Schedule, &["f", "j"]).scheduler.next(&[Standing::Good; 2]).unwrap();
     play.wake(Origin::Schedule, &["f"]).wake(Origin::Schedule, &["f"]);
     assert_eq!(play.step(9, &[]), "");
-    play.agenda.finish(Ending { job: first, outcome: JobOutcome::Succeeded, error: None });
+    play.scheduler.finish(Ending { job: first, outcome: JobOutcome::Succeeded, error: None });
     assert_eq!(play.all(1, &[]), "j f");
 }

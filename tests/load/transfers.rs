@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::time::{Duration, SystemTime};
 
-use super::load::load;
+use super::command::load;
 use super::site::{PUBLISH, SOURCE, Site, finish, records};
 
 fn numbered(keys: std::ops::Range<u32>) -> Vec<(u32, u32)> {

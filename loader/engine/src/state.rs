@@ -1,0 +1,57 @@
+//! The names under which a run keeps state in the ledger. They are stored for good: add kinds, but never respell one.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+
+use nybble_warehouse::TableName;
+
+/// A name with its value, for a commit.
+pub(crate) type StateEntry = (String, String);
+
+#[derive(Clone, Copy)]
+pub(crate) enum StateKey<'a> {
+    /// The mode in which a table was last published.
+    Mode(&'a TableName),
+    /// A digest of the full snapshots that a table was last published from.
+    Snapshots(&'a TableName),
+    /// The last time that a history has recorded.
+    LastTime(&'a TableName),
+    /// A ledger id after which no file has deleted a key of the table.
+    LastDelete(&'a TableName),
+    /// The hash of a ledger entry's rejects, as they were written.
+    Rejects(u64),
+    /// The fields of the layout with this fingerprint, for the day when it changes.
+    Layout(&'a str),
+    /// The hashes of the first bytes of a source's last files.
+    Heads(&'a str),
+    /// The size of an `all` source's last set. Pipelines may call their sources the same, so it has a table too.
+    SetSize { source: &'a str, table: &'a str },
+    /// All that is known of the job with this id.
+    Job(&'a str),
+}
+
+impl Display for StateKey<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Mode(table) => write!(f, "mode {}", table.canonical()),
+            Self::Snapshots(table) => write!(f, "truth {}", table.canonical()),
+            Self::LastTime(table) => write!(f, "time {}", table.canonical()),
+            Self::LastDelete(table) => write!(f, "deletes {}", table.canonical()),
+            Self::Rejects(id) => write!(f, "rejects {id}"),
+            Self::Layout(fingerprint) => write!(f, "layout {fingerprint}"),
+            Self::Heads(source) => write!(f, "heads {source}"),
+            Self::SetSize { source, table } => write!(f, "set {source} {table}"),
+            Self::Job(id) => write!(f, "job {id}"),
+        }
+    }
+}
+
+impl StateKey<'_> {
+    pub(crate) fn value_in(self, state: &BTreeMap<String, String>) -> Option<&str> {
+        state.get(&self.to_string()).map(String::as_str)
+    }
+
+    pub(crate) fn entry(self, value: impl Display) -> StateEntry {
+        (self.to_string(), value.to_string())
+    }
+}
