@@ -58,7 +58,7 @@ fn versions_settle_a_late_file_unless_they_tie(on: Warehouse) {
     is_refused(&after(on, &format!("{versioned}\nmode = 'history'"), "010202A", "010101A"));
 }
 
-fn a_file_is_late_after_one_that_was_skipped_as_a_twin(on: Warehouse) {
+fn a_file_is_late_after_one_that_was_skipped_as_a_duplicate(on: Warehouse) {
     let site = on.site("", "key = 'k'");
     for name in ["S0", "S2"] {
         site.send(name, &[(1, 20)]);
@@ -73,5 +73,5 @@ on_every_warehouse!(
     a_late_file_may_not_update_delete_or_revive_a_row,
     a_newer_file_of_the_same_run_or_the_flag_settles_an_upsert,
     versions_settle_a_late_file_unless_they_tie,
-    a_file_is_late_after_one_that_was_skipped_as_a_twin,
+    a_file_is_late_after_one_that_was_skipped_as_a_duplicate,
 );

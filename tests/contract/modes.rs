@@ -111,7 +111,7 @@ fn a_file_loads_once_and_a_dry_run_not_at_all(on: Warehouse) {
     assert_eq!((&runs[0]["tables"][0]["inserted"], &runs[1]["files"][0]), (&2.into(), &"S2".into()));
 }
 
-fn a_replace_without_a_key_writes_only_the_difference_in_twins_and_nulls(on: Warehouse) {
+fn a_replace_without_a_key_writes_only_the_difference_in_duplicates_and_nulls(on: Warehouse) {
     let site = on.site("delivery = 'latest'", "mode = 'replace'");
     site.write("inbox/S1", "010100A010100A010100A02   0A02   0A030300A");
     site.night("").ok();
@@ -149,7 +149,7 @@ on_every_warehouse!(
     a_replace_holds_exactly_its_files_and_guards_against_a_short_one,
     a_forgotten_mode_or_key_is_refused,
     a_file_loads_once_and_a_dry_run_not_at_all,
-    a_replace_without_a_key_writes_only_the_difference_in_twins_and_nulls,
+    a_replace_without_a_key_writes_only_the_difference_in_duplicates_and_nulls,
     a_refused_table_takes_the_others_and_the_ledger_back_with_it,
     a_column_that_is_not_supplied_stays_as_it_is,
 );

@@ -76,7 +76,7 @@ fn a_file_that_starts_with_any_loaded_namesake_is_never_new() {
 }
 
 #[test]
-fn the_twin_of_a_file_that_is_then_superseded_is_asked_about_and_can_be_loaded() {
+fn the_duplicate_of_a_file_that_is_then_superseded_is_asked_about_and_can_be_loaded() {
     let site = Site::new("on_resend = 'supersede'", "");
     for name in ["S1", "S1.too"] {
         site.send(name, &[(2, 20)]);

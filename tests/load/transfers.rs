@@ -137,7 +137,7 @@ fn a_file_and_its_start_are_not_appended_in_one_run() {
 }
 
 #[test]
-fn a_header_that_every_file_has_is_neither_a_start_nor_a_twin() {
+fn a_header_that_every_file_has_is_neither_a_start_nor_a_duplicate() {
     let types = "record = [{ group = 'ROW', when = { code_1 = 'H' } }, { group = 'ROW', when = { code_1 = 'A' }, table = 's' }]\n";
     let site = Site::new("", "");
     site.write("night.toml", SOURCE.replace("table = 's'\n", types) + PUBLISH);

@@ -51,7 +51,7 @@ fn numbers_in_names_count_as_numbers_and_an_unready_file_holds_back_later_ones()
 fn old_content_is_skipped_unless_other_files_came_between() {
     assert_eq!(actions(&append(), "A=a", "B=a C=c D=c"), "B:duplicate C:load D:duplicate");
     assert_eq!(actions(&append(), "A=a B=b", "C=a D=d"), "C:refused D:heldback");
-    assert_eq!(actions(&Rules { identity: Some(Identity::Content), ..append() }, "A=a B=b", "C=a"), "C:twin");
+    assert_eq!(actions(&Rules { identity: Some(Identity::Content), ..append() }, "A=a B=b", "C=a"), "C:duplicate");
     assert_eq!(actions(&Rules { identity: Some(Identity::Name), ..append() }, "A=a B=b", "A=a C=a"), "A:loaded C:load");
     assert_eq!(actions(&append(), "A=- B=b", "C=-"), "C:load");
 }
