@@ -110,6 +110,9 @@ impl Loader {
         };
         attempt.replication.check(report)?;
         let mut waiting = Waiting::default();
+        if pipeline.sources.iter().any(|source| !source.ready.is_signalled()) {
+            waiting.inbox.open_files.prefetch();
+        }
         let first_look = Instant::now();
         while let Some(pause) = attempt.look(&mut waiting, first_look, report).await? {
             let _progress = context.begin("waiting for files");

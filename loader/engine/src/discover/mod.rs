@@ -28,6 +28,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use nybble_diagnostics::Result;
+use nybble_storage::transfer::OpenFiles;
 use nybble_warehouse::{Ledger, LedgerEntry};
 
 use self::choose::{Choice, InboxFile};
@@ -60,6 +61,7 @@ pub(crate) struct Selection<'l> {
 pub(crate) struct InboxState {
     hashes: Hashes,
     sightings: Sightings,
+    pub(crate) open_files: OpenFiles,
     /// The paths and hashes of loaded files whose move to the archive has failed.
     pub(crate) leaving: HashSet<(PathBuf, String)>,
     /// An earlier run left work to finish, so an inbox with nothing new is no surprise.

@@ -163,7 +163,7 @@ fn hold_unready(source: &Source, files: &mut [InboxFile], readiness: &Readiness,
     })?;
     if !source.ready.is_signalled() {
         new.retain(|file| file.unready.is_none());
-        transfer::detect(new, source.ready.min_age.is_none(), &inbox.sightings);
+        transfer::detect(new, source.ready.min_age.is_none(), &inbox.sightings, &inbox.open_files);
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use nybble_storage::transfer::{open_for_writing, real_name};
+use nybble_storage::transfer::{OpenFiles, real_name};
 
 use super::choose::InboxFile;
 
@@ -45,11 +45,11 @@ impl Sightings {
 }
 
 /// Notes on each of `files` whether it is being written. Only with `watches` does a recent write count.
-pub(crate) fn detect(files: Vec<&mut InboxFile>, watches: bool, sightings: &Sightings) {
+pub(crate) fn detect(files: Vec<&mut InboxFile>, watches: bool, sightings: &Sightings, open_files: &OpenFiles) {
     if files.is_empty() {
         return;
     }
-    let writers = open_for_writing(&files.iter().filter_map(|file| real_name(&file.path)).collect());
+    let writers = open_files.writers(&files.iter().filter_map(|file| real_name(&file.path)).collect());
     for file in files {
         let left = if watches { QUIET.saturating_sub(sightings.quiet_for(file)) } else { Duration::ZERO };
         let metadata = (!writers.is_empty()).then(|| fs::metadata(&file.path).ok()).flatten();
