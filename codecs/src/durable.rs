@@ -1,10 +1,10 @@
 //! Writing a file so that a crash leaves either all of it under its name, or nothing.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use nybble_platform::{Access, create_file, sync_folder};
 use tempfile::NamedTempFile;
 
 /// A file under a temporary name in the folder of its final one. Dropping it removes it.
@@ -14,14 +14,14 @@ pub struct PartialFile {
 }
 
 impl PartialFile {
-    /// The umask applies to `mode`.
-    pub fn create(target: &Path, mode: u32) -> io::Result<Self> {
+    /// Starts the file that will be `target`.
+    pub fn create(target: &Path, access: Access) -> io::Result<Self> {
         let target = std::path::absolute(target)?;
         // Without this, the message would name the temporary file.
         folder_of(&target).metadata()?;
         let mut builder = tempfile::Builder::new();
-        builder.prefix(".nybble-").suffix(".partial").permissions(Permissions::from_mode(mode));
-        Ok(Self { temporary: builder.tempfile_in(folder_of(&target))?, target })
+        builder.prefix(".nybble-").suffix(".partial");
+        Ok(Self { temporary: builder.make_in(folder_of(&target), |path| create_file(path, access))?, target })
     }
 
     /// Where its content goes.
@@ -45,9 +45,4 @@ impl PartialFile {
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
-}
-
-/// Makes a folder's entries durable.
-pub fn sync_folder(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
 }

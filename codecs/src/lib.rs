@@ -23,7 +23,8 @@
 //!
 //! A [`Copybook`] and [`ReadOptions`] compile once into a [`Decoder`]. One thread cuts each [`Input`] into runs of
 //! whole records, rayon decodes each run into a batch, and the [`Reader`] yields them in file order. [`Writer`] writes
-//! batches out, [`Encoder`] makes records, and an [`Inspection`] works out how a file should be read.
+//! batches out, [`Encoder`] makes records, and an [`Inspection`] works out how a file should be read. A [`Split`] is
+//! a part of a file for another thread, process or machine.
 #![cfg_attr(not(test), warn(unused_crate_dependencies))]
 #![warn(missing_docs)]
 
@@ -46,6 +47,7 @@ mod kernel;
 mod limits;
 #[cfg(feature = "tabular")]
 mod mend;
+mod option_texts;
 mod options;
 #[cfg(any(feature = "arrow-ipc", feature = "csv", feature = "jsonl", feature = "parquet"))]
 mod output;
@@ -55,15 +57,16 @@ mod plan;
 mod property;
 mod read;
 mod spelling;
+mod split;
 #[cfg(feature = "tabular")]
 pub mod tabular;
 mod text;
 mod value;
 
-pub use copybook::{Copybook, Entry};
-pub use decode::{Batch, ColumnOrigin, Decoder, Event, FileSummary, Reader, Reject, Table, Total};
+pub use copybook::{Copybook, Disk, Entry, Library};
+pub use decode::{Batch, ColumnOrigin, Decoder, Event, FileSummary, Reader, Reject, Reshaper, Shape, Table, Total};
 pub use encode::Encoder;
-pub use input::{Content, Input};
+pub use input::{Content, Input, Object};
 pub use inspect::{ColumnProfile, FieldView, Inspection, Reading, RecordView};
 pub use kernel::Simd;
 #[cfg(feature = "tabular")]
@@ -79,5 +82,6 @@ pub use options::{
 pub use output::{GroupEncoder, RowGroup};
 #[cfg(any(feature = "arrow-ipc", feature = "csv", feature = "jsonl", feature = "parquet"))]
 pub use output::{OutputFormat, Writer};
-pub use spelling::{command_line, toml_lines};
+pub use spelling::{command_line, option_values, toml_lines};
+pub use split::Split;
 pub use text::cp037_byte;

@@ -470,6 +470,8 @@ pub enum Spelling {
     Toml,
     /// `skip_tail = 80`, `accept = 'header'`
     Sql,
+    /// `skip_tail=80`, `accept=["header"]`
+    Python,
 }
 
 /// A COBOL name as a column spells it.

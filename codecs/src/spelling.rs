@@ -1,4 +1,4 @@
-//! Messages name options as flags. This respells them for those who set options in a pipeline or in SQL.
+//! Messages name options as flags. This respells them for those who set options in a pipeline, SQL or Python.
 
 use serde_json::{Value, json};
 
@@ -12,16 +12,13 @@ struct Setting {
 }
 
 impl Spelling {
-    pub(crate) fn respell(self, message: &str) -> String {
+    /// A message that names options as flags, in this spelling.
+    pub fn respell(self, message: &str) -> String {
         let (mut text, mut rest) = (String::new(), message);
         while let Some(start) = rest.find(" --").filter(|_| self != Self::Flags) {
             text += &rest[..=start];
-            rest = &rest[start + 1..];
-            let mut settings: Vec<Setting> = Vec::new();
-            while let Some((setting, after)) = Setting::parse(rest.trim_start()) {
-                settings.push(setting);
-                rest = after;
-            }
+            let (settings, after) = Setting::parse_all(&rest[start + 1..]);
+            rest = after;
             let spelled = settings.chunk_by(|a, b| a.key == b.key).map(|same| self.spell(same));
             text += &spelled.collect::<Vec<_>>().join(", ");
         }
@@ -31,13 +28,19 @@ impl Spelling {
     /// A flag that is repeated becomes one key.
     fn spell(self, same: &[Setting]) -> String {
         let key = &same[0].key;
-        let values: Vec<_> = same.iter().filter_map(|setting| setting.value.as_ref()).collect();
-        let items = || values.iter().flat_map(|value| value.as_array().map_or(std::slice::from_ref(*value), |all| all));
+        let value = Setting::joined(same);
         let list = |items: Vec<String>| items.join(", ");
-        match (self, values.first()) {
+        match (self, &value) {
             (_, None) => format!("`{key}`"),
-            (Self::Sql, _) => list(items().map(|item| format!("{key} = {}", sql_literal(item))).collect()),
-            (_, Some(Value::Array(_))) => format!("{key} = [{}]", list(items().map(Value::to_string).collect())),
+            (Self::Python, Some(Value::Bool(_))) => format!("{key}=True"),
+            (Self::Python, Some(value)) => format!("{key}={value}"),
+            (Self::Sql, Some(value)) => {
+                let items = value.as_array().map_or(std::slice::from_ref(value), |all| all);
+                list(items.iter().map(|item| format!("{key} = {}", sql_literal(item))).collect())
+            }
+            (_, Some(Value::Array(items))) => {
+                format!("{key} = [{}]", list(items.iter().map(Value::to_string).collect()))
+            }
             (_, Some(Value::Object(map))) => {
                 let pairs = map.iter().map(|(name, value)| format!("{} = {value}", json!(name)));
                 format!("{key} = {{ {} }}", list(pairs.collect()))
@@ -48,6 +51,28 @@ impl Spelling {
 }
 
 impl Setting {
+    /// The value of a flag that may be repeated.
+    fn joined(same: &[Self]) -> Option<Value> {
+        same.iter().filter_map(|setting| setting.value.clone()).reduce(|mut all, more| {
+            match (&mut all, more) {
+                (Value::Array(all), Value::Array(more)) => all.extend(more),
+                (Value::Object(all), Value::Object(more)) => all.extend(more),
+                _ => {}
+            }
+            all
+        })
+    }
+
+    /// Those that `text` starts with, and the text after them.
+    fn parse_all(mut text: &str) -> (Vec<Self>, &str) {
+        let mut settings = Vec::new();
+        while let Some((setting, after)) = Self::parse(text.trim_start()) {
+            settings.push(setting);
+            text = after;
+        }
+        (settings, text)
+    }
+
     /// The flag that `text` starts with, and the text after it.
     fn parse(text: &str) -> Option<(Self, &str)> {
         let text = text.strip_prefix("--")?;
@@ -114,13 +139,15 @@ pub fn command_line(flags: &[String]) -> String {
 
 /// Flags as the lines of a pipeline's `[[source]]`.
 pub fn toml_lines(flags: &[String]) -> Vec<String> {
-    let (line, mut settings) = (command_line(flags), Vec::new());
-    let mut rest = line.as_str();
-    while let Some((setting, after)) = Setting::parse(rest.trim_start()) {
-        settings.push(setting);
-        rest = after;
-    }
+    let (settings, _) = Setting::parse_all(&command_line(flags));
     settings.chunk_by(|a, b| a.key == b.key).map(|same| Spelling::Toml.spell(same)).collect()
+}
+
+/// Flags as keys, with the values that those take.
+pub fn option_values(flags: &[String]) -> serde_json::Map<String, Value> {
+    let (settings, _) = Setting::parse_all(&command_line(flags));
+    let pair = |same: &[Setting]| Some((same[0].key.clone(), Setting::joined(same)?));
+    settings.chunk_by(|a, b| a.key == b.key).filter_map(pair).collect()
 }
 
 #[cfg(test)]

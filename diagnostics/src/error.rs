@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use crate::place::Excerpt;
-use crate::{Code, ErrorKind, Position, Span, similar};
+use crate::{Code, DataPlace, ErrorKind, Position, Span, similar};
 
 /// The result of anything in nybble that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -27,6 +27,7 @@ struct Details {
     span: Option<Span>,
     position: Option<Position>,
     excerpt: Option<Excerpt>,
+    data: DataPlace,
 }
 
 #[derive(Clone, Debug)]
@@ -38,7 +39,17 @@ enum Help {
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         let message = message.to_string();
-        Self(Box::new(Details { kind, message, help: None, code: None, span: None, position: None, excerpt: None }))
+        let data = DataPlace::default();
+        Self(Box::new(Details {
+            kind,
+            message,
+            help: None,
+            code: None,
+            span: None,
+            position: None,
+            excerpt: None,
+            data,
+        }))
     }
 
     /// An error of the kind [`Usage`](ErrorKind::Usage).
@@ -140,6 +151,11 @@ impl Error {
         self.0.position
     }
 
+    /// The file, record and field that the message names.
+    pub fn data_place(&self) -> &DataPlace {
+        &self.0.data
+    }
+
     /// The message, the line that it is about, and the help.
     pub fn full_text(&self) -> String {
         let excerpt = self.0.excerpt.as_ref().map(|excerpt| format!("\n{excerpt}"));
@@ -170,6 +186,17 @@ impl Error {
 
     pub fn with_code(mut self, code: Code) -> Self {
         self.0.code = Some(code);
+        self
+    }
+
+    pub fn in_file(mut self, name: impl Display) -> Self {
+        self.0.data.file = Some(name.to_string());
+        self
+    }
+
+    pub fn in_record(mut self, number: u64, field: Option<&str>) -> Self {
+        self.0.data.record = Some(number);
+        self.0.data.field = field.map(str::to_owned);
         self
     }
 

@@ -11,5 +11,5 @@ mod suggest;
 pub use convert::explain_sqlite;
 pub use error::{Doing, Error, Result};
 pub use kind::{Code, ErrorKind};
-pub use place::{Position, Span};
+pub use place::{DataPlace, Position, Span};
 pub use suggest::{nearest, similar};

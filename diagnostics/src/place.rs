@@ -1,4 +1,4 @@
-//! Places in a text.
+//! Places in a text, and in a file of records.
 
 use std::fmt;
 
@@ -29,6 +29,16 @@ impl Span {
         let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
         Position { line: line as u32, column: column as u32 }
     }
+}
+
+/// As much as is known of where in the data an error is.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DataPlace {
+    pub file: Option<String>,
+    /// From 1.
+    pub record: Option<u64>,
+    /// As COBOL would refer to it.
+    pub field: Option<String>,
 }
 
 /// The line of a file that an error is about.

@@ -4,17 +4,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock};
 
 use nybble_engine::Context;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::render::console::Terminal;
 
 static REQUESTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
     let requested = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        // A second signal ends the process at once. Registering fails only for signals that cannot be caught.
-        let _ = signal_hook::flag::register_conditional_default(signal, Arc::clone(&requested));
-        let _ = signal_hook::flag::register(signal, Arc::clone(&requested));
-    }
+    nybble_platform::catch_stop_signals(&requested);
     requested
 });
 

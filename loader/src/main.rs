@@ -5,5 +5,6 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    nybble_platform::Mapping::allow();
     nybble_loader::run(std::env::args_os())
 }

@@ -3,7 +3,6 @@
 //! Their blocks outlive it on the disk, so all of them are encrypted, under a key that is only ever in memory.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
@@ -64,7 +63,7 @@ impl Spill {
             }
             _ => (Arc::new(tempfile::tempfile().map_err(failure)?), 0),
         };
-        file.write_all_at(&bytes, start).map_err(failure)?;
+        nybble_platform::write_all_at(&file, &bytes, start).map_err(failure)?;
         Ok(latest.insert(Extent { file, start, length: bytes.len() as u64, number }).clone())
     }
 
@@ -78,7 +77,7 @@ impl Spill {
 impl Extent {
     pub fn read(&self) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.length as usize];
-        self.file.read_exact_at(&mut bytes, self.start).map_err(failure)?;
+        nybble_platform::read_exact_at(&self.file, &mut bytes, self.start).map_err(failure)?;
         let (key, nonce) = cipher(self.number)?;
         let opened = key.open_in_place(nonce, Aad::empty(), &mut bytes).map_err(|_| failure("a file was changed"))?;
         let length = opened.len();
@@ -105,10 +104,10 @@ mod tests {
         let (spill, secret) = (Spill::default(), b"4111111111111111".repeat(4));
         let extents = [spill.write(&secret).unwrap(), spill.write(&secret).unwrap()];
         let mut stored = vec![0; 2 * extents[0].length as usize];
-        extents[0].file.read_exact_at(&mut stored, 0).unwrap();
+        nybble_platform::read_exact_at(&extents[0].file, &mut stored, 0).unwrap();
         assert!(!stored.windows(8).any(|bytes| bytes == &secret[..8]));
         assert_ne!(stored[..16], stored[extents[1].start as usize..][..16]);
-        extents[0].file.write_all_at(&[!stored[3]], 3).unwrap();
+        nybble_platform::write_all_at(&extents[0].file, &[!stored[3]], 3).unwrap();
         assert!(extents[0].read().unwrap_err().to_string().contains("a file was changed"));
         assert_eq!(extents[1].read().unwrap(), secret);
     }

@@ -1,7 +1,5 @@
-//! `read_mainframe`: files as a table. Its partitions are plain files and ranges of bytes.
+//! `read_mainframe`: files as a table. Its partitions are runs of splits.
 
-use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
@@ -10,73 +8,29 @@ use datafusion::common::stats::Precision;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use futures::TryStreamExt;
-use nybble_codecs::{Copybook, Decoder, Event, Input, OnError, ReadOptions, Spelling};
+use nybble_codecs::{Decoder, Event, Input, OnError, ReadOptions, Spelling};
 use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_scan::Partition;
+use nybble_storage::paths::resolve;
+use nybble_storage::{Pattern, open_copybook};
 use parking_lot::Mutex;
-use serde_json::{Value as Json, json};
 
 use crate::lineage::{FILE_COLUMN, RECORD_COLUMN};
 use crate::stage::Stage;
 use crate::storage::provider::Provider;
 
-/// A file is cut only into ranges of at least this size.
-const LEAST_RANGE: u64 = 8 << 20;
+/// A file is cut only into splits of about this size or more.
+const LEAST_SPLIT: u64 = 8 << 20;
 
 #[derive(Clone)]
 pub(crate) struct MainframeFiles {
     /// With their sizes.
-    files: Vec<(PathBuf, u64)>,
+    files: Vec<(Input, u64)>,
     decoder: Decoder,
     options: ReadOptions,
     /// The decoder's columns, then the file and the record.
     schema: SchemaRef,
     remarks: Arc<Mutex<Vec<String>>>,
-}
-
-/// Reads options from their names and texts. A list is its items with commas between, and a map is `key=value` items.
-fn read_options(named: Vec<(String, String)>) -> Result<ReadOptions> {
-    let mut all = serde_json::Map::new();
-    for (name, text) in named {
-        if !ReadOptions::KEYS.contains(&name.as_str()) {
-            return Err(Error::unknown("reading option", &name, ReadOptions::KEYS));
-        }
-        // A rule of `when` has commas of its own, and is repeated instead.
-        let items: Vec<_> = if name == "when" { vec![&*text] } else { text.split(',').map(str::trim).collect() };
-        let pair = |(key, value): (&str, &str)| (key.trim().to_owned(), json!(value.trim()));
-        let map = items.iter().map(|item| item.split_once('=').map(pair));
-        let truth = ["0", "false", "1", "true"].iter().position(|word| word.eq_ignore_ascii_case(&text));
-        let readings = [
-            Some(json!(text)),
-            text.parse::<u64>().ok().map(Json::from),
-            truth.map(|at| json!(at > 1)),
-            Some(json!(items)),
-            map.collect::<Option<_>>().map(Json::Object),
-        ];
-        let problem = |value: &Json| serde_json::from_value::<ReadOptions>(json!({ &name: value })).err();
-        let Some(value) = readings.into_iter().flatten().find(|value| problem(value).is_none()) else {
-            let why = problem(&if name == "when" { json!(items) } else { json!(text) }).map(|why| why.to_string());
-            return Err(Error::script(format!("{name}: {}", why.unwrap_or_default())));
-        };
-        match (all.get_mut(&name), value) {
-            (Some(Json::Array(earlier)), Json::Array(more)) => earlier.extend(more),
-            (Some(_), _) => return Err(Error::script(format!("the option {name} is given twice"))),
-            (None, value) => drop(all.insert(name, value)),
-        }
-    }
-    serde_json::from_value(Json::Object(all)).map_err(Error::script)
-}
-
-fn matching(directory: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
-    if directory.join(pattern).exists() {
-        return Ok(vec![directory.join(pattern)]);
-    }
-    let full = Path::new(&glob::Pattern::escape(&directory.to_string_lossy())).join(pattern);
-    let found = glob::glob(&full.to_string_lossy()).map_err(|error| Error::script(format!("{pattern}: {error}")))?;
-    let mut paths = found.collect::<Result<Vec<_>, _>>().map_err(Error::external)?;
-    paths.retain(|path| !path.is_dir());
-    paths.sort_by(|a, b| natord::compare(&a.to_string_lossy(), &b.to_string_lossy()));
-    if paths.is_empty() { Err(Error::external(format!("no file matches {pattern}"))) } else { Ok(paths) }
 }
 
 impl MainframeFiles {
@@ -88,10 +42,11 @@ impl MainframeFiles {
             return Err(Error::script("read_mainframe takes files, a copybook, and options by name")
                 .with_help("as in read_mainframe('inbox/SALES.*', 'sales.cpy', encoding = 'cp500')"));
         };
-        let mut options = read_options(named.into_iter().filter_map(|(name, text)| Some((name?, text))).collect())?;
+        let named = named.into_iter().filter_map(|(name, text)| Some((name?, text)));
+        let mut options = ReadOptions::from_texts(named).map_err(|error| error.with_kind(ErrorKind::Script))?;
         options.spelling = Spelling::Sql;
-        options.copy_path.iter_mut().chain(&mut options.ddl).for_each(|path| *path = stage.directory.join(&path));
-        let decoder = Copybook::open(stage.directory.join(copybook), &options)
+        options.copy_path.iter_mut().chain(&mut options.ddl).for_each(|path| *path = resolve(&stage.directory, &path));
+        let decoder = open_copybook(&resolve(&stage.directory, copybook), &options)
             .and_then(|copybook| Decoder::new(&copybook, &options))
             // The script names them, so a fault in either is the script's.
             .map_err(|error| match error.kind() {
@@ -99,11 +54,11 @@ impl MainframeFiles {
                 _ => error,
             })?;
         // An earlier part of the run may be what a validation's files wait for.
-        let paths = if stage.engine.validating { Vec::new() } else { matching(&stage.directory, pattern)? };
-        let sized = |path: PathBuf| match Input::open(&path)?.size() {
-            Some(size) => Ok((path, size)),
+        let paths = if stage.engine.validating { Vec::new() } else { Pattern::open_all(&stage.directory, [pattern])? };
+        let sized = |(_, input): (_, Input)| match input.size() {
+            Some(size) => Ok((input, size)),
             None => {
-                Err(Error::script(format!("{} is a pipe, and a query may read a table more than once", path.display()))
+                Err(Error::script(format!("{} is a pipe, and a query may read a table more than once", input.name()))
                     .with_help("save it to a file first"))
             }
         };
@@ -124,20 +79,22 @@ impl MainframeFiles {
         self.decoder.origins().into_iter().filter(|column| column.sensitive).map(|column| column.name).collect()
     }
 
-    /// About `count` runs of neighbouring ranges, of about equal size.
-    fn runs(&self, count: usize) -> Vec<Vec<Part>> {
+    /// About `count` runs of neighbouring splits, of about equal size.
+    fn runs(&self, count: usize) -> Result<Vec<Vec<Input>>> {
         // The limit on rejects is for one reading of all the files.
         let count = if self.options.on_error == OnError::Fail { count as u64 } else { 1 };
-        let share = self.files.iter().map(|(_, size)| size).sum::<u64>().div_ceil(count).max(LEAST_RANGE);
+        let share = self.files.iter().map(|(_, size)| size).sum::<u64>().div_ceil(count).max(LEAST_SPLIT);
+        // A pass over a file to split it would hold up a query that wants only its first rows.
+        let split_size = if self.decoder.splits_at_once() { share } else { u64::MAX };
         let (mut partitions, mut before) = (vec![Vec::new(); count as usize], 0);
-        for &(ref path, size) in &self.files {
-            for start in (0..size.max(1)).step_by(share as usize) {
-                let range = (size > share).then(|| start..size.min(start + share));
-                partitions[((before + start) / share).min(count - 1) as usize].push(Part { path: path.clone(), range });
+        for (input, size) in &self.files {
+            for split in self.decoder.splits(input, split_size)? {
+                let middle = before + split.bytes().start.midpoint(split.bytes().end.min(*size));
+                partitions[(middle / share).min(count - 1) as usize].push(input.clone().with_split(split));
             }
             before += size;
         }
-        partitions
+        Ok(partitions)
     }
 
     pub fn provider(self) -> Arc<Provider> {
@@ -151,15 +108,15 @@ impl MainframeFiles {
             let decoded = columns.iter().copied().filter(|&at| at < self.decoder.schema().fields().len());
             files.decoder = files.decoder.with_projection(&decoded.collect::<Vec<_>>())?;
         }
-        let partition = |parts: Vec<Part>| {
+        let partition = |parts: Vec<Input>| {
             let files = files.clone();
             let rows = |batch: RecordBatch| (batch.columns().to_vec(), batch.num_rows());
             Partition::new(Precision::Absent, move || files.clone().stream(parts.clone()).map_ok(rows))
         };
-        Ok(self.runs(count).into_iter().map(partition).collect())
+        Ok(self.runs(count)?.into_iter().map(partition).collect())
     }
 
-    fn stream(self, parts: Vec<Part>) -> SendableRecordBatchStream {
+    fn stream(self, parts: Vec<Input>) -> SendableRecordBatchStream {
         let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema.clone(), 2);
         let sender = stream.tx();
         stream.spawn_blocking(move || Ok(self.read(&parts, |batch| sender.blocking_send(Ok(batch)).is_ok())?));
@@ -167,12 +124,9 @@ impl MainframeFiles {
     }
 
     /// Stops early once `send` says that nobody is listening.
-    fn read(&self, parts: &[Part], send: impl Fn(RecordBatch) -> bool) -> Result<()> {
-        let open = |part: &Part| {
-            Input::open(&part.path).map(|input| part.range.clone().into_iter().fold(input, Input::with_range))
-        };
-        let name = |file: usize| parts[file].path.display().to_string();
-        for event in self.decoder.read(parts.iter().map(open).collect::<Result<Vec<_>, _>>()?) {
+    fn read(&self, parts: &[Input], send: impl Fn(RecordBatch) -> bool) -> Result<()> {
+        let name = |file: usize| parts[file].name();
+        for event in self.decoder.read(parts.to_vec()) {
             match event? {
                 Event::Batch(batch) => {
                     let rows = batch.records.len();
@@ -205,11 +159,4 @@ impl MainframeFiles {
         }
         Ok(())
     }
-}
-
-#[derive(Clone)]
-struct Part {
-    path: PathBuf,
-    /// `None` for the whole file.
-    range: Option<Range<u64>>,
 }

@@ -1,8 +1,7 @@
 //! Expands COPY, REPLACE and SQL INCLUDE, and drops the statements that describe no data.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
@@ -11,23 +10,15 @@ use super::cursor::{Cursor, Parsed};
 use super::diagnostics::{Diagnostics, Position};
 use super::directive::Directives;
 use super::lexer::{self, Kind, Token};
+use super::library::{Library, read_text};
 use super::margins;
 use super::replace::Replacements;
 use crate::limits;
 
 const EXTENSIONS: [&str; 8] = ["", "cpy", "cbl", "cob", "copy", "cpb", "dcl", "txt"];
 
-/// A copybook file's text, or an error if it is past the limit.
-pub(super) fn read_text(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(limits::COPYBOOK_SIZE as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > limits::COPYBOOK_SIZE {
-        return Err(io::Error::other(format!("a copybook may be at most {} MiB", limits::COPYBOOK_SIZE >> 20)));
-    }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
-}
-
 pub(super) struct Expander<'a> {
+    files: &'a dyn Library,
     folders: Vec<PathBuf>,
     diagnostics: &'a mut Diagnostics,
     /// The members being expanded, outermost first.
@@ -40,8 +31,14 @@ pub(super) struct Expander<'a> {
 }
 
 impl<'a> Expander<'a> {
-    pub(super) fn new(folders: Vec<PathBuf>, directives: Directives, diagnostics: &'a mut Diagnostics) -> Self {
+    pub(super) fn new(
+        files: &'a dyn Library,
+        folders: Vec<PathBuf>,
+        directives: Directives,
+        diagnostics: &'a mut Diagnostics,
+    ) -> Self {
         Self {
+            files,
             folders,
             diagnostics,
             open: Vec::new(),
@@ -123,11 +120,13 @@ impl<'a> Expander<'a> {
     fn member(&mut self, library: String, name: String, at: Position, with: &Replacements) -> Parsed<Vec<Token>> {
         let key = (library, name);
         if !self.members.contains_key(&key) {
-            let path = self.find(&key.0, &key.1).ok_or_else(|| {
-                let name = &key.1;
+            let name = &key.1;
+            let found = self.find(&key.0, name).map_err(|error| (at, format!("cannot look for {name}: {error}")))?;
+            let path = found.ok_or_else(|| {
                 (at, format!("cannot find the member {name}: put it beside the copybook, or add --copy-path FOLDER"))
             })?;
-            let text = read_text(&path).map_err(|error| (at, format!("cannot read {}: {error}", path.display())))?;
+            let text = read_text(self.files, &path)
+                .map_err(|error| (at, format!("cannot read {}: {error}", path.display())))?;
             spend(&mut self.budget, text.len(), at)?;
             let tokens =
                 lexer::tokenize(self.diagnostics.add_file(path.display().to_string(), &text), self.diagnostics);
@@ -149,21 +148,32 @@ impl<'a> Expander<'a> {
     }
 
     /// Members have no letter case or extension on z/OS, but get both on their way off it.
-    fn find(&self, library: &str, name: &str) -> Option<PathBuf> {
+    fn find(&self, library: &str, name: &str) -> io::Result<Option<PathBuf>> {
+        let entries = |folder: &Path| self.files.entries(folder).map(|paths| paths.into_iter().sorted().collect_vec());
         let in_folder = |folder: &Path| {
-            if folder.join(name).is_file() {
-                return Some(folder.join(name));
+            if self.files.is_file(&folder.join(name))? {
+                return Ok(Some(folder.join(name)));
             }
-            let files = entries(folder);
-            EXTENSIONS.iter().find_map(|extension| {
+            let files = entries(folder)?;
+            for extension in EXTENSIONS {
                 let wanted = if extension.is_empty() { name.to_owned() } else { format!("{name}.{extension}") };
-                files.iter().find(|path| is_named(path, &wanted) && path.is_file()).cloned()
-            })
+                for path in files.iter().filter(|path| is_named(path, &wanted)) {
+                    if self.files.is_file(path)? {
+                        return Ok(Some(path.clone()));
+                    }
+                }
+            }
+            io::Result::Ok(None)
         };
-        self.folders.iter().find_map(|folder| {
-            let library = (!library.is_empty()).then(|| entries(folder).into_iter().find(|p| is_named(p, library)));
-            library.flatten().and_then(|library| in_folder(&library)).or_else(|| in_folder(folder))
-        })
+        for folder in &self.folders {
+            let inner = if library.is_empty() { Vec::new() } else { entries(folder)? };
+            for folder in inner.iter().find(|path| is_named(path, library)).into_iter().chain([folder]) {
+                if let Some(found) = in_folder(folder)? {
+                    return Ok(Some(found));
+                }
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -173,11 +183,6 @@ fn append_member(tokens: &mut Vec<Token>, member: Vec<Token>) {
     let renamed = matches!(tokens.as_slice(), [.., level, name] if is_01(level) && name.kind == Kind::Word);
     let skipped = if renamed && member.first().is_some_and(is_01) { 2 } else { 0 };
     tokens.extend(member.into_iter().skip(skipped));
-}
-
-fn entries(folder: &Path) -> Vec<PathBuf> {
-    let listed = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
-    fs::read_dir(listed).into_iter().flatten().flatten().map(|entry| folder.join(entry.file_name())).sorted().collect()
 }
 
 fn is_named(path: &Path, name: &str) -> bool {

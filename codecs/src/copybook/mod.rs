@@ -10,6 +10,7 @@ mod include;
 mod item;
 mod keywords;
 mod lexer;
+mod library;
 mod margins;
 mod parser;
 mod picture;
@@ -22,7 +23,7 @@ mod tree;
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub use describe::Entry;
 pub(crate) use item::{Item, ItemId, Literal, NullIf, Reference, Usage};
@@ -34,6 +35,7 @@ use self::diagnostics::{Diagnostics, Position};
 use self::directive::Directives;
 use self::include::Expander;
 use self::lexer::Kind;
+pub use self::library::{Disk, Library};
 use self::program::SpecialNames;
 use self::replace::Replacements;
 use self::statement::Language;
@@ -62,14 +64,23 @@ pub(crate) struct Implied {
 impl Copybook {
     /// Reads a copybook, a PL/I structure or a Db2 `LOAD` statement. Give it the options that will read the data.
     pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self> {
-        let path = path.as_ref();
-        let text = include::read_text(path).map_err(|error| Error::reading(path.display(), &error))?;
-        Self::build(path.display().to_string(), &text, path.parent().map(Path::to_owned), options)
+        Self::open_in(&Disk, path.as_ref(), options)
+    }
+
+    /// As [`open`](Self::open), with the copybook and its members in `library`.
+    pub fn open_in(library: &dyn Library, path: &Path, options: &ReadOptions) -> Result<Self> {
+        let text = library::read_text(library, path).map_err(|error| Error::reading(path.display(), &error))?;
+        Self::build((path.display().to_string(), &text), (library, path.parent()), options)
     }
 
     /// Parses a copybook's text. COPY members come from `options.copy_path` alone.
     pub fn parse(text: &str, options: &ReadOptions) -> Result<Self> {
-        Self::build("copybook".into(), text, None, options)
+        Self::parse_in(&Disk, text, options)
+    }
+
+    /// As [`parse`](Self::parse), with the members in `library`.
+    pub fn parse_in(library: &dyn Library, text: &str, options: &ReadOptions) -> Result<Self> {
+        Self::build(("copybook".into(), text), (library, None), options)
     }
 
     /// The length of the longest record, with every table at its most.
@@ -77,7 +88,11 @@ impl Copybook {
         self.items[ROOT].length
     }
 
-    fn build(name: String, text: &str, folder: Option<PathBuf>, options: &ReadOptions) -> Result<Self> {
+    fn build(
+        (name, text): (String, &str),
+        (library, folder): (&dyn Library, Option<&Path>),
+        options: &ReadOptions,
+    ) -> Result<Self> {
         if text.chars().filter(|&c| c == '\u{FFFD}' || c == '\0').count() > text.len() / 16 {
             return Err(Error::copybook(format!("{name} is not text"))
                 .with_help("transfer the copybook in text mode and the data in binary mode"));
@@ -98,10 +113,10 @@ impl Copybook {
             () if pli::is_declaration(&as_pli) => {
                 Some(pli::compile(&as_pli, options.layout.as_deref()).map(|items| (items, Implied::default())))
             }
-            () if db2::is_load(&as_sql) => Some(db2::compile(&as_sql, &ddl(options, &mut sources)?, options)),
+            () if db2::is_load(&as_sql) => Some(db2::compile(&as_sql, &ddl(library, options, &mut sources)?, options)),
             () => None,
         };
-        let Some(compiled) = compiled else { return Self::from_cobol(sources, folder, options) };
+        let Some(compiled) = compiled else { return Self::from_cobol(sources, library, folder, options) };
         let (items, implied) = compiled.map_err(|(at, why)| Error::copybook(sources.show(at, why)))?;
         if options.null_indicators.values().any(|indicator| unlisted_indicator(indicator).is_some()) {
             return Err(Error::options(
@@ -122,10 +137,15 @@ impl Copybook {
         Ok(Self { items, by_name, sources, implied: Implied::default(), lead: 0 })
     }
 
-    fn from_cobol(mut sources: Diagnostics, folder: Option<PathBuf>, options: &ReadOptions) -> Result<Self> {
+    fn from_cobol(
+        mut sources: Diagnostics,
+        library: &dyn Library,
+        folder: Option<&Path>,
+        options: &ReadOptions,
+    ) -> Result<Self> {
         let tokens = lexer::tokenize(0, &mut sources);
-        let folders = folder.into_iter().chain(options.copy_path.clone()).collect();
-        let mut expander = Expander::new(folders, Directives::new(&options.define), &mut sources);
+        let folders = folder.map(Path::to_owned).into_iter().chain(options.copy_path.clone()).collect();
+        let mut expander = Expander::new(library, folders, Directives::new(&options.define), &mut sources);
         let program = expander.expand(&tokens, &Replacements::from_option(&options.replacing)).and_then(|tokens| {
             expander.directives.finish()?;
             let names = SpecialNames::of(&tokens, options.decimal_comma)?;
@@ -245,9 +265,9 @@ impl Copybook {
     }
 }
 
-fn ddl(options: &ReadOptions, sources: &mut Diagnostics) -> Result<Vec<lexer::Token>> {
+fn ddl(library: &dyn Library, options: &ReadOptions, sources: &mut Diagnostics) -> Result<Vec<lexer::Token>> {
     let Some(path) = &options.ddl else { return Ok(Vec::new()) };
-    let text = include::read_text(path).map_err(|error| Error::reading(path.display(), &error))?;
+    let text = library::read_text(library, path).map_err(|error| Error::reading(path.display(), &error))?;
     let file = sources.add_file(path.display().to_string(), &text);
     Ok(statement::tokenize(&sources.files[file].lines, file, Language::Sql))
 }

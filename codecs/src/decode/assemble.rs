@@ -31,6 +31,7 @@ pub(super) struct Assembler {
     outputs: Arc<[Output]>,
     pub(super) summary: FileSummary,
     pub(super) ends: Ends,
+    /// By output. A split has none, as it sees only some of the records.
     tallies: Vec<Tally>,
     /// For each output that is a parent, its last row in earlier chunks.
     latest: Vec<Option<Rows>>,
@@ -41,11 +42,11 @@ pub(super) struct Assembler {
 }
 
 impl Assembler {
-    pub(super) fn new(outputs: &Arc<[Output]>, file: usize) -> Self {
+    pub(super) fn new(outputs: &Arc<[Output]>, file: usize, is_whole: bool) -> Self {
         Self {
             summary: FileSummary { file, ..FileSummary::default() },
             ends: Ends::default(),
-            tallies: outputs.iter().map(|_| Tally::default()).collect(),
+            tallies: outputs.iter().filter(|_| is_whole).map(|_| Tally::default()).collect(),
             latest: vec![None; outputs.len()],
             untyped: 0,
             latest_rejected: vec![false; outputs.len()],
@@ -53,8 +54,16 @@ impl Assembler {
         }
     }
 
+    /// Takes in a record from before a split, which gives no row and counts for nothing.
+    pub(super) fn parent(&mut self, decoded: Decoded) -> Result<()> {
+        self.chunk(decoded, &mut VecDeque::new())?;
+        self.summary = FileSummary { file: self.summary.file, ..FileSummary::default() };
+        self.ends = Ends::default();
+        Ok(())
+    }
+
     pub(super) fn chunk(&mut self, decoded: Decoded, events: &mut VecDeque<Event>) -> Result<()> {
-        let Decoded { mut rows, rejects, untyped, counts, ends, .. } = decoded;
+        let Decoded { mut rows, rejects, untyped, counts, ends, lengths, .. } = decoded;
         self.ends.append(ends);
         let rejected: Vec<i64> = rejects.iter().map(|reject| reject.record as i64).collect();
         let outputs = Arc::clone(&self.outputs);
@@ -72,8 +81,8 @@ impl Assembler {
             }
         }
         for (index, output) in outputs.iter().enumerate() {
-            if let Some(plan) = &output.totals {
-                self.tallies[index].update(plan, index, &rows)?;
+            if let (Some(plan), Some(tally)) = (&output.totals, self.tallies.get_mut(index)) {
+                tally.update(plan, index, &rows)?;
             }
             if let Link::Latest { parent, .. } = output.link
                 && let Some(last) = rows[parent].records.len().checked_sub(1)
@@ -100,7 +109,8 @@ impl Assembler {
             if !records.is_empty() {
                 let options = RecordBatchOptions::new().with_row_count(Some(records.len()));
                 let rows = RecordBatch::try_new_with_options(Arc::clone(&output.schema), columns, &options)?;
-                events.push_back(Event::Batch(Batch { file: self.summary.file, table, rows, records }));
+                let lengths = lengths.as_deref().map(|all| lengths_of(&records, all));
+                events.push_back(Event::Batch(Batch { file: self.summary.file, table, rows, records, lengths }));
             }
         }
         Ok(())
@@ -143,7 +153,8 @@ impl Assembler {
             } else {
                 return Ok((count + usize::from(earlier.is_some()) - 1) as u32);
             };
-            Err(Error::data(format!("record {record}: {why}")).with_help("mend the file, or have it sent again"))
+            let error = Error::data(format!("record {record}: {why}")).in_record(record.cast_unsigned(), None);
+            Err(error.with_help("mend the file, or have it sent again"))
         };
         let indices =
             UInt32Array::from(rows[child].records.values().iter().map(parent_row).collect::<Result<Vec<_>>>()?);
@@ -164,6 +175,11 @@ impl Assembler {
         }
         Ok(self.summary)
     }
+}
+
+/// `all` has each record's number and length, in order.
+fn lengths_of(records: &Int64Array, all: &[(i64, i32)]) -> Int32Array {
+    records.values().iter().map(|&record| all[all.partition_point(|other| other.0 < record)].1).collect()
 }
 
 /// The parent's keys for each occurrence, then its index from 1.

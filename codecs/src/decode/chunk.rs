@@ -31,6 +31,8 @@ pub(super) struct Decoded {
     pub(super) untyped: Vec<i64>,
     pub(super) counts: FileSummary,
     pub(super) ends: Ends,
+    /// Each record's number and length, if they are wanted.
+    pub(super) lengths: Option<Vec<(i64, i32)>>,
     /// Of input.
     pub(super) bytes: usize,
 }
@@ -125,12 +127,19 @@ impl Placement<'_> {
     }
 }
 
+struct Fault {
+    /// In the chunk.
+    position: usize,
+    field: Option<String>,
+    why: String,
+}
+
 /// What is wrong in a chunk.
 #[derive(Default)]
 pub(super) struct Faults {
     on_error: OnError,
-    /// The first fault of each record, by the record's index: a position in the chunk, and what is wrong there.
-    first: BTreeMap<u32, (usize, String)>,
+    /// The first fault of each record, by the record's index.
+    first: BTreeMap<u32, Fault>,
     /// The first sign that records hold different alternatives: a record's index, a position and what is there.
     unruled: Option<(u32, usize, String)>,
     /// The records that have no plan.
@@ -151,11 +160,11 @@ impl Faults {
             IfInvalid::NeedRule => self.need_rule(record, position, message),
             IfInvalid::Policy if self.on_error == OnError::Null => self.counts.nulled += 1,
             IfInvalid::Policy if field.lenient => {
-                self.record(record, position, || {
+                self.record(record, (position, Some(field)), || {
                     format!("{}; if the record holds another alternative, add a --when rule", message())
                 });
             }
-            IfInvalid::Policy => self.record(record, position, message),
+            IfInvalid::Policy => self.record(record, (position, Some(field)), message),
         }
     }
 
@@ -185,13 +194,14 @@ impl Faults {
     }
 
     /// Keeps a fault unless an earlier one makes it moot.
-    fn record(&mut self, record: u32, position: usize, message: impl FnOnce() -> String) {
+    fn record(&mut self, record: u32, (position, field): (usize, Option<&Field>), message: impl FnOnce() -> String) {
         let rival = match self.on_error {
             OnError::Reject => self.first.get_key_value(&record),
             _ => self.first.first_key_value(),
         };
-        if rival.is_none_or(|(&other, &(at, _))| (record, position) < (other, at)) {
-            self.first.insert(record, (position, message()));
+        if rival.is_none_or(|(&other, fault)| (record, position) < (other, fault.position)) {
+            self.first
+                .insert(record, Fault { position, field: field.map(|field| field.label.clone()), why: message() });
         }
     }
 }
@@ -245,12 +255,13 @@ pub(super) fn decode(
         Ok::<_, Error>(Reject { file, record: cut.number(record), bytes: framed, reason })
     };
     let mut rejects = Vec::new();
-    for (&index, &(position, ref why)) in &faults.first {
+    for (&index, Fault { position, field, why }) in &faults.first {
         let record = cut.records[index as usize];
-        let reason = format!("record {}, offset {}: {why}", cut.number(record), cut.file_offset(position));
+        let reason = format!("record {}, offset {}: {why}", cut.number(record), cut.file_offset(*position));
         // Among the rejects, it would no longer be in its place.
         if layout.options.on_error != OnError::Reject || layout.positioned(cut, record, &[]).is_some() {
-            return Err(ends::explain(layout, cut, bytes, index as usize, reason));
+            let error = ends::explain(layout, cut, bytes, index as usize, reason);
+            return Err(error.in_record(cut.number(record), field.as_deref()));
         }
         rejects.push(reject(record, reason)?);
     }
@@ -264,7 +275,9 @@ pub(super) fn decode(
         rejects.sort_by_key(|reject| reject.record);
     }
     let untyped = faults.untyped.into_iter().map(|record| cut.number(record) as i64).collect();
-    Ok(Decoded { rows, rejects, untyped, counts: faults.counts, ends, bytes: cut.consumed })
+    let length = |&record: &Record| (cut.number(record) as i64, record.length.cast_signed());
+    let lengths = decoder.gives_lengths.then(|| cut.records.iter().map(length).collect());
+    Ok(Decoded { rows, rejects, untyped, counts: faults.counts, ends, lengths, bytes: cut.consumed })
 }
 
 /// Finds each record's parts, by plan.
@@ -279,7 +292,7 @@ fn place<'a>(layout: &'a Layout, cut: &Cut, bytes: &[u8], faults: &mut Faults) -
     let mut placements: Vec<_> = layout.plans.iter().map(empty).collect();
     let check_length = |faults: &mut Faults, index: u32, record: Record, extent: Extent| {
         if let Err(why) = layout.check_length(&bytes[record.range()], extent) {
-            faults.record(index, record.start as usize, || why);
+            faults.record(index, (record.start as usize, None), || why);
         }
     };
     if let ([only], []) = (placements.as_mut_slice(), layout.record_types.as_slice())
@@ -326,7 +339,7 @@ fn place<'a>(layout: &'a Layout, cut: &Cut, bytes: &[u8], faults: &mut Faults) -
             Ok(extent) => check_length(faults, index, record, extent),
             Err(Stop::BadCount(..)) if faults.on_error == OnError::Null => faults.counts.nulled += 1,
             Err(Stop::BadCount(at, why) | Stop::NoRule(at, why)) => {
-                faults.record(index, record.start as usize + at.min(content.len()), || why);
+                faults.record(index, (record.start as usize + at.min(content.len()), None), || why);
             }
         }
     }

@@ -1,13 +1,12 @@
 //! Cutting one input into runs of records.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use nybble_diagnostics::{Error, Result};
 
 use super::Layout;
 use super::misframing::{other_framing, other_kind_of_file};
-use crate::framing::{Cut, Framer, Framing, uneven_size};
+use crate::framing::{Checkpoint, Cut, Framer, Framing, uneven_size};
 use crate::input::{Bytes, Input, Window};
 use crate::options::LowValues;
 use crate::plan::Walk;
@@ -23,6 +22,8 @@ pub(crate) struct Cutter<'a> {
     walk: Walk,
     /// Bytes at the end that are not records.
     tail: usize,
+    /// Where its split ends, if that is before the file does.
+    end: Option<u64>,
     is_first: bool,
     /// The latest cut that has records, while it is not known whether more follow.
     held: Option<Piece>,
@@ -35,7 +36,7 @@ impl<'a> Cutter<'a> {
         let too_short = || {
             Error::data(format!("{}: it is shorter than the {} bytes to skip", input.name(), head.saturating_add(tail)))
         };
-        let size = window.is_last().then(|| window.unread().len() as u64);
+        let size = window.length();
         if let Some(error) = other_kind_of_file(layout, window.unread(), size) {
             return Err(error.about(input.name()));
         }
@@ -55,37 +56,51 @@ impl<'a> Cutter<'a> {
                 return Err(too_short());
             }
         }
-        let mut framer = layout.framer();
-        framer.skip(head as u64, 0);
-        let cutter =
-            Self { layout, input, window, framer, walk: Walk::default(), tail, is_first: true, held: None, records: 0 };
-        match (layout.framing, cutter.records().len()) {
-            (Framing::Fixed(length), size) if cutter.window.is_last() && size % length != 0 => {
-                Err(Error::data(format!("{}: {}", input.name(), uneven_size(size as u64, length))))
+        let size = size.or(window.is_last().then(|| (head + window.unread().len()) as u64));
+        if let (Framing::Fixed(length), Some(size)) = (layout.framing, size) {
+            let records = size.saturating_sub(head.saturating_add(tail) as u64);
+            if !records.is_multiple_of(length as u64) {
+                return Err(Error::data(format!("{}: {}", input.name(), uneven_size(records, length))));
             }
-            _ => Ok(cutter),
+        }
+        Ok(Self { is_first: true, ..Self::resumed(layout, input, window, Checkpoint::at(head as u64, 0)) })
+    }
+
+    /// Cuts from `start` to `end`. `window` begins at `start`.
+    pub(super) fn between(
+        layout: &'a Layout,
+        input: &'a Input,
+        window: Window,
+        (start, end): (Checkpoint, Option<u64>),
+    ) -> Result<Self> {
+        let cutter = if start.offset == 0 {
+            Self::new(layout, input, window)?
+        } else {
+            Self::resumed(layout, input, window, start)
+        };
+        Ok(Self { end, ..cutter })
+    }
+
+    fn resumed(layout: &'a Layout, input: &'a Input, window: Window, start: Checkpoint) -> Self {
+        let mut framer = layout.framer();
+        framer.resume(start);
+        Self {
+            layout,
+            input,
+            window,
+            framer,
+            walk: Walk::default(),
+            tail: layout.options.skip_tail,
+            end: None,
+            is_first: false,
+            held: None,
+            records: start.records_before,
         }
     }
 
-    fn records(&self) -> &[u8] {
-        let unread = self.window.unread();
-        &unread[..unread.len().saturating_sub(self.tail)]
-    }
-
-    /// Leaves only the records that start in `range`, if they can be found without reading the others.
-    pub(super) fn narrow_to(&mut self, range: &Range<u64>) -> bool {
-        let size = self.records().len();
-        let head = self.layout.options.skip_head;
-        let is_whole = self.window.is_last() && self.input.size() == Some((head + size + self.tail) as u64);
-        let stands_alone = self.layout.positions.is_empty();
-        let (Framing::Fixed(length), true) = (self.layout.framing, is_whole && stands_alone) else { return false };
-        let boundary =
-            |offset: u64| (offset.saturating_sub(head as u64).min(size as u64) as usize).next_multiple_of(length);
-        let (start, end) = (boundary(range.start), boundary(range.end.max(range.start)));
-        self.window.advance(start);
-        self.framer.skip(start as u64, (start / length) as u64);
-        self.tail += size - end;
-        true
+    /// From now on a cut ends with the record that reaches this many bytes, at the latest.
+    pub(super) fn limit_cuts(&mut self, bytes: u64) {
+        self.framer.limit_cuts(bytes);
     }
 
     pub(crate) fn next(&mut self) -> Result<Option<Piece>> {
@@ -94,7 +109,7 @@ impl<'a> Cutter<'a> {
         }
         while self.held.as_ref().is_none_or(|(held, _)| held.error.is_none()) {
             let Some((mut cut, shared)) = self.cut()? else {
-                self.held.iter_mut().for_each(|(last, _)| last.is_last = true);
+                self.held.iter_mut().for_each(|(last, _)| last.is_last = self.end.is_none());
                 break;
             };
             (cut.records_before, cut.is_last) = ((!self.input.holds_rejects()).then_some(self.records), false);
@@ -110,6 +125,11 @@ impl<'a> Cutter<'a> {
     }
 
     fn cut(&mut self) -> Result<Option<Piece>> {
+        match self.end.map(|end| end.saturating_sub(self.framer.offset())) {
+            Some(0) => return Ok(None),
+            Some(left) => self.framer.limit_cuts(left),
+            None => {}
+        }
         loop {
             let unread = self.window.unread();
             let records = &unread[..unread.len().saturating_sub(self.tail)];

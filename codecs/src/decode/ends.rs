@@ -203,7 +203,8 @@ impl Ends {
                 "record {first_number}, offset {offset}: the {bytes} bytes from here to the end are records of low-values, \
                  as in a file that was allocated but not filled"
             ))
-            .with_help(format!("{SKIP_LOW_VALUES}; if they are rows, add --low-values keep")));
+            .with_help(format!("{SKIP_LOW_VALUES}; if they are rows, add --low-values keep"))
+            .in_record(first_number, None));
         }
         if let (Some(line), [earlier @ .., last]) = (&self.short_line, self.last.as_slice())
             && (line.lacks_field || earlier.iter().any(|other| other.length > last.length))
@@ -211,7 +212,8 @@ impl Ends {
         {
             let why = line.describe(last.length);
             return Err(Error::data(format!("record {}, offset {}: {why}", last.number, last.span.start))
-                .with_help("transfer it again; if it is whole, end the line, or add --accept short-last-line"));
+                .with_help("transfer it again; if it is whole, end the line, or add --accept short-last-line")
+                .in_record(last.number, None));
         }
         End::BOTH.into_iter().try_for_each(|end| self.check_control_record(layout, end))
     }
@@ -234,7 +236,8 @@ impl Ends {
         let span = record.span.start..if end == End::Header { record.span.end } else { self.end };
         let (number, name) = (record.number, end.anomaly());
         Err(Error::data(format!("record {number}, offset {}: it is plainly a {name}: {why}", span.start))
-            .with_help(format!("{}; if it is a row, add --accept {name}", describe_or_skip(layout, end, span))))
+            .with_help(format!("{}; if it is a row, add --accept {name}", describe_or_skip(layout, end, span)))
+            .in_record(number, None))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What reading yields.
 
-use arrow_array::{Int64Array, RecordBatch};
+use arrow_array::{Int32Array, Int64Array, RecordBatch};
 use serde::Serialize;
 
 /// One step of reading. Events come in file order.
@@ -27,6 +27,8 @@ pub struct Batch {
     pub rows: RecordBatch,
     /// Each row's record number in its file, from 1.
     pub records: Int64Array,
+    /// The length of each row's record, if [`Decoder::with_lengths`](crate::Decoder::with_lengths) asked for it.
+    pub lengths: Option<Int32Array>,
 }
 
 /// A record that could not be read.

@@ -6,17 +6,20 @@ use std::sync::atomic::AtomicU64;
 use crossbeam_channel::{Receiver, Sender, bounded};
 use nybble_diagnostics::{Error, ErrorKind, Result};
 
-use super::Decoder;
+use super::assemble::Assembler;
 use super::chunk::{self, Decoded};
 use super::cutter::Cutter;
-use super::ends::Ends;
-use super::tables::Link;
+use super::{Decoder, Layout, Total};
 use crate::input::{Input, Window};
+use crate::options::Anomaly;
+use crate::split::Anchor;
 
 /// What the reader receives, in file order.
 pub(super) enum Message {
     /// A chunk that may still be being decoded.
     Chunk(Receiver<Result<Decoded>>),
+    /// A record from before a split, which its own may belong to.
+    Parent(Box<Decoded>),
     /// The end of a file, or of all reading.
     End(Result<()>),
 }
@@ -35,8 +38,17 @@ pub(super) fn feed(decoder: &Decoder, inputs: &[Input], progress: &Arc<AtomicU64
 
 /// An input's content, and the decoder for it.
 fn open(decoder: Decoder, input: &Input, progress: &Arc<AtomicU64>) -> Result<(Decoder, Window)> {
-    let window = input.window(decoder.layout.options.compression, progress)?;
-    let layout = decoder.layout.for_file(input, window.data_set)?.map_or(decoder.layout, Arc::new);
+    let (window, layout) = match &input.split {
+        Some(split) => {
+            (input.plain_window(split.bytes(), progress)?, decoder.layout.counting(split.counts_characters)?)
+        }
+        None => {
+            let window = input.window(decoder.layout.options.compression, progress)?;
+            let layout = decoder.layout.for_file(input, window.data_set)?;
+            (window, layout)
+        }
+    };
+    let layout = layout.map_or(decoder.layout, Arc::new);
     Ok((Decoder { layout, ..decoder }, window))
 }
 
@@ -50,18 +62,21 @@ fn feed_file(
     let decoder = if input.is_pipe() { decoder.summing() } else { decoder.clone() };
     let input = &if decoder.layout.has_open_widths() { input.clone().spooled()? } else { input.clone() };
     let (decoder, window) = open(decoder, input, progress)?;
-    let mut cutter = Cutter::new(&decoder.layout, input, window)?;
-    if let Some(range) = &input.range {
-        let stands_alone = decoder.outputs.iter().all(|o| o.totals.is_none() && !matches!(o.link, Link::Latest { .. }));
-        if !(stands_alone && cutter.narrow_to(range)) && range.start > 0 {
-            return Ok(());
+    let send = |message| messages.send(message).map_err(|_| Error::new(ErrorKind::Interrupted, "nobody is reading"));
+    let mut cutter = match &input.split {
+        None => Cutter::new(&decoder.layout, input, window)?,
+        Some(split) => {
+            for anchor in &split.parents {
+                send(Message::Parent(Box::new(read_parent(&decoder, input, anchor)?)))?;
+            }
+            Cutter::between(&decoder.layout, input, window, (split.start, split.end))?
         }
-    }
+    };
     while let Some((mut cut, (bytes, start))) = cutter.next()? {
         let error = cut.error.take();
         let (own, input, (sender, receiver)) = (decoder.clone(), input.clone(), bounded(1));
         // Waiting here is what bounds memory.
-        messages.send(Message::Chunk(receiver)).map_err(|_| Error::new(ErrorKind::Interrupted, "nobody is reading"))?;
+        send(Message::Chunk(receiver))?;
         decoder.spawn(move || {
             let decoded = bytes.with_range(start..start + cut.consumed, |bytes| {
                 chunk::decode(&own, (file, &input.rejected), &cut, bytes)
@@ -76,18 +91,45 @@ fn feed_file(
     Ok(())
 }
 
-/// Reads all of an input again on this thread, whatever its range, for its ends and its sums.
-pub(super) fn read_ends(decoder: &Decoder, input: &Input, proceed: impl Fn() -> Result<()>) -> Result<Ends> {
+fn read_parent(decoder: &Decoder, input: &Input, &Anchor { start, end, record }: &Anchor) -> Result<Decoded> {
+    // Its own split judges its text, among enough other records.
+    let mut layout = Layout::clone(&decoder.layout);
+    layout.options.accept.push(Anomaly::ForeignText);
+    let decoder = Decoder { layout: Arc::new(layout), ..decoder.clone() };
+    let window = input.plain_window(start.offset..end, &Arc::default())?;
+    let mut cutter = Cutter::between(&decoder.layout, input, window, (start, Some(end)))?;
+    while let Some((mut cut, (bytes, start))) = cutter.next()? {
+        if let Some(index) = cut.records.iter().position(|&other| cut.number(other) == record) {
+            cut.keep_only(index);
+            let decoded = chunk::decode(&decoder, (0, &input.rejected), &cut, &bytes[start..]);
+            input.check_unchanged(Some(&bytes))?;
+            return decoded.map_err(|error| error.about(input.name()));
+        }
+        cut.error.map_or(Ok(()), Err)?;
+    }
+    Err(Error::new(ErrorKind::Io, format!("{} changed after it was split: record {record} has moved", input.name())))
+}
+
+/// Reads all of an input on this thread, whatever its split, and checks its ends and its control totals.
+pub(super) fn check_whole(decoder: &Decoder, input: &Input, proceed: impl Fn() -> Result<()>) -> Result<Vec<Total>> {
+    let input = &input.whole();
     let (decoder, window) = open(decoder.summing(), input, &Arc::default())?;
-    let (mut cutter, mut ends) = (Cutter::new(&decoder.layout, input, window)?, Ends::default());
+    let mut cutter = Cutter::new(&decoder.layout, input, window)?;
+    let mut assembler = Assembler::new(&decoder.outputs, 0, true);
     while let Some((cut, (bytes, start))) = cutter.next()? {
         proceed()?;
         let decoded = bytes.with_range(start..start + cut.consumed, |bytes| {
             chunk::decode(&decoder, (0, &Default::default()), &cut, bytes)
         });
         input.check_unchanged(Some(&bytes))?;
-        ends.append(decoded.map_err(|error| error.about(input.name()))?.ends);
+        let assembled = decoded.and_then(|decoded| assembler.chunk(decoded, &mut Default::default()));
+        assembled.map_err(|error| error.about(input.name()))?;
         cut.error.map_or(Ok(()), Err)?;
     }
-    Ok(ends)
+    let ends = std::mem::take(&mut assembler.ends);
+    // As in any read, what is wrong with the ends is told first.
+    ends.check(&decoder.layout)
+        .and_then(|()| assembler.finish())
+        .map(|summary| summary.totals)
+        .map_err(|error| error.about(input.name()))
 }

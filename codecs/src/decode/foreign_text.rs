@@ -90,6 +90,7 @@ fn refusal(record: u64, field: &Field, page: &CodePage, is_all: bool) -> Error {
         "record {record}: the text of {label} is plainly {family}, but its encoding is {name}; \
          name its code page, as in {remedy}, or if {name} is right, add --accept foreign-text"
     ))
+    .in_record(record, Some(label))
 }
 
 /// Also returns the first row that has some weight.

@@ -16,7 +16,9 @@ pub(crate) mod misframing;
 mod part;
 mod per_file;
 mod reader;
+mod reshape;
 mod routes;
+mod splitting;
 mod spread;
 mod tables;
 mod totals;
@@ -34,6 +36,7 @@ pub(crate) use self::layout::Layout;
 #[cfg(feature = "tabular")]
 pub(crate) use self::reader::DEFAULT_MAX_REJECTS;
 pub use self::reader::Reader;
+pub use self::reshape::{Reshaper, Shape};
 use self::tables::Output;
 use crate::copybook::Copybook;
 use crate::kernel::{Kernel, Simd};
@@ -48,6 +51,7 @@ pub struct Decoder {
     kernel: Kernel,
     /// In place of rayon's global pool.
     pool: Option<Arc<ThreadPool>>,
+    gives_lengths: bool,
 }
 
 /// A table that a [`Decoder`] fills.
@@ -96,7 +100,8 @@ impl Decoder {
     pub fn new(copybook: &Copybook, options: &ReadOptions) -> Result<Self> {
         let kernel = Kernel::new(Simd::from_environment()?)?;
         let layout = Layout::new(&Arc::new(copybook.clone()), options)?;
-        Ok(Self { outputs: tables::outputs(&layout)?.into(), layout: Arc::new(layout), kernel, pool: None })
+        let outputs = tables::outputs(&layout)?.into();
+        Ok(Self { outputs, layout: Arc::new(layout), kernel, pool: None, gives_lengths: false })
     }
 
     /// Uses another level's kernels. Fails if the CPU lacks it.
@@ -108,6 +113,11 @@ impl Decoder {
     pub fn with_batch_size(self, records: usize) -> Self {
         let batch_size = records.clamp(1, self.layout.batch_size);
         Self { layout: Arc::new(Layout { batch_size, ..Layout::clone(&self.layout) }), ..self }
+    }
+
+    /// Gives each batch the [`lengths`](Batch::lengths) of its records.
+    pub fn with_lengths(self) -> Self {
+        Self { gives_lengths: true, ..self }
     }
 
     /// Decodes on this pool's threads.

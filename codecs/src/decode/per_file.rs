@@ -17,7 +17,12 @@ impl Layout {
         if let Some(layout) = self.for_data_set(data_set).map_err(|error| error.about(input.name()))? {
             return Ok(Some(layout));
         }
-        if !self.has_open_widths() || widths::of_file(self, input)? == Widths::Bytes {
+        self.counting(self.has_open_widths() && widths::of_file(self, input)? != Widths::Bytes)
+    }
+
+    /// The layout for a file whose widths are known, if that is another.
+    pub(super) fn counting(&self, characters: bool) -> Result<Option<Self>> {
+        if !characters {
             return Ok(None);
         }
         self.reframed(ReadOptions { widths: Widths::Characters, ..self.options.clone() }).map(Some)

@@ -9,9 +9,8 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 use nybble_diagnostics::{Code, Error, ErrorKind, Result};
 
 use super::assemble::Assembler;
-use super::ends::Ends;
-use super::feed::{Message, feed, read_ends};
-use super::{Decoder, Event, Layout};
+use super::feed::{Message, check_whole, feed};
+use super::{Decoder, Event, FileSummary, Layout};
 use crate::input::Input;
 
 pub(crate) const DEFAULT_MAX_REJECTS: u64 = 1000;
@@ -33,7 +32,7 @@ pub struct Reader {
     rejected: u64,
     bytes_decoded: u64,
     progress: Arc<AtomicU64>,
-    stop: Arc<AtomicBool>,
+    should_stop: Box<dyn Fn() -> bool + Send + Sync>,
     hint: Hint,
 }
 
@@ -46,7 +45,7 @@ impl Reader {
         let _ = std::thread::Builder::new()
             .name("nybble-feed".into())
             .spawn(move || feed(&shared.0, &shared.1, &shared.2, &sender));
-        let assembler = (!inputs.is_empty()).then(|| Assembler::new(&decoder.outputs, 0));
+        let assembler = Self::assembler(&decoder, &inputs, 0);
         Self {
             decoder,
             inputs,
@@ -56,14 +55,23 @@ impl Reader {
             rejected: 0,
             bytes_decoded: 0,
             progress,
-            stop: Arc::default(),
+            should_stop: Box::new(|| false),
             hint,
         }
     }
 
+    fn assembler(decoder: &Decoder, inputs: &[Input], file: usize) -> Option<Assembler> {
+        inputs.get(file).map(|input| Assembler::new(&decoder.outputs, file, input.split.is_none()))
+    }
+
     /// Ends with [`ErrorKind::Interrupted`] soon after `flag` is set, even while it waits for a pipe.
     pub fn with_stop_flag(self, flag: Arc<AtomicBool>) -> Self {
-        Self { stop: flag, ..self }
+        self.with_stop_check(move || flag.load(Ordering::Relaxed))
+    }
+
+    /// Likewise once `should_stop` says so. The consumer's thread calls it for each batch, and often while it waits.
+    pub fn with_stop_check(self, should_stop: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { should_stop: Box::new(should_stop), ..self }
     }
 
     /// Stored bytes of all inputs taken so far, for a progress bar.
@@ -78,19 +86,26 @@ impl Reader {
     }
 
     fn check_stop(&self) -> Result<()> {
-        match self.stop.load(Ordering::Relaxed) {
+        match (self.should_stop)() {
             true => Err(Error::new(ErrorKind::Interrupted, "interrupted")),
             false => Ok(()),
         }
     }
 
-    fn check_ends(&self, input: &Input, mut ends: Ends) -> Result<()> {
-        let layout = &self.decoder.layout;
-        let is_partial = input.range.is_some();
-        if !input.is_pipe() && (ends.has_marker(layout) || (is_partial && ends.has_low_values(layout))) {
-            ends = read_ends(&self.decoder, input, || self.check_stop())?;
+    /// Checks what takes more than one chunk to tell.
+    fn finish(&self, input: &Input, mut assembler: Assembler) -> Result<FileSummary> {
+        let (layout, ends) = (&self.decoder.layout, std::mem::take(&mut assembler.ends));
+        let has_totals = self.decoder.outputs.iter().any(|output| output.totals.is_some());
+        let checks_totals = has_totals && input.split.as_ref().is_some_and(|split| split.is_first());
+        let is_in_doubt = ends.has_marker(layout) || (input.split.is_some() && ends.has_low_values(layout));
+        let mut totals = Vec::new();
+        if checks_totals || (is_in_doubt && !input.is_pipe()) {
+            totals = check_whole(&self.decoder, input, || self.check_stop())?;
+        } else {
+            ends.check(layout).map_err(|error| error.about(input.name()))?;
         }
-        ends.check(layout).map_err(|error| error.about(input.name()))
+        let summary = assembler.finish().map_err(|error| error.about(input.name()))?;
+        Ok(if checks_totals { FileSummary { totals, ..summary } } else { summary })
     }
 
     fn receive<T>(&self, from: &Receiver<T>) -> Result<T> {
@@ -115,24 +130,23 @@ impl Reader {
                 let most = self.decoder.layout.options.max_rejects.unwrap_or(DEFAULT_MAX_REJECTS);
                 if let Some(excess) = decoded.rejects.get(usize::try_from(most - self.rejected).unwrap_or(usize::MAX)) {
                     let why = &excess.reason;
-                    return Err(Error::data(format!("{name}: {why}; that is more rejects than max_rejects, {most}")));
+                    let message = format!("{name}: {why}; that is more rejects than max_rejects, {most}");
+                    return Err(Error::data(message).in_record(excess.record, None));
                 }
                 self.bytes_decoded += decoded.bytes as u64;
                 self.rejected += decoded.rejects.len() as u64;
                 assembler.chunk(decoded, &mut self.ready).map_err(|error| error.about(name))?;
                 self.assembler = Some(assembler);
             }
+            Message::Parent(decoded) => {
+                assembler.parent(*decoded).map_err(|error| error.about(name))?;
+                self.assembler = Some(assembler);
+            }
             Message::End(outcome) => {
                 outcome?;
                 self.inputs[file].check_unchanged(None)?;
-                self.check_ends(&self.inputs[file], std::mem::take(&mut assembler.ends))?;
-                if self.inputs[file].range.as_ref().is_none_or(|range| range.start == 0)
-                    || assembler.summary.records > 0
-                {
-                    self.ready.push_back(Event::FileDone(assembler.finish().map_err(|error| error.about(name))?));
-                }
-                self.assembler =
-                    (file + 1 < self.inputs.len()).then(|| Assembler::new(&self.decoder.outputs, file + 1));
+                self.ready.push_back(Event::FileDone(self.finish(&self.inputs[file], assembler)?));
+                self.assembler = Self::assembler(&self.decoder, &self.inputs, file + 1);
             }
         }
         Ok(())
@@ -155,6 +169,7 @@ impl Iterator for Reader {
                     let code = error.code().cloned();
                     error = error.with_lazy_help(move || hint(&layout, &input, code));
                 }
+                let error = error.in_file(self.inputs[file].name());
                 let spelling = self.decoder.layout.options.spelling;
                 return Some(Err(error.reworded(move |text| spelling.respell(text))));
             }

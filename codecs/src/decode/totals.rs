@@ -109,7 +109,8 @@ impl Tally {
                 let column = &chunk[trailer].columns[check.column];
                 let stated = column.is_valid(row).then(|| sum(column, row..row + 1, check.scale));
                 if stated != Some(*running) {
-                    return Err(check.mismatch(stated, *running).about(format_args!("record {record}")));
+                    let error = check.mismatch(stated, *running).about(format_args!("record {record}"));
+                    return Err(error.in_record(record.cast_unsigned(), Some(&check.name)));
                 }
                 *whole = whole.wrapping_add(std::mem::take(running));
             }

@@ -1,5 +1,7 @@
 //! Values back to records.
 
+#[cfg(any(feature = "jsonl", feature = "parquet"))]
+mod arrow;
 #[cfg(feature = "csv")]
 mod csv;
 mod generate;
@@ -88,7 +90,33 @@ impl Encoder {
     pub fn encode(&self, input: Input, out: impl Write, name: &str) -> Result<u64> {
         let columns = Columns::new(&self.layout.plans[0], self.layout.options.decimal_comma, self.removes_guards);
         let input = input.spooled()?;
-        let mut rows = open_rows(&input, &columns).map_err(|error| error.about(input.name()))?;
+        let rows = open_rows(&input, &columns).map_err(|error| error.about(input.name()))?;
+        let count = self.write_rows((rows, input.name()), &columns, out, name)?;
+        input.check_unchanged(None).map(|()| count)
+    }
+
+    /// As [`encode`](Self::encode), for the rows of Arrow batches. They are held only a few at a time.
+    #[cfg(feature = "jsonl")]
+    pub fn encode_batches(
+        &self,
+        batches: impl arrow_array::RecordBatchReader,
+        out: impl Write,
+        name: &str,
+    ) -> Result<u64> {
+        let columns = Columns::new(&self.layout.plans[0], self.layout.options.decimal_comma, false);
+        let schema = batches.schema();
+        let rows = arrow::rows(&schema, batches.map(|batch| batch.map_err(Error::external)), &columns)?;
+        self.write_rows((rows, "the table"), &columns, out, name)
+    }
+
+    /// `source` is what messages call the rows.
+    fn write_rows(
+        &self,
+        (mut rows, source): (Rows<'_>, &str),
+        columns: &Columns<'_>,
+        out: impl Write,
+        name: &str,
+    ) -> Result<u64> {
         let mut wave = || {
             let chunk = |_| rows.by_ref().take(self.chunk_rows()).collect::<Vec<_>>();
             let chunks: Vec<_> =
@@ -98,14 +126,13 @@ impl Encoder {
                 for row in rows {
                     let row = row?;
                     let written = columns.cells(&row).and_then(|cells| writer.write_row(cells));
-                    written.map_err(|why| Error::data(format!("{}: {why}", row.place)))?;
+                    written.map_err(|why| Error::data(format!("{}: {why}", row.place)).in_record(row.place.1, None))?;
                 }
                 Ok((writer.finish(), count))
             };
-            chunks.into_par_iter().map(|rows| frame(rows).map_err(|error: Error| error.about(input.name()))).collect()
+            chunks.into_par_iter().map(|rows| frame(rows).map_err(|error: Error| error.about(source))).collect()
         };
-        let count = self.write(&mut wave, out, name)?;
-        input.check_unchanged(None).map(|()| count)
+        self.write(&mut wave, out, name)
     }
 
     /// Writes `rows` made-up records whose values suit their fields' names. One seed always gives the same file.

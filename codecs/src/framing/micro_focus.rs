@@ -28,7 +28,7 @@ pub(crate) struct MicroFocus {
 }
 
 /// A file's header.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Header {
     /// The bytes of each record's own header.
     word: usize,

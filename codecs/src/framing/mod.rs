@@ -9,6 +9,7 @@ mod write;
 use std::ops::Range;
 
 use nybble_diagnostics::Error;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::descriptor::Descriptor;
 pub(crate) use self::ims::{NAME as SEGMENT_NAME, is_unload as is_ims_unload};
@@ -92,6 +93,32 @@ impl Record {
     }
 }
 
+/// All that cutting needs in order to start in the middle of a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    pub(crate) offset: u64,
+    pub(crate) first_record: u64,
+    /// Blank lines and empty slots have numbers, but do not count here.
+    pub(crate) records_before: u64,
+    carried: Carried,
+}
+
+/// What earlier bytes have said about those that follow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Carried {
+    in_block: usize,
+    has_next_line: bool,
+    header: Option<MicroFocusHeader>,
+    marker: usize,
+}
+
+impl Checkpoint {
+    /// Before the record with this index, where nothing is carried from one record to the next.
+    pub(crate) fn at(offset: u64, index: u64) -> Self {
+        Self { offset, first_record: index + 1, records_before: index, carried: Carried::default() }
+    }
+}
+
 /// A run of whole records.
 #[derive(Default)]
 pub(crate) struct Cut {
@@ -101,6 +128,7 @@ pub(crate) struct Cut {
     /// In the file, of the first byte used.
     pub(crate) offset: u64,
     pub(crate) first_number: u64,
+    carried: Carried,
     pub(crate) blank_lines: u64,
     /// Places of records that were deleted, or never written.
     pub(crate) empty_slots: u64,
@@ -143,6 +171,19 @@ impl Cut {
 
     pub(crate) fn number(&self, record: Record) -> u64 {
         self.first_number + u64::from(record.number)
+    }
+
+    /// Where it starts.
+    pub(crate) fn checkpoint(&self) -> Checkpoint {
+        let records_before = self.records_before.unwrap_or_default();
+        Checkpoint { offset: self.offset, first_record: self.first_number, records_before, carried: self.carried }
+    }
+
+    /// Takes out all records but the one at `index`, which keeps its number and its place in the file.
+    pub(crate) fn keep_only(&mut self, index: usize) {
+        self.is_last &= index + 1 == self.records.len();
+        self.records_before = self.records_before.map(|before| before + index as u64);
+        self.records = vec![self.records[index]];
     }
 
     /// Takes out the records that are all low-values. The others keep their numbers.
@@ -219,9 +260,32 @@ impl Framer {
         self.next_number += records;
     }
 
+    /// Notes that the next input starts at a checkpoint.
+    pub(crate) fn resume(&mut self, Checkpoint { offset, first_record, records_before, carried }: Checkpoint) {
+        (self.offset, self.next_number, self.records) = (offset, first_record, records_before);
+        Carried {
+            in_block: self.in_block,
+            has_next_line: self.has_next_line,
+            header: self.header,
+            marker: self.marker,
+        } = carried;
+    }
+
+    /// Of the next input.
+    pub(crate) fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// From now on a cut ends with the record that reaches this many bytes, at the latest.
+    pub(crate) fn limit_cuts(&mut self, bytes: u64) {
+        self.size.bytes = self.size.bytes.min(usize::try_from(bytes).unwrap_or(usize::MAX));
+    }
+
     /// Takes records from the start of `input`. A cut that consumes nothing and has no error needs more input.
     pub(crate) fn cut(&mut self, input: &[u8], at_end: bool, measure: &mut Measure<'_>) -> Cut {
-        let mut cut = Cut { offset: self.offset, first_number: self.next_number, ..Cut::default() };
+        let Self { in_block, has_next_line, header, marker, .. } = *self;
+        let carried = Carried { in_block, has_next_line, header, marker };
+        let mut cut = Cut { offset: self.offset, first_number: self.next_number, carried, ..Cut::default() };
         let outcome = match self.framing {
             Framing::Fixed(length) => self.fixed(input, at_end, length, &mut cut),
             Framing::Described { descriptor, blocked } => self.described(input, at_end, descriptor, blocked, &mut cut),
@@ -237,6 +301,7 @@ impl Framer {
         self.records += cut.records.len() as u64;
         cut.error = outcome.err().map(|(at, why)| {
             Error::data(format!("record {}, offset {}: {why}", self.next_number, cut.offset + at as u64))
+                .in_record(self.next_number, None)
         });
         cut
     }

@@ -1,6 +1,5 @@
-//! Files, pipes and memory as sources of bytes.
+//! Files, objects, pipes and memory as sources of bytes.
 
-mod mapping;
 mod members;
 mod signature;
 mod unpack;
@@ -9,27 +8,29 @@ mod xmit;
 mod zip;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Metadata};
+use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use nybble_diagnostics::{Error, ErrorKind, Result};
+use nybble_platform::{FileKind, FileStatus, Mapping, file_status};
 
-use self::mapping::Mapping;
 pub(crate) use self::signature::unreadable;
-use self::unpack::{Wrapper, unpack};
+use self::unpack::{Unpacked, Wrapper, unpack};
 pub(crate) use self::window::{Bytes, DataSet, Window};
 use self::zip::Seekable;
 use crate::options::Compression;
+use crate::split::Split;
 
 /// Below this, reading a file is cheaper than mapping it.
 const SMALLEST_MAPPED: u64 = 256 << 10;
 /// How much of a file explains an error.
 const SAMPLE: usize = 256 << 10;
+
+const ALL: Range<u64> = 0..u64::MAX;
 
 /// Something to read records from.
 ///
@@ -38,8 +39,19 @@ const SAMPLE: usize = 256 << 10;
 pub struct Input {
     name: Arc<str>,
     source: Source,
-    pub(crate) range: Option<Range<u64>>,
+    /// `None` for all of it.
+    pub(crate) split: Option<Arc<Split>>,
     pub(crate) rejected: Arc<Rejected>,
+}
+
+/// One version of an object in a store.
+pub trait Object: Send + Sync {
+    /// In bytes.
+    fn size(&self) -> u64;
+
+    /// Its bytes from `wanted.start` to its end, though only `wanted` is worth fetching ahead. Reading fails once the
+    /// object has been replaced. An error that holds an [`Error`] is shown as that.
+    fn read(&self, wanted: Range<u64>) -> Box<dyn Read + Send>;
 }
 
 /// Numbers of records, each with the reason to set it aside.
@@ -48,30 +60,17 @@ pub(crate) type Rejected = BTreeMap<u64, String>;
 /// Tells an input from others, and from itself once it has changed.
 #[cfg(feature = "tabular")]
 #[derive(PartialEq, Eq, Hash)]
-pub(crate) struct Version(Arc<str>, Option<Stamp>, usize);
+pub(crate) struct Version(Arc<str>, Option<FileStatus>, usize);
 
 #[derive(Clone)]
 enum Source {
-    File(PathBuf, Stamp),
+    File(PathBuf, FileStatus),
+    Object(Arc<dyn Object>),
     /// Readable once: a named pipe, or standard input. It keeps its first bytes.
     Pipe(Option<PathBuf>, Arc<OnceLock<Vec<u8>>>),
     /// A pipe's content, in a file with no name.
     Spool(Arc<File>, u64),
     Memory(Arc<Bytes>),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Stamp {
-    identity: (u64, u64),
-    size: u64,
-    times: [i64; 4],
-}
-
-impl Stamp {
-    fn of(file: &Metadata) -> Self {
-        let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
-        Self { identity: (file.dev(), file.ino()), size: file.len(), times }
-    }
 }
 
 /// What [`Input::hash`] finds.
@@ -97,19 +96,20 @@ impl Input {
             return Ok(Self::new("standard input", Source::Pipe(None, Arc::default())));
         }
         let name = path.display().to_string();
-        let source = match fs::metadata(path).map_err(|error| Error::reading(&name, &error))? {
-            folder if folder.is_dir() => {
+        let status = file_status(path).map_err(|error| Error::reading(&name, &error).in_file(&name))?;
+        let source = match status.kind {
+            FileKind::Folder => {
                 let error = Error::new(ErrorKind::Io, format!("cannot read {name}: it is a folder"));
                 return Err(error.with_help(format!("name the files in it, as in {}", path.join("*").display())));
             }
-            file if file.is_file() => Source::File(path.to_owned(), Stamp::of(&file)),
-            _ => Source::Pipe(Some(path.to_owned()), Arc::default()),
+            FileKind::Plain => Source::File(path.to_owned(), status),
+            FileKind::Other => Source::Pipe(Some(path.to_owned()), Arc::default()),
         };
         Ok(Self::new(&name, source))
     }
 
     fn new(name: &str, source: Source) -> Self {
-        Self { name: name.into(), source, range: None, rejected: Arc::default() }
+        Self { name: name.into(), source, split: None, rejected: Arc::default() }
     }
 
     /// Bytes in memory, with a name for messages.
@@ -117,10 +117,19 @@ impl Input {
         Self::new(name, Source::Memory(Arc::new(Bytes::Owned(bytes))))
     }
 
-    /// Reads only the records that start in `bytes`, so that ranges which cover a file read it once between them.
-    /// Only plain fixed-length records can be found from the middle: otherwise the range that starts at 0 reads all.
-    pub fn with_range(self, bytes: Range<u64>) -> Self {
-        Self { range: Some(bytes), ..self }
+    /// An object, with a name for messages.
+    pub fn from_object(name: &str, object: Arc<dyn Object>) -> Self {
+        Self::new(name, Source::Object(object))
+    }
+
+    /// Reads only one of the [`splits`](crate::Decoder::splits) that the same copybook and options gave for it.
+    pub fn with_split(self, split: Split) -> Self {
+        Self { split: (!split.is_whole()).then(|| Arc::new(split)), ..self }
+    }
+
+    /// All of it, in place of a split.
+    pub(crate) fn whole(&self) -> Self {
+        Self { split: None, ..self.clone() }
     }
 
     /// Sets aside the records with these numbers, each for its reason, whatever `on_error` says.
@@ -132,6 +141,7 @@ impl Input {
     pub(crate) fn version(&self) -> Version {
         let (stamp, address) = match &self.source {
             Source::File(_, stamp) => (Some(*stamp), 0),
+            Source::Object(object) => (None, Arc::as_ptr(object).addr()),
             Source::Pipe(_, head) => (None, Arc::as_ptr(head).addr()),
             Source::Spool(file, _) => (None, Arc::as_ptr(file).addr()),
             Source::Memory(bytes) => (None, Arc::as_ptr(bytes).addr()),
@@ -148,6 +158,7 @@ impl Input {
     pub fn size(&self) -> Option<u64> {
         match &self.source {
             Source::File(_, stamp) => Some(stamp.size),
+            Source::Object(object) => Some(object.size()),
             Source::Pipe(..) => None,
             Source::Spool(_, size) => Some(*size),
             Source::Memory(bytes) => Some(bytes.len() as u64),
@@ -176,7 +187,7 @@ impl Input {
         }
         let copy = || {
             let mut file = tempfile::tempfile()?;
-            let size = io::copy(&mut self.stored()?, &mut file)?;
+            let size = io::copy(&mut self.stored(ALL)?, &mut file)?;
             Ok(Source::Spool(Arc::new(file), size))
         };
         let source =
@@ -215,7 +226,7 @@ impl Input {
     /// Fails if the file is not as it was when opened, or if some of `read` was lost.
     pub(crate) fn check_unchanged(&self, read: Option<&Bytes>) -> Result<()> {
         let Source::File(path, then) = &self.source else { return Ok(()) };
-        let how = match fs::metadata(path).map(|file| Stamp::of(&file)) {
+        let how = match file_status(path) {
             Err(_) => "it was removed".to_owned(),
             Ok(now) if now.identity != then.identity => "it was replaced".to_owned(),
             Ok(now) if now.size > then.size => format!("it grew from {} to {} bytes", then.size, now.size),
@@ -236,15 +247,39 @@ impl Input {
         }
     }
 
-    /// The bytes as stored.
-    fn stored(&self) -> io::Result<Box<dyn Read + Send>> {
+    /// The bytes as stored, from the start of `wanted` to the end. A pipe gives them all.
+    fn stored(&self, wanted: Range<u64>) -> io::Result<Box<dyn Read + Send>> {
+        let start = wanted.start;
         Ok(match &self.source {
-            Source::File(path, stamp) => Box::new(File::open(path)?.take(stamp.size)),
+            Source::File(path, status) => {
+                Box::new(SharedFile(Arc::new(File::open(path)?), start).take(status.size.saturating_sub(start)))
+            }
+            Source::Object(object) => object.read(wanted),
             Source::Pipe(Some(path), _) => Box::new(File::open(path)?),
             Source::Pipe(None, _) => Box::new(io::stdin()),
-            Source::Spool(file, _) => Box::new(SharedFile(Arc::clone(file), 0)),
-            Source::Memory(bytes) => Box::new(io::Cursor::new(bytes.to_vec())),
+            Source::Spool(file, _) => Box::new(SharedFile(Arc::clone(file), start)),
+            Source::Memory(bytes) => {
+                Box::new(io::Cursor::new(bytes.get(start as usize..).unwrap_or_default().to_vec()))
+            }
         })
+    }
+
+    /// Copies the bytes as stored to `out`, and fails if they change meanwhile.
+    pub fn copy_to(&self, out: &mut impl io::Write) -> Result<()> {
+        self.stored(ALL).and_then(|mut bytes| io::copy(&mut bytes, out)).map_err(|error| self.explain(&error))?;
+        self.check_unchanged(None)
+    }
+
+    /// The bytes of a file that has no wrapper, from the start of `wanted` to its end.
+    pub(crate) fn plain_window(&self, wanted: Range<u64>, progress: &Arc<AtomicU64>) -> Result<Window> {
+        let open = || match self.in_memory()? {
+            Some(whole) => Ok(Window::whole(whole, wanted.start as usize, Arc::clone(progress))),
+            None => {
+                let stored = Counted(self.stored(wanted.clone())?, [Arc::default(), Arc::clone(progress)]);
+                Window::stream(Box::new(stored), None, self.size())
+            }
+        };
+        open().map_err(|error| self.explain(&error))
     }
 
     /// The content after decompression. `progress` counts stored bytes as they are used.
@@ -261,31 +296,34 @@ impl Input {
         Ok(window)
     }
 
-    fn content(&self, compression: Compression, progress: &Arc<AtomicU64>) -> io::Result<Window> {
-        let whole = match &self.source {
+    /// All the bytes as stored, if they are few or can be mapped.
+    fn in_memory(&self) -> io::Result<Option<Arc<Bytes>>> {
+        let mapped = |file: &File| Mapping::new(file).map(|mapping| Arc::new(Bytes::Mapped(mapping)));
+        Ok(match &self.source {
             Source::Memory(bytes) => Some(Arc::clone(bytes)),
-            Source::File(path, stamp) if stamp.size >= SMALLEST_MAPPED => {
-                Mapping::new(&File::open(path)?).map(|mapping| Arc::new(Bytes::Mapped(mapping)))
-            }
-            Source::File(_, stamp) => {
-                let mut bytes = Vec::with_capacity(stamp.size as usize + 1);
-                self.stored()?.read_to_end(&mut bytes)?;
+            Source::File(path, status) if status.size >= SMALLEST_MAPPED => mapped(&File::open(path)?),
+            Source::File(path, status) => {
+                let mut bytes = Vec::with_capacity(status.size as usize + 1);
+                File::open(path)?.take(status.size).read_to_end(&mut bytes)?;
                 Some(Arc::new(Bytes::Owned(bytes)))
             }
-            Source::Spool(file, _) => Mapping::new(file).map(|mapping| Arc::new(Bytes::Mapped(mapping))),
-            Source::Pipe(..) => None,
-        };
-        if let Some(whole) = whole.filter(|bytes| Wrapper::of(bytes, compression).is_none()) {
-            return Ok(Window::whole(whole, Arc::clone(progress)));
+            Source::Spool(file, _) => mapped(file),
+            Source::Object(_) | Source::Pipe(..) => None,
+        })
+    }
+
+    fn content(&self, compression: Compression, progress: &Arc<AtomicU64>) -> io::Result<Window> {
+        if let Some(whole) = self.in_memory()?.filter(|bytes| Wrapper::of(bytes, compression).is_none()) {
+            return Ok(Window::whole(whole, 0, Arc::clone(progress)));
         }
         let counters = [Arc::default(), Arc::clone(progress)];
         let file: Option<Box<dyn Seekable>> = match &self.source {
             Source::File(path, _) => Some(Box::new(Counted(File::open(path)?, counters.clone()))),
             _ => None,
         };
-        let stored = Box::new(Counted(self.stored()?, counters.clone()));
-        let (content, data_set) = unpack(stored, file, compression, &counters[0])?;
-        Window::stream(content, data_set)
+        let stored = Box::new(Counted(self.stored(ALL)?, counters.clone()));
+        let Unpacked { stream, data_set, is_plain } = unpack(stored, file, compression, &counters[0])?;
+        Window::stream(stream, data_set, self.size().filter(|_| is_plain))
     }
 
     /// The start of the content, `least` bytes if they can be had, and its whole length if that is known by then.
@@ -298,7 +336,7 @@ impl Input {
         let mut window = self.window(compression, &Arc::default())?;
         while window.unread().len() < least && window.refill().map_err(|error| self.explain(&error))? {}
         let content = window.unread();
-        Ok((content[..content.len().min(SAMPLE.max(least))].to_vec(), window.is_last().then_some(content.len() as u64)))
+        Ok((content[..content.len().min(SAMPLE.max(least))].to_vec(), window.length()))
     }
 }
 
@@ -307,7 +345,7 @@ struct SharedFile(Arc<File>, u64);
 
 impl Read for SharedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read_at(buffer, self.1).inspect(|&count| self.1 += count as u64)
+        nybble_platform::read_at(&self.0, buffer, self.1).inspect(|&count| self.1 += count as u64)
     }
 }
 

@@ -81,20 +81,27 @@ impl Read for Content {
     }
 }
 
+pub(super) struct Unpacked {
+    pub(super) stream: Stream,
+    pub(super) data_set: Option<DataSet>,
+    /// It had no wrapper.
+    pub(super) is_plain: bool,
+}
+
 /// The content of `stream`. `stored` counts the bytes that are taken from it, or from `file`, which has them too.
 pub(super) fn unpack(
     mut stream: Stream,
     mut file: Option<Box<dyn Seekable>>,
     mut compression: Compression,
     stored: &Arc<AtomicU64>,
-) -> io::Result<(Stream, Option<DataSet>)> {
+) -> io::Result<Unpacked> {
     let mut data_set = None;
-    for _ in 0..=limits::WRAPPERS {
+    for depth in 0..=limits::WRAPPERS {
         let mut start = Vec::new();
         (&mut stream).take(SIGNATURE).read_to_end(&mut start)?;
         let wrapper = Wrapper::of(&start, compression);
         stream = Box::new(io::Cursor::new(start).chain(stream));
-        let Some(wrapper) = wrapper else { return Ok((stream, data_set)) };
+        let Some(wrapper) = wrapper else { return Ok(Unpacked { stream, data_set, is_plain: depth == 0 }) };
         let (file, blame) = (file.take(), |error| wrapper.blame(error));
         data_set = None;
         let content: Stream = match wrapper {
@@ -108,7 +115,7 @@ pub(super) fn unpack(
             }
             Wrapper::Zip => match zip::open(file.map_or_else(|| spool(stream), Ok)?).map_err(blame)? {
                 zip::Opened::Member(member) => member,
-                zip::Opened::Document(whole) => return Ok((whole, None)),
+                zip::Opened::Document(stream) => return Ok(Unpacked { stream, data_set: None, is_plain: false }),
             },
         };
         stream = Box::new(Content { wrapper, stream: content, given: 0, stored: Arc::clone(stored) });

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use nybble_diagnostics::Error;
-
-use super::mapping::Mapping;
+use nybble_platform::Mapping;
 
 pub(super) type Stream = Box<dyn Read + Send>;
 
@@ -55,21 +54,32 @@ pub(crate) struct Window {
     /// What comes after `bytes`.
     stream: Option<Stream>,
     pub(crate) data_set: Option<DataSet>,
+    /// Of the whole file, if that has no wrapper and is no pipe.
+    pub(crate) plain_size: Option<u64>,
     /// A stream counts its own bytes, before decompression.
     progress: Option<Arc<AtomicU64>>,
 }
 
 impl Window {
-    pub(super) fn whole(bytes: Arc<Bytes>, progress: Arc<AtomicU64>) -> Self {
-        Self { bytes, start: 0, stream: None, data_set: None, progress: Some(progress) }
+    pub(super) fn whole(bytes: Arc<Bytes>, start: usize, progress: Arc<AtomicU64>) -> Self {
+        let size = bytes.len();
+        Self {
+            bytes,
+            start: start.min(size),
+            stream: None,
+            data_set: None,
+            plain_size: Some(size as u64),
+            progress: Some(progress),
+        }
     }
 
-    pub(super) fn stream(stream: Stream, data_set: Option<DataSet>) -> io::Result<Self> {
+    pub(super) fn stream(stream: Stream, data_set: Option<DataSet>, plain_size: Option<u64>) -> io::Result<Self> {
         let mut window = Self {
             bytes: Arc::new(Bytes::Owned(Vec::new())),
             start: 0,
             stream: Some(stream),
             data_set,
+            plain_size,
             progress: None,
         };
         window.refill()?;
@@ -83,6 +93,11 @@ impl Window {
     /// Nothing comes after the unread bytes.
     pub(crate) fn is_last(&self) -> bool {
         self.stream.is_none()
+    }
+
+    /// The length of the content, if that is known yet. Ask before any is used.
+    pub(crate) fn length(&self) -> Option<u64> {
+        self.is_last().then(|| self.unread().len() as u64).or(self.plain_size)
     }
 
     /// The bytes, and where the unread ones start.

@@ -12,10 +12,13 @@ mod avx2;
 #[cfg(all(target_arch = "x86_64", not(portable)))]
 mod avx512;
 mod level;
+#[cfg(all(target_arch = "aarch64", target_endian = "little", not(portable)))]
+mod neon;
 mod portable;
 mod program;
 pub(crate) mod scalar;
-#[cfg(test)]
+// They lay records against a page that cannot be read, by Unix's calls.
+#[cfg(all(test, unix))]
 mod tests;
 mod text;
 mod tile;
@@ -43,13 +46,15 @@ choice! {
         Avx2 = "avx2",
         /// AVX-512, with its byte and word instructions.
         Avx512 = "avx512",
+        /// Arm's NEON.
+        Neon = "neon",
     }
 }
 
 impl Simd {
     /// The levels that this CPU has, slowest first.
     pub fn available() -> Vec<Self> {
-        [Self::Scalar, Self::Avx2, Self::Avx512].into_iter().filter(|level| level.is_available()).collect()
+        [Self::Scalar, Self::Neon, Self::Avx2, Self::Avx512].into_iter().filter(|level| level.is_available()).collect()
     }
 
     /// The level that `NYBBLE_SIMD` names, or else the fastest that this CPU has.
@@ -67,7 +72,8 @@ impl Simd {
             Self::Avx2 => avx2::is_available(),
             #[cfg(all(target_arch = "x86_64", not(portable)))]
             Self::Avx512 => avx512::is_available(),
-            #[cfg(not(all(target_arch = "x86_64", not(portable))))]
+            #[cfg(all(target_arch = "aarch64", target_endian = "little", not(portable)))]
+            Self::Neon => std::arch::is_aarch64_feature_detected!("neon"),
             _ => false,
         }
     }
@@ -87,6 +93,9 @@ macro_rules! dispatch {
             // SAFETY: as above.
             #[cfg(all(target_arch = "x86_64", not(portable)))]
             Simd::Avx512 => unsafe { avx512::$function($($argument),*) },
+            // SAFETY: as above.
+            #[cfg(all(target_arch = "aarch64", target_endian = "little", not(portable)))]
+            Simd::Neon => unsafe { neon::$function($($argument),*) },
             _ => portable::$function($($argument),*),
         }
     };

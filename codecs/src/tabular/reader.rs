@@ -175,7 +175,7 @@ impl TabularReader {
         let records = records.collect::<Vec<_>>().into();
         let rows = filter_record_batch(&all, &BooleanArray::from(kept))?;
         if rows.num_rows() > 0 {
-            self.ready.push_back(Event::Batch(Batch { file: self.file, table: 0, rows, records }));
+            self.ready.push_back(Event::Batch(Batch { file: self.file, table: 0, rows, records, lengths: None }));
         }
         Ok(())
     }

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use itertools::Itertools;
-use nybble_codecs::{Copybook, Mending};
+use nybble_codecs::Mending;
 use nybble_diagnostics::{Error, Result};
+use nybble_storage::open_copybook;
 
 use crate::Pipeline;
 use crate::config::{Files, Source};
@@ -34,5 +35,5 @@ pub fn mending(pipeline: &Pipeline, source: Option<&str>, rejects: &Path) -> Res
         return Err(Error::usage(format!("{} is CSV already", rejects.display()))
             .with_help("edit it as it is, keep its name, and load it with --mended"));
     };
-    Mending::new(&Copybook::open(copybook, &source.options)?, &source.options)
+    Mending::new(&open_copybook(copybook, &source.options)?, &source.options)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use nybble_diagnostics::{Error, Result};
-use nybble_storage::disk::absolute;
+use nybble_storage::paths::absolute;
 use nybble_warehouse::{Commit, Ledger, Run, TableName, Warehouse};
 use serde::Deserialize;
 

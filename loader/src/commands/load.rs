@@ -1,6 +1,6 @@
 //! `load`: a pipeline of one source and one publish, given as flags.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValue, PossibleValuesParser, Resettable, TypedValueParser};
 use nybble_codecs::Input;
@@ -13,6 +13,8 @@ use nybble_engine::config::{
     DEFAULT_REJECTS, Delivery, Duplicates, Identity, Layout, OnEmptied, OnResend, Pipeline, Publish, PublishKeys,
     Ready, Source, refuse_tabular_options,
 };
+use nybble_storage::Pattern;
+use nybble_storage::paths::absolute;
 use nybble_warehouse::{AmbiguousTimes, Mode};
 
 use super::reading::{ReadingFlags, TabularFlags};
@@ -155,6 +157,7 @@ impl Arguments {
             Some(named) if named.is_empty() => self.files.clone(),
             named => named.unwrap_or_default(),
         };
+        nybble_storage::disk::refuse_object(&self.rejects)?;
         let rebuild = Vec::from_iter(self.rebuild.then(|| self.table.clone()));
         let options = RunOptions { reload, rebuild, ..self.flags.options() };
         let pipeline = || {
@@ -207,7 +210,8 @@ impl Arguments {
 /// Opens each file once, however often and however it is named.
 fn open<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<(PathBuf, Input)>> {
     let mut seen = std::collections::HashSet::new();
-    let distinct = paths.filter(|path| seen.insert(std::path::absolute(path).unwrap_or_default()));
-    let inputs = distinct.map(|path| Ok((path.clone(), Input::open(path)?.spooled()?))).collect::<Result<Vec<_>>>()?;
+    let distinct =
+        Pattern::open_all(Path::new("."), paths)?.into_iter().filter(|(path, _)| seen.insert(absolute(path)));
+    let inputs = distinct.map(|(path, input)| Ok((path, input.spooled()?))).collect::<Result<Vec<_>>>()?;
     if inputs.is_empty() { Err(Error::usage("there is no FILE to load")) } else { Ok(inputs) }
 }

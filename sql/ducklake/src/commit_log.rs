@@ -7,7 +7,6 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use chrono::{DateTime, Utc};
@@ -19,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Folder, expiry, parse_timestamp, rows};
 use crate::files::{self, read, sync_folder};
-use crate::permissions::FILE_MODE;
+use crate::permissions;
 
 const FORMAT: u32 = 1;
 /// How many files a message lists.
@@ -105,8 +104,8 @@ impl CommitLog {
         if self.position.is_none() {
             entry.files.extend(self.possibly_committed(db)?);
         }
-        let mut file =
-            File::options().mode(FILE_MODE).append(true).create(true).open(&self.path).doing("write", &self.path)?;
+        permissions::create_file(&self.path)?;
+        let mut file = File::options().append(true).open(&self.path).doing("write", &self.path)?;
         file.write_all(entry.line()?.as_bytes()).doing("write", &self.path)?;
         // A line that names nothing is not worth a wait for the disk. A commit with files syncs the folder.
         if !(entry.files.is_empty() && entry.loaded.is_empty()) {
@@ -166,7 +165,7 @@ impl CommitLog {
     /// Starts again with one line, for all that the catalog has now.
     pub(super) fn restart(&mut self, db: &Connection) -> Result<()> {
         let entry = Entry::since(db, Position::default())?;
-        let next = PartialFile::create(&self.path, FILE_MODE).doing("write", &self.path)?;
+        let next = PartialFile::create(&self.path, nybble_platform::Access::Group).doing("write", &self.path)?;
         next.file().write_all(entry.line()?.as_bytes()).and_then(|()| next.finish()).doing("write", &self.path)?;
         self.position = Some(entry.position);
         Ok(())

@@ -1,14 +1,11 @@
 //! Keeping a new warehouse closed to other users. What exists already keeps the modes that its owner gave it.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use nybble_diagnostics::{Doing, Result};
-
-/// Closed to all but its owner and, as the umask allows, its group.
-pub(super) const FILE_MODE: u32 = 0o660;
+use nybble_platform::{Access, close_to_others};
 
 fn unless_there<T>(created: io::Result<T>) -> io::Result<()> {
     match created {
@@ -17,8 +14,13 @@ fn unless_there<T>(created: io::Result<T>) -> io::Result<()> {
     }
 }
 
-fn create_folder(path: &Path, mode: u32) -> io::Result<()> {
-    unless_there(DirBuilder::new().mode(mode).create(path))
+fn create_folder(path: &Path, access: Access) -> io::Result<()> {
+    unless_there(nybble_platform::create_folder(path, access))
+}
+
+/// Creates an empty file that is closed to all but its owner and group, unless it is there.
+pub(super) fn create_file(path: &Path) -> Result<()> {
+    unless_there(nybble_platform::create_file(path, Access::Group)).doing("create", path)
 }
 
 /// Creates the warehouse's folder for its owner alone. One that was made for it, and is still empty, is closed to
@@ -26,13 +28,11 @@ fn create_folder(path: &Path, mode: u32) -> io::Result<()> {
 pub(super) fn create_root(root: &Path) -> Result<()> {
     let Ok(mut entries) = root.read_dir() else {
         let above = root.parent().map_or(Ok(()), fs::create_dir_all);
-        return above.and_then(|()| create_folder(root, 0o700)).doing("create the warehouse", root);
+        return above.and_then(|()| create_folder(root, Access::Owner)).doing("create the warehouse", root);
     };
-    if entries.next().is_none()
-        && let Ok(metadata) = root.metadata()
-    {
+    if entries.next().is_none() {
         // Only its owner may do this. The catalog and the data are closed in any case.
-        let _ = fs::set_permissions(root, fs::Permissions::from_mode(metadata.permissions().mode() & !0o007));
+        let _ = close_to_others(root);
     }
     Ok(())
 }
@@ -40,7 +40,6 @@ pub(super) fn create_root(root: &Path) -> Result<()> {
 /// Creates an empty catalog and data folder, as the warehouse's folder may be one that others use too.
 /// SQLite gives its log the catalog's mode.
 pub(super) fn create_contents(catalog: &Path, data: &Path) -> Result<()> {
-    unless_there(File::options().mode(FILE_MODE).write(true).create_new(true).open(catalog))
-        .doing("create", catalog)?;
-    create_folder(data, 0o770).doing("create", data)
+    create_file(catalog)?;
+    create_folder(data, Access::Group).doing("create", data)
 }

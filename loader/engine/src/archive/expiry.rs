@@ -4,9 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use chrono::Utc;
-use nybble_codecs::Input;
 use nybble_diagnostics::{Doing, Result};
-use nybble_storage::RejectsFile;
+use nybble_storage::{RejectsFile, files};
 use nybble_warehouse::{LedgerEntry, Warehouse};
 
 use crate::discover::archived::archived_names;
@@ -41,10 +40,9 @@ pub(super) async fn expire(plan: &Plan<'_>, warehouse: &dyn Warehouse, report: &
         let in_archive =
             |entry: &&LedgerEntry| archived_names(entry).filter_map(|name| Some(source.archive.as_ref()?.join(name)));
         let mut due = Vec::new();
-        for path in
-            old.iter().flat_map(in_archive).collect::<HashSet<PathBuf>>().into_iter().filter(|path| path.is_file())
-        {
-            due.extend(expired.contains(&Input::open(&path)?.hash(source.options.compression)?.hash).then_some(path));
+        let names: HashSet<PathBuf> = old.iter().flat_map(in_archive).collect();
+        for path in files::existing(names.into_iter().collect())? {
+            due.extend(expired.contains(&files::open(&path)?.hash(source.options.compression)?.hash).then_some(path));
         }
         for entry in own.iter().filter(|it| {
             it.rejects > 0 && mends.get(&it.id).or(it.superseded_by.as_ref()).is_some_and(|id| is_old(*id))
@@ -56,7 +54,7 @@ pub(super) async fn expire(plan: &Plan<'_>, warehouse: &dyn Warehouse, report: &
             due.extend([RejectsFile::reasons_path(&path), path].into_iter().filter(|path| path.is_file()));
         }
         for path in due {
-            std::fs::remove_file(&path).doing("remove", &path)?;
+            files::remove(&path).doing("remove", &path)?;
             report.expired += 1;
         }
     }

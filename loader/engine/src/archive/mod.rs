@@ -4,7 +4,6 @@
 mod expiry;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -12,8 +11,11 @@ use async_trait::async_trait;
 use nybble_codecs::Input;
 use nybble_diagnostics::{Error, Result};
 use nybble_storage::archive::{link_or_copy, second_name};
-use nybble_storage::disk::{absolute, create_folder, stamp, sync_folder};
+use nybble_storage::disk::sync_folder;
+use nybble_storage::files::{self, in_parallel};
+use nybble_storage::paths::{absolute, canonical, is_object};
 use nybble_warehouse::{Commit, PendingTask, Warehouse, Writer};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::Context;
@@ -135,10 +137,16 @@ pub(crate) async fn complete(
     let (mut commit, mut failures) = (Commit::default(), Vec::new());
     let pending = warehouse.pending().await.map_err(|error| failures.push(error)).unwrap_or_default();
     let (mut copied, mut folders, mut places) = (Vec::new(), BTreeSet::new(), HashMap::new());
-    for (id, source, file) in pending_moves(plan, &pending) {
-        match context.check().and_then(|()| copy_out(&file, &plan.pipeline.sources[source])) {
+    let (moves, sources) = (pending_moves(plan, &pending), &plan.pipeline.sources);
+    let has_objects = moves
+        .iter()
+        .any(|(_, at, file)| is_object(&file.from) || sources[*at].archive.as_deref().is_some_and(is_object));
+    let copies =
+        each(has_objects, &moves, |(_, at, file)| context.check().and_then(|()| copy_out(file, &sources[*at])));
+    for ((id, _, file), copy) in moves.into_iter().zip(copies) {
+        match copy {
             Ok(Some((copy, stamp))) => {
-                folders.extend(copy.parent().map(Path::to_owned));
+                folders.extend(copy.parent().filter(|_| !is_object(&copy)).map(Path::to_owned));
                 places.insert((file.name.clone(), file.hash.clone()), copy);
                 copied.push((id, file, stamp));
             }
@@ -150,8 +158,9 @@ pub(crate) async fn complete(
         failures.push(failure);
         copied.clear();
     }
-    for (id, file, stamp) in copied {
-        match remove(&file, &stamp) {
+    let removals = each(has_objects, &copied, |(_, file, stamp)| remove(file, stamp));
+    for ((id, file, _), removal) in copied.into_iter().zip(removals) {
+        match removal {
             Ok(removed) => {
                 report.archived += u64::from(removed);
                 commit.completed.push(id);
@@ -174,6 +183,15 @@ pub(crate) async fn complete(
         .with_help("see to the cause and run again: nothing loads twice, and the archive is finished"))
 }
 
+/// Objects are moved several at a time. Files are moved in order, as a link changes the stamp that another move checks.
+fn each<T: Sync, R: Send>(has_objects: bool, items: &[T], work: impl Fn(&T) -> R + Sync + Send) -> Vec<R> {
+    if has_objects {
+        in_parallel(true, || items.par_iter().map(work).collect())
+    } else {
+        items.iter().map(work).collect()
+    }
+}
+
 /// The details of the entries of these names and hashes, which now say where their files are.
 async fn with_places(
     directory: &Path,
@@ -194,45 +212,48 @@ async fn with_places(
 /// Gives nothing if the loaded file is no longer there.
 fn copy_out(file: &Move, source: &Source) -> Result<Option<(PathBuf, String)>> {
     let Some(archive) = &source.archive else { return Ok(None) };
-    let stamp_now = || fs::metadata(&file.from).map(|metadata| stamp(&metadata));
     let unreadable = |error| Error::cannot("archive", &file.from, error);
-    let has_content = |path: &Path| Ok(Input::open(path)?.hash(source.options.compression)?.hash == file.hash);
-    match stamp_now() {
+    let has_content = |input: Input| Ok(input.hash(source.options.compression)?.hash == file.hash);
+    let status = match files::status(&file.from) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        Ok(stamp) if stamp != file.stamp && !has_content(&file.from)? => return Ok(None),
-        stamp => stamp.map_err(unreadable)?,
+        Ok(status) if status.stamp != file.stamp && !has_content(status.open(&file.from)?)? => return Ok(None),
+        status => status.map_err(unreadable)?,
     };
     let wanted = archive.join(&file.name);
     let folder = wanted.parent().unwrap_or(archive);
-    create_folder(folder)?;
-    if file.from.parent().and_then(|inbox| inbox.canonicalize().ok()) == folder.canonicalize().ok() {
+    files::create_folder(folder)?;
+    if file.from.parent().and_then(canonical) == canonical(folder) {
         return Err(Error::cannot("archive", &file.from, "the archive is the folder that it is in"));
     }
+    // A symbolic link to the original is no copy of it.
+    let is_copy = |path: &Path| match files::open(path).and_then(has_content) {
+        Err(error) if is_object(path) => Err(error),
+        same => Ok(!path.is_symlink() && same.unwrap_or(false)),
+    };
     for copy in [wanted.clone(), archive.join(second_name(&file.name, &file.hash))] {
-        match link_or_copy(&file.from, &copy) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists && !is_copy(&copy, has_content) => continue,
+        match link_or_copy(&file.from, &status, &copy) {
+            Ok(stamp) => return Ok(Some((copy, stamp))),
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(Error::cannot("write", &copy, error)),
-            _ => return Ok(Some((copy, stamp_now().map_err(unreadable)?))),
+            Err(_) if is_copy(&copy)? => return Ok(Some((copy, status.stamp))),
+            Err(_) => {}
         }
     }
     Err(Error::cannot("archive", &file.from, format!("{} exists, with other content", wanted.display())))
 }
 
-/// A link to the original is no copy of it.
-fn is_copy(path: &Path, has_content: impl Fn(&Path) -> Result<bool>) -> bool {
-    !path.is_symlink() && has_content(path).unwrap_or(false)
-}
-
 /// Removes the original and its marker, unless a new file has just taken its name. Says whether it did.
 fn remove(file: &Move, copied_stamp: &str) -> io::Result<bool> {
-    match fs::metadata(&file.from) {
-        Ok(metadata) if stamp(&metadata) == copied_stamp => {}
-        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-        _ => return Ok(false),
-    }
+    let is_unchanged = || match files::status(&file.from) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+        status => Ok::<_, io::Error>(status?.stamp == copied_stamp),
+    };
     // The marker goes first: left behind, it could vouch for the next file of this name.
-    match file.marker.as_ref().map(fs::remove_file) {
-        Some(Err(error)) if error.kind() != ErrorKind::NotFound => Err(error),
-        _ => fs::remove_file(&file.from).map(|()| true),
+    if let Some(marker) = &file.marker
+        && is_unchanged()?
+        && let Err(error) = files::remove(marker)
+        && error.kind() != ErrorKind::NotFound
+    {
+        return Err(error);
     }
+    is_unchanged()?.then(|| files::remove(&file.from)).transpose().map(|removed| removed.is_some())
 }

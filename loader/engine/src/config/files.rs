@@ -6,8 +6,6 @@ use nybble_codecs::Input;
 use nybble_diagnostics::{Error, Result};
 use nybble_storage::Pattern;
 
-use super::resolve;
-
 pub enum Files {
     Matching(Vec<Pattern>),
     /// From the command line. A pipe has been drained, so that it can be read twice.
@@ -15,19 +13,16 @@ pub enum Files {
 }
 
 pub(super) fn parse_pattern(directory: &Path, text: &str) -> Result<Pattern> {
-    let fixed = &text[..text.find(['*', '?', '[']).unwrap_or(text.len())];
-    if fixed == text && (text.is_empty() || text.ends_with('/') || directory.join(text).is_dir()) {
+    nybble_storage::paths::check(text.as_ref())?;
+    if text.is_empty() || text.ends_with(std::path::is_separator) || directory.join(text).is_dir() {
         let everything = Path::new(text).join("*");
         return Err(Error::usage(format!("`{text}` names a folder, not files"))
             .with_help(format!("write \"{}\" for every file in it", everything.display())));
     }
-    if text.contains('\\') {
+    if nybble_platform::with_slashes(text).contains('\\') {
         return Err(Error::usage(format!("`{text}` has a backslash")).with_help("separate folders with /"));
     }
-    let (folder, wildcards) = text.split_at(fixed.rfind('/').map_or(0, |slash| slash + 1));
-    let wildcards = glob::Pattern::new(wildcards).map_err(|error| Error::usage(format!("`{text}`: {}", error.msg)))?;
-    let folder = if folder.is_empty() { directory.to_owned() } else { resolve(directory, folder) };
-    Ok(Pattern { folder: folder.components().collect(), wildcards, prefix: String::new() })
+    Pattern::parse(directory, text)
 }
 
 pub(super) fn parse_patterns(directory: &Path, texts: &[String]) -> Result<Vec<Pattern>> {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use nybble_diagnostics::{Error, Result};
+use nybble_platform::{Exposure, exposure};
 use nybble_staging::{Key, Keyring};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -52,10 +53,9 @@ impl KeyKeys {
                     .with_help("write its bare name, as in env = \"PII_KEY\"")
             })?,
             (None, Some(path)) => {
-                if let Some(mode) = open_mode(&path).filter(|_| !self.allow_readable) {
-                    let path = path.display();
-                    return Err(wrong(format!("{path} is open to other users, with mode {mode:03o}")).with_help(format!(
-                        "run `chmod 600 {path}`; if they are meant to read it, give the [[key]] allow_readable = true"
+                if let Some(Exposure { how, remedy }) = exposure(&path).filter(|_| !self.allow_readable) {
+                    return Err(wrong(format!("{} is open to other users, {how}", path.display())).with_help(format!(
+                        "run `{remedy}`; if they are meant to read it, give the [[key]] allow_readable = true"
                     )));
                 }
                 Document::read(&path)?.text
@@ -65,22 +65,4 @@ impl KeyKeys {
         Key::parse(text.trim())
             .map_err(|error| error.help().into_iter().fold(wrong(error.to_string()), Error::with_help))
     }
-}
-
-/// The file's permissions, if they let others at it and could be changed. A container's secrets are mounted read-only,
-/// with permissions that its user cannot choose.
-#[cfg(unix)]
-fn open_mode(path: &Path) -> Option<u32> {
-    use std::os::unix::fs::PermissionsExt;
-
-    use nix::sys::statvfs::{FsFlags, statvfs};
-
-    let mode = std::fs::metadata(path).ok().filter(|file| file.is_file())?.permissions().mode() & 0o777;
-    let is_read_only = || statvfs(path).is_ok_and(|mount| mount.flags().contains(FsFlags::ST_RDONLY));
-    (mode & 0o077 != 0 && !is_read_only()).then_some(mode)
-}
-
-#[cfg(not(unix))]
-fn open_mode(_: &Path) -> Option<u32> {
-    None
 }

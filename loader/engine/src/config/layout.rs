@@ -47,7 +47,7 @@ pub struct SourceTable {
 
 impl Layout {
     pub fn compile(from: Option<i64>, path: PathBuf, options: &ReadOptions) -> Result<Self> {
-        let copybook = Copybook::open(&path, options)?;
+        let copybook = nybble_storage::open_copybook(&path, options)?;
         let decoder = Decoder::new(&copybook, options)?;
 
         let mut options = options.clone();

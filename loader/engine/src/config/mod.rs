@@ -32,6 +32,7 @@ use std::time::Duration;
 use nybble_diagnostics::{Error, Result};
 use nybble_server::Staging;
 use nybble_staging::Keyring;
+use nybble_storage::paths::resolve;
 use nybble_warehouse::TableName;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -303,11 +304,6 @@ impl Pipeline {
     pub fn keyring(&self) -> Result<Keyring> {
         key::keyring(&self.keys, &self.directory)
     }
-}
-
-/// A path of the pipeline file, as short as it can be shown.
-fn resolve(directory: &Path, path: impl AsRef<Path>) -> PathBuf {
-    if directory == Path::new(".") { path.as_ref().to_owned() } else { directory.join(path) }
 }
 
 /// Takes `[defaults]` out of the file's table.

@@ -52,7 +52,7 @@ impl ScriptOptions {
         ) -> Result<Option<T>> {
             key.map(|key| parse(key.get_ref()).map_err(|why| document.wrong(why, &key.span()))).transpose()
         }
-        let here = |path: PathBuf| nybble_storage::disk::absolute(&directory.join(path));
+        let here = |path: PathBuf| nybble_storage::paths::absolute(&directory.join(path));
         Ok(Self {
             collation: parsed(document, collation, parse_collation)?,
             paths: paths.into_iter().map(|(there, path)| (there, here(path))).collect(),

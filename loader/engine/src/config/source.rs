@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use nybble_codecs::tabular::Column;
 use nybble_codecs::{Input, ReadOptions, Spelling, TabularOptions};
-use nybble_diagnostics::{Error, Result};
+use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_storage::Pattern;
+use nybble_storage::{disk, files, paths};
 use nybble_warehouse::MaxDelete;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
@@ -203,6 +204,8 @@ impl Source {
         if keys.expect.max.is_some() && keys.expect.max < keys.expect.min {
             return Err(Error::usage("`expect` has a `max` below its `min`"));
         }
+        keys.archive.as_deref().map_or(Ok(()), paths::check)?;
+        keys.rejects.as_deref().map_or(Ok(()), disk::refuse_object).map_err(|error| error.about("`rejects`"))?;
         options.spelling = Spelling::Toml;
         options.copy_path.iter_mut().chain(&mut options.ddl).for_each(|path| *path = resolve(directory, &path));
         let always = keys.copybook.map(|copybook| LayoutKeys { from: None, copybook });
@@ -322,7 +325,13 @@ fn compile(
     };
     let layout = |keys: LayoutKeys| {
         let path = resolve(directory, keys.copybook);
-        std::fs::metadata(&path).map_err(|error| Error::usage(format!("cannot read {}: {error}", path.display())))?;
+        paths::check(&path)?;
+        if let Err(error) = files::status(&path) {
+            // A store that does not answer is no mistake in the pipeline.
+            let is_missing = !paths::is_object(&path) || error.kind() == std::io::ErrorKind::NotFound;
+            let error = Error::reading(path.display(), &error);
+            return Err(if is_missing { error.with_kind(ErrorKind::Usage) } else { error });
+        }
         Layout::compile(keys.from.map(start).transpose()?, path, options)
     };
     let mut layouts = listed.map(layout).collect::<Result<Vec<_>>>()?;

@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use nybble_codecs::Input;
 use nybble_diagnostics::Result;
-use nybble_storage::Pattern;
 use nybble_storage::archive::second_name;
+use nybble_storage::paths::is_object;
+use nybble_storage::{Pattern, files};
 use nybble_warehouse::{Ledger, LedgerEntry};
 
 use super::choose::{COMPRESSED, Choice, InboxFile, plain_name};
@@ -47,9 +47,9 @@ impl<'a> Finder<'a> {
         for entry in self.entries.get(hash).into_iter().flatten() {
             let folders = self.source.archive.iter().chain(entry.mends.map(|_| &self.source.rejects));
             let paths = folders.flat_map(|folder| archived_names(entry).map(|name| folder.join(name)));
-            for path in paths.filter(|path| path.is_file()) {
-                let file = listing::named(&path)?;
-                if Input::open(&path)?.hash(self.source.options.compression)?.hash == hash {
+            for path in paths {
+                let Some(file) = files::is_file(&path)?.then(|| listing::named(&path)).transpose()? else { continue };
+                if file.input()?.hash(self.source.options.compression)?.hash == hash {
                     return Ok(Some(file));
                 }
             }
@@ -63,13 +63,16 @@ impl<'a> Finder<'a> {
             return Ok(None);
         };
         let known: HashSet<String> = ledger.all_entries().flat_map(archived_names).collect();
-        for Pattern { wildcards, prefix, .. } in patterns.iter().filter(|it| archive.join(&it.prefix).is_dir()) {
+        for Pattern { wildcards, prefix, .. } in
+            patterns.iter().filter(|it| is_object(archive) || archive.join(&it.prefix).is_dir())
+        {
             let there = Pattern { folder: archive.join(prefix), wildcards: wildcards.clone(), prefix: prefix.clone() };
-            for (path, _) in there.matches()?.into_iter().filter(|(path, name)| path.is_file() && !known.contains(name))
+            for found in
+                there.matches()?.into_iter().filter(|found| !known.contains(&found.name) && !found.path.is_dir())
             {
-                let hash = Input::open(&path)?.hash(self.source.options.compression)?.hash;
+                let hash = files::open(&found.path)?.hash(self.source.options.compression)?.hash;
                 if !self.inbox.contains_key(hash.as_str()) && ledger.all_entries().all(|entry| entry.hash != hash) {
-                    return Ok(Some(path));
+                    return Ok(Some(found.path));
                 }
             }
         }

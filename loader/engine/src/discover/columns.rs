@@ -9,7 +9,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use nybble_codecs::tabular::{Column, Survey, column_name};
 use nybble_diagnostics::{Error, Result};
-use nybble_storage::disk::absolute;
+use nybble_storage::paths::absolute;
 use nybble_warehouse::{Ledger, LedgerEntry, Warehouse};
 
 use super::choose::InboxFile;

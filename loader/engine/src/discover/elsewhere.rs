@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use nybble_storage::disk::{absolute, inode};
+use nybble_storage::paths::absolute;
+use nybble_storage::stamp::inode;
 use nybble_warehouse::{Ledger, LedgerEntry};
 
 use super::choose::{Choice, Elsewhere, InboxFile, plain_name};

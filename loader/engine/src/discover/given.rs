@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use nybble_diagnostics::{Error, Result};
 use nybble_storage::archive::second_name;
-use nybble_storage::disk::absolute;
+use nybble_storage::files::is_file;
+use nybble_storage::paths::{absolute, canonical};
 use nybble_warehouse::LedgerEntry;
 
 use super::choose::InboxFile;
@@ -55,7 +56,7 @@ fn unmistakable(path: &Path) -> PathBuf {
 }
 
 pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
-    a.file_name() == b.file_name() && a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+    a.file_name() == b.file_name() && canonical(a).is_some_and(|a| canonical(b) == Some(a))
 }
 
 pub(crate) fn no_source_to_reload(path: &Path) -> Error {
@@ -89,8 +90,8 @@ impl Owners<'_> {
 
     /// Its path below a source's archive, if it is there.
     fn archived_as(&self, at: usize, path: &Path) -> Option<PathBuf> {
-        let archive = self.sources[at].archive.as_ref()?.canonicalize().ok()?;
-        Some(path.canonicalize().ok()?.strip_prefix(archive).ok()?.to_owned())
+        let archive = canonical(self.sources[at].archive.as_ref()?)?;
+        Some(canonical(path)?.strip_prefix(archive).ok()?.to_owned())
     }
 
     /// The name under which a source saw a file that is now in its archive.
@@ -111,7 +112,7 @@ impl Owners<'_> {
         let name = Path::new(path.file_name().unwrap_or_default());
         let archiving = self.those(|at| self.archived_as(at, path).is_some());
         let help = "put it in the inbox of the source that it is for, and give --reload its path there";
-        let owners = match path.is_file() {
+        let owners = match is_file(path)? {
             true if archiving.is_empty() => self.those(|at| self.has_loaded(at, name)),
             true => self.those(|at| {
                 archiving.contains(&at) && (self.name_of_archived(at, path).is_some() || self.has_loaded(at, name))

@@ -8,7 +8,7 @@ use std::time::Duration;
 use nybble_codecs::Input;
 use nybble_diagnostics::{Error, Result};
 use nybble_storage::archive::second_name;
-use nybble_storage::disk::{changed_in, size_in};
+use nybble_storage::stamp::{changed_in, size_in};
 use nybble_warehouse::LedgerEntry;
 use rayon::prelude::*;
 
@@ -20,7 +20,9 @@ const RECENT: Duration = Duration::from_secs(7 * 86_400);
 
 /// Fails if a recently archived file is longer than what was loaded of it, unless this run's files make up for that.
 pub(crate) fn check(source: &Source, past: &[&LedgerEntry], this_run: &[Choice]) -> Result<()> {
-    let Some(archive) = source.archive.as_ref().filter(|_| source.delivery == Delivery::Incremental) else {
+    let may_grow =
+        |archive: &&PathBuf| source.delivery == Delivery::Incremental && !nybble_storage::paths::is_object(archive);
+    let Some(archive) = source.archive.as_ref().filter(may_grow) else {
         return Ok(());
     };
     let last_run = past.iter().rev().find_map(|entry| entry.run);

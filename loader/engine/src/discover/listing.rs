@@ -1,14 +1,16 @@
 //! Which files a source's patterns match, and the names by which the ledger knows them.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use nybble_codecs::Input;
 use nybble_diagnostics::{Error, Result};
-use nybble_storage::disk::{absolute, stamp};
+use nybble_platform::FileKind;
+use nybble_storage::Match;
+use nybble_storage::files::{self, Status};
+use nybble_storage::paths::{absolute, is_object};
 use nybble_storage::transfer::temporary_mark;
 use rayon::prelude::*;
 
@@ -32,8 +34,8 @@ pub(crate) fn list(source: &Source, is_signal: impl Fn(&Path) -> bool) -> Result
     };
     let (mut paths, mut temporary) = (Vec::new(), Vec::new());
     for pattern in patterns {
-        for (path, name) in pattern.matches()? {
-            if pattern.is_temporary(&name) { temporary.push((path, name)) } else { paths.push((path, name)) }
+        for entry in pattern.matches()? {
+            if pattern.is_temporary(&entry.name) { temporary.push(entry) } else { paths.push(entry) }
         }
     }
     let is_set_aside = |path: &Path, name: &str| {
@@ -42,18 +44,19 @@ pub(crate) fn list(source: &Source, is_signal: impl Fn(&Path) -> bool) -> Result
             || name.ends_with(crate::discover::rejects::REASONS)
     };
     let mut unique = HashSet::new();
-    paths.retain(|(path, name)| {
+    paths.retain(|Match { path, name, .. }| {
         !is_signal(path) && !is_set_aside(path, name) && (patterns.len() == 1 || unique.insert(path.clone()))
     });
-    let look = |(path, name): (PathBuf, String)| match fs::metadata(&path) {
-        Ok(metadata) if metadata.is_dir() => None,
+    let look = |entry: Match| match entry.status() {
+        Ok(status) if status.kind == FileKind::Folder => None,
         // It has gone since it was listed, as a transfer's temporary name does. A broken link has not.
-        Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => None,
-        metadata => Some(found(path, name, metadata)),
+        Err(error) if error.kind() == ErrorKind::NotFound && !entry.path.is_symlink() => None,
+        status => Some(found(entry.path, entry.name, status)),
     };
-    temporary.retain(|(path, name)| !is_signal(path) && !is_set_aside(path, name) && !unique.contains(path));
+    temporary
+        .retain(|Match { path, name, .. }| !is_signal(path) && !is_set_aside(path, name) && !unique.contains(path));
     let files = paths.into_par_iter().filter_map(look).collect::<Result<_>>()?;
-    Ok(Listing { files, temporary: temporary.into_iter().map(|(_, name)| name).collect() })
+    Ok(Listing { files, temporary: temporary.into_iter().map(|entry| entry.name).collect() })
 }
 
 /// A shell's wildcards match temporary names too. Where all the files have one, they may be meant.
@@ -75,7 +78,10 @@ fn given(inputs: &[(PathBuf, Input)]) -> Result<Vec<InboxFile>> {
     inputs.iter().for_each(|(path, _)| *uses.entry(path.file_name()).or_default() += 1);
     let look = |(path, input): &(PathBuf, Input)| match path {
         // `/dev/stdin` is a plain file when input is redirected, but that name says nothing of it.
-        _ if path == Path::new("-") || path.starts_with("/dev") && !path.starts_with("/dev/shm") || !path.is_file() => {
+        _ if path == Path::new("-")
+            || path.starts_with("/dev") && !path.starts_with("/dev/shm")
+            || !(is_object(path) || path.is_file()) =>
+        {
             let (size, modified) = (input.size().unwrap_or_default(), SystemTime::now());
             Ok(InboxFile {
                 size,
@@ -87,20 +93,19 @@ fn given(inputs: &[(PathBuf, Input)]) -> Result<Vec<InboxFile>> {
         _ if uses[&path.file_name()] > 1 => Ok(InboxFile { name: path.display().to_string(), ..named(path)? }),
         _ => named(path),
     };
-    inputs.par_iter().map(look).collect()
+    files::in_parallel(inputs.iter().any(|(path, _)| is_object(path)), || inputs.par_iter().map(look).collect())
 }
 
 /// A file that the command line names.
 pub(crate) fn named(path: &Path) -> Result<InboxFile> {
-    found(path.to_owned(), path.file_name().unwrap_or_default().to_string_lossy().into_owned(), fs::metadata(path))
+    found(path.to_owned(), path.file_name().unwrap_or_default().to_string_lossy().into_owned(), files::status(path))
 }
 
-fn found(path: PathBuf, name: String, metadata: std::io::Result<fs::Metadata>) -> Result<InboxFile> {
-    let metadata = metadata.map_err(|error| Error::cannot("read", &path, error))?;
-    if !metadata.is_file() {
-        let why = if metadata.is_dir() { "it is a folder" } else { "it is not a plain file" };
-        return Err(Error::cannot("read", &path, why));
+fn found(path: PathBuf, name: String, status: std::io::Result<Status>) -> Result<InboxFile> {
+    let Status { kind, size, modified, stamp, object } = status.map_err(|error| Error::cannot("read", &path, error))?;
+    match kind {
+        FileKind::Plain => Ok(InboxFile { size, stamp, modified, object, ..InboxFile::named(path, name) }),
+        FileKind::Folder => Err(Error::cannot("read", &path, "it is a folder")),
+        FileKind::Other => Err(Error::cannot("read", &path, "it is not a plain file")),
     }
-    let modified = metadata.modified().unwrap_or(UNIX_EPOCH);
-    Ok(InboxFile { size: metadata.len(), stamp: stamp(&metadata), modified, ..InboxFile::named(path, name) })
 }

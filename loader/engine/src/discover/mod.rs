@@ -34,7 +34,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use nybble_diagnostics::Result;
-use nybble_storage::transfer::OpenFiles;
+use nybble_platform::OpenFiles;
 use nybble_warehouse::{Ledger, LedgerEntry};
 
 use self::choose::{Choice, InboxFile};
@@ -114,7 +114,7 @@ impl<'l> Selection<'l> {
             if source.delivery == Delivery::All && !inbox.leaving.is_empty() {
                 // What a failed archive left behind is only a part of the set.
                 found.retain(|file| {
-                    !inbox.leaving.contains(&(nybble_storage::disk::absolute(&file.path), file.hash.clone()))
+                    !inbox.leaving.contains(&(nybble_storage::paths::absolute(&file.path), file.hash.clone()))
                 });
             }
             elsewhere::mark(plan, at, ledger, &files, &mut found);

@@ -2,7 +2,7 @@
 
 use nybble_diagnostics::Result;
 use nybble_staging::StagedTable;
-use nybble_storage::disk::absolute;
+use nybble_storage::paths::absolute;
 use nybble_warehouse::{Ledger, LedgerEntry, Mode, TableName};
 
 use super::Selection;

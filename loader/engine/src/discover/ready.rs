@@ -1,12 +1,12 @@
 //! Whether a file has finished arriving.
 
 use std::collections::HashMap;
-use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nybble_diagnostics::{Error, Result};
+use nybble_storage::files;
 
 use super::choose::InboxFile;
 use crate::config::{Ready, Source};
@@ -30,11 +30,11 @@ impl<'a> Readiness<'a> {
     pub(crate) fn of(source: &'a Source) -> Result<Self> {
         let (mut manifests, mut listed) = (Vec::new(), HashMap::new());
         if let Some(pattern) = &source.ready.manifest {
-            let whole = pattern.matches()?.into_iter().filter(|(_, name)| !pattern.is_temporary(name));
-            manifests.extend(whole.map(|(path, _)| path));
+            let whole = pattern.matches()?.into_iter().filter(|found| !pattern.is_temporary(&found.name));
+            manifests.extend(whole.map(|found| found.path));
         }
         for path in &manifests {
-            let bytes = fs::read(path).map_err(|error| Error::cannot("read", path, error))?;
+            let bytes = files::read(path)?;
             let text = encoding_rs::UTF_8.decode(&bytes).0;
             // z/OS ends lines with NEL, and DOS a file with Ctrl-Z.
             let lines = text.split(['\r', '\n', '\u{85}', '\u{1a}']);
@@ -71,7 +71,7 @@ impl<'a> Readiness<'a> {
     pub(crate) fn objection(&self, file: &InboxFile) -> Result<Option<String>> {
         if let Some(marker) = marker(self.ready, &file.path) {
             let name = marker.file_name().unwrap_or_default().display();
-            match fs::metadata(&marker).and_then(|metadata| metadata.modified()) {
+            match files::status(&marker).map(|status| status.modified) {
                 Ok(marked) if marked >= file.modified => {}
                 Ok(_) => return Ok(Some(format!("it has changed since its marker {name} was written"))),
                 Err(error) if error.kind() == ErrorKind::NotFound => {

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::Path;
 
 use nybble_diagnostics::{Error, Result};
-use nybble_storage::disk::absolute;
+use nybble_storage::paths::absolute;
 use nybble_warehouse::LedgerEntry;
 
 use super::Selection;

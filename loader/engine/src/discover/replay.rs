@@ -8,7 +8,7 @@ use std::fmt::Display;
 
 use itertools::Itertools;
 use nybble_diagnostics::{Error, Result};
-use nybble_storage::disk::modified_in;
+use nybble_storage::stamp::modified_in;
 use nybble_warehouse::{Ledger, LedgerEntry, Mode};
 
 use super::archived::Finder;
@@ -379,7 +379,14 @@ impl<'l> Replaying<'_, 'l> {
                 };
                 let has_no_time = file.modified == std::time::UNIX_EPOCH;
                 file.modified = if has_no_time { found.modified } else { file.modified };
-                InboxFile { path: file.path, size: file.size, stamp: file.stamp, piped: file.piped, .. } = found;
+                InboxFile {
+                    path: file.path,
+                    size: file.size,
+                    stamp: file.stamp,
+                    piped: file.piped,
+                    object: file.object,
+                    ..
+                } = found;
             }
         }
         Ok(())

@@ -2,13 +2,13 @@
 //! name and stamp is not opened.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use hashbrown::HashMap;
 use nybble_diagnostics::{Error, Result};
-use nybble_storage::disk::stamp;
+use nybble_storage::files::{in_parallel, status};
+use nybble_storage::paths::canonical;
 use nybble_warehouse::LedgerEntry;
 use rayon::prelude::*;
 
@@ -54,7 +54,8 @@ impl Hashes {
 
 /// Fails if the file is no longer as it was when it was listed.
 pub(crate) fn check_unchanged(file: &InboxFile) -> Result<()> {
-    if file.piped.is_some() || fs::metadata(&file.path).is_ok_and(|metadata| stamp(&metadata) == file.stamp) {
+    // Every read of an object is of the version that was listed.
+    if file.piped.is_some() || file.object.is_some() || status(&file.path).is_ok_and(|now| now.stamp == file.stamp) {
         return Ok(());
     }
     Err(Error::refused(format!("{} changed while it was being read", file.path.display()))
@@ -86,9 +87,10 @@ pub(crate) fn survey<'o>(
         }
         check_unchanged(file)
     };
+    let has_objects = files.iter().any(|file| file.object.is_some());
     let unread = files.par_iter_mut().filter(|file| file.known.is_none() && file.unready.is_none());
     // Collected before they are checked, so that the error is always that of the same file.
-    unread.map(hash).collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
+    in_parallel(has_objects, || unread.map(hash).collect::<Vec<_>>()).into_iter().collect::<Result<()>>()?;
 
     // Not in parallel: a header is decoded on the threads that would be waiting for it.
     for file in files.iter_mut().filter(|file| file.known.is_none() && file.mends.is_none()) {
@@ -158,13 +160,15 @@ fn recognize(source: &Source, files: &mut [InboxFile], ledger: &[&LedgerEntry]) 
 fn hold_unready(source: &Source, files: &mut [InboxFile], readiness: &Readiness, inbox: &InboxState) -> Result<()> {
     let is_delivery = |file: &&mut InboxFile| file.known.is_none() && file.mends.is_none() && file.piped.is_none();
     let mut new: Vec<&mut InboxFile> = files.iter_mut().filter(is_delivery).collect();
-    new.par_iter_mut().filter(|file| !file.outside).try_for_each(|file| {
+    let hold = |file: &mut &mut InboxFile| {
         file.unready = match inbox.later_nights.contains(&file.path) {
             true => Some("it belongs to a later night, and the run has --one-night".to_owned()),
             false => readiness.objection(file)?,
         };
         Ok::<_, Error>(())
-    })?;
+    };
+    let has_objects = new.iter().any(|file| file.object.is_some());
+    in_parallel(has_objects, || new.par_iter_mut().filter(|file| !file.outside).try_for_each(hold))?;
     if !source.ready.is_signalled() {
         new.retain(|file| file.unready.is_none());
         transfer::detect(new, source.ready.min_age.is_none(), &inbox.sightings, &inbox.open_files);
@@ -195,7 +199,7 @@ fn claim<'f>(
 ) -> Result<Option<&'f mut InboxFile>> {
     let is_same = |file: &InboxFile| {
         let is_namesake = file.path.file_name() == path.file_name();
-        Path::new(&file.name) == path || (is_namesake && file.path.canonicalize().ok() == path.canonicalize().ok())
+        Path::new(&file.name) == path || (is_namesake && canonical(&file.path) == canonical(path))
     };
     if let Some(at) = files.iter().position(is_same) {
         return Ok(files.get_mut(at));

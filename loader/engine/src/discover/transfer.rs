@@ -1,13 +1,11 @@
 //! Signs that a file is still being written, for a source whose sender gives no signal.
 
 use std::collections::HashMap;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use nybble_storage::transfer::{OpenFiles, real_name};
+use nybble_platform::{OpenFiles, Writer};
 
 use super::choose::InboxFile;
 
@@ -19,9 +17,8 @@ pub(crate) enum Transfer {
     /// It was just written to, and is still if it stays as it is for this much longer.
     #[display("it is still being written")]
     Recent(Duration),
-    /// This process holds it open for writing.
-    #[display("process {_0} holds it open for writing")]
-    Open(u32),
+    #[display("{} holds it open for writing", _0.process.map_or("a program".into(), |id| format!("process {id}")))]
+    Open(Writer),
 }
 
 /// When each path was first seen with each stamp. A file from a host whose clock is ahead has no age to go by.
@@ -39,15 +36,14 @@ impl Sightings {
 
 /// Notes on each of `files` whether it is being written. Only with `watches` does a recent write count.
 pub(crate) fn detect(files: Vec<&mut InboxFile>, watches: bool, sightings: &Sightings, open_files: &OpenFiles) {
-    if files.is_empty() {
-        return;
-    }
-    let writers = open_files.writers(&files.iter().filter_map(|file| real_name(&file.path)).collect());
-    for file in files {
+    // An object appears whole.
+    for file in files.into_iter().filter(|file| file.object.is_none()) {
         let left = if watches { QUIET.saturating_sub(sightings.quiet_for(file)) } else { Duration::ZERO };
-        let metadata = (!writers.is_empty()).then(|| fs::metadata(&file.path).ok()).flatten();
-        let writer = metadata.and_then(|metadata| writers.get(&(metadata.dev(), metadata.ino())));
-        file.transfer = if left.is_zero() { writer.copied().map(Transfer::Open) } else { Some(Transfer::Recent(left)) };
+        file.transfer = if left.is_zero() {
+            open_files.writer(&file.path).map(Transfer::Open)
+        } else {
+            Some(Transfer::Recent(left))
+        };
         file.unready = file.transfer.map(|transfer| transfer.to_string());
     }
 }

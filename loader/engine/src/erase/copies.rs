@@ -4,6 +4,8 @@ use std::path::Path;
 
 use itertools::Itertools;
 use nybble_diagnostics::Result;
+use nybble_storage::files::is_file;
+use nybble_storage::paths::resolve;
 use nybble_warehouse::{Ledger, TableName, Warehouse};
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +36,8 @@ pub(super) async fn of(
     let details = warehouse.details(entries.iter().map(|entry| entry.id).collect()).await?;
     let details: Vec<_> = details.into_iter().map(|detail| Detail::deserialize(detail).unwrap_or_default()).collect();
     let input = |(entry, detail): (&&nybble_warehouse::LedgerEntry, &Detail)| match &detail.archived_as {
-        Some(path) => pipeline.directory.join(path).exists().then(|| path.clone()),
+        // One that cannot be looked for may be there.
+        Some(path) => is_file(&resolve(&pipeline.directory, path)).unwrap_or(true).then(|| path.clone()),
         None => Some(entry.name.clone()),
     };
     let is_table = |other: &&String| **other != name && !other.starts_with("the steps for ");

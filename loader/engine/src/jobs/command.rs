@@ -1,19 +1,17 @@
 //! A job that is a program. No shell sees its arguments, and no message shows them: they may hold secrets.
 
 use std::path::Path;
-use std::process::Stdio;
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
 use nybble_diagnostics::{Error, Result};
+use nybble_platform::ProcessGroup;
 use nybble_warehouse::Claim;
 use tokio::process::Command;
 
 use super::runner::within;
 use crate::{Context, Pipeline, Report};
 
-/// How long a program has between SIGTERM and SIGKILL.
+/// How long a program has between being asked to stop and being killed.
 const GRACE: Duration = Duration::from_secs(5);
 /// How long `on_failure` may take.
 const TO_TELL: Duration = Duration::from_secs(300);
@@ -34,29 +32,25 @@ impl Program<'_> {
             let advice = name.contains(' ').then_some("no shell splits a command: give each argument as its own item");
             advice.into_iter().fold(failure, Error::with_help)
         };
-        let path = if name.contains('/') { std::path::absolute(self.directory.join(name)) } else { Ok(name.into()) };
-        let mut child = Command::new(path.map_err(unstarted)?)
-            .args(&self.command[1..])
-            .current_dir(self.directory)
-            .envs(self.variables)
-            .stdin(self.claim.and_then(Claim::for_child).map_or_else(Stdio::null, Stdio::from))
-            // Standard output is for the report.
-            .stdout(std::io::stderr())
-            // In a group of its own, so that what it starts can be stopped with it.
-            .process_group(0)
-            .spawn()
-            .map_err(unstarted)?;
-        let group = child.id().map(|id| Pid::from_raw(id.cast_signed()));
-        // It fails only when nothing is left to stop.
-        let signal = |signal: Signal| group.map(|group| killpg(group, signal));
+        let is_path = name.contains(std::path::is_separator);
+        let path = if is_path { std::path::absolute(self.directory.join(name)) } else { Ok(name.into()) };
+        let mut command = Command::new(path.map_err(unstarted)?);
+        // Standard output is for the report.
+        command.args(&self.command[1..]).current_dir(self.directory).envs(self.variables).stdout(std::io::stderr());
+        ProcessGroup::prepare(command.as_std_mut(), self.claim.and_then(Claim::for_child));
+        let mut child = command.spawn().map_err(unstarted)?;
+        // A program that has ended already may have no group.
+        let group = child.id().and_then(|id| ProcessGroup::of(id).ok());
         match within(context, self.timeout, async { child.wait().await.map_err(Error::external) }).await {
-            Ok(status) if status.success() => Ok(()),
-            Ok(status) => Err(Error::refused(format!("its command ended with {status}"))),
+            Ok(status) => {
+                group.into_iter().for_each(ProcessGroup::release);
+                if status.success() { Ok(()) } else { Err(Error::refused(format!("its command ended with {status}"))) }
+            }
             Err(failure) => {
-                signal(Signal::SIGTERM);
+                group.iter().for_each(ProcessGroup::ask_to_stop);
                 let _ = tokio::time::timeout(GRACE, child.wait()).await;
-                signal(Signal::SIGKILL);
-                let _ = child.wait().await;
+                group.into_iter().for_each(ProcessGroup::kill);
+                let _ = child.kill().await;
                 Err(failure)
             }
         }

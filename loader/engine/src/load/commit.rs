@@ -1,7 +1,7 @@
 //! What a run adds to the ledger.
 
 use nybble_diagnostics::{Error, Result};
-use nybble_storage::disk::stamp_is_lasting;
+use nybble_storage::stamp::is_lasting;
 use nybble_warehouse::{Commit, Ledger, LedgerEntry, Mode};
 use serde::Serialize;
 
@@ -25,7 +25,8 @@ pub(crate) fn stored(value: &impl Serialize) -> Result<serde_json::Value> {
 }
 
 fn stamp(choice: &Choice) -> String {
-    if stamp_is_lasting(choice.file.modified) { choice.file.stamp.clone() } else { String::new() }
+    let file = &choice.file;
+    if file.object.is_some() || is_lasting(file.modified) { file.stamp.clone() } else { String::new() }
 }
 
 pub(super) fn entry(id: u64, source: &Source, tables: &[String], choice: &Choice) -> LedgerEntry {

@@ -6,7 +6,8 @@ use datafusion::arrow::array::RecordBatch;
 use nybble_codecs::{Event, FileSummary, Reject};
 use nybble_diagnostics::Result;
 use nybble_storage::RejectsFile;
-use nybble_storage::disk::{absolute, create_folder};
+use nybble_storage::disk::create_folder;
+use nybble_storage::paths::absolute;
 
 use crate::Context;
 use crate::config::{AnyDecoder, Layout, Source};

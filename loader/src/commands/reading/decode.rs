@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use nybble_codecs::{Copybook, Decoder, Event, FileSummary, Input, OnError};
+use nybble_codecs::{Decoder, Event, FileSummary, Input, OnError};
 use nybble_diagnostics::{Error, Result};
 use nybble_engine::format::counted;
-use nybble_storage::{RejectsFile, refuse_overwriting};
+use nybble_storage::open_copybook;
+use nybble_storage::paths::absolute;
+use nybble_storage::{Pattern, RejectsFile, refuse_overwriting};
 use serde::Serialize;
 
 use super::{OutputFlags, ReadingFlags};
@@ -21,7 +23,7 @@ use crate::render::console;
   nybble decode CLAIMS.gz --copybook claims.cpy --format rdw --to jsonl
   nybble decode - --copybook sales.cpy --on-error reject --to none < SALES.DAT")]
 pub(crate) struct Decode {
-    /// The files, plain or gzipped; - is standard input
+    /// The files, patterns or s3://, az:// and gs:// URLs; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -76,16 +78,15 @@ impl Decode {
                 .with_help("add -o FILE or --to none; for rows as JSON, use --to jsonl"));
         }
         let options = self.reading.options()?;
-        let mut decoder = Decoder::new(&Copybook::open(&self.copybook, &options)?, &options)?;
+        let mut decoder = Decoder::new(&open_copybook(&self.copybook, &options)?, &options)?;
         if let Some(limit) = self.limit {
             decoder = decoder.with_batch_size(usize::try_from(limit).unwrap_or(usize::MAX));
         }
-        let inputs = self.files.iter().map(Input::open).collect::<Result<Vec<_>, _>>()?;
+        let (paths, inputs): (Vec<_>, Vec<_>) = Pattern::open_all(Path::new("."), &self.files)?.into_iter().unzip();
         for output in [self.output.path(), self.rejects.as_deref()] {
-            refuse_overwriting(output, self.files.iter().chain([&self.copybook]))?;
+            refuse_overwriting(output, paths.iter().chain([&self.copybook]))?;
         }
-        let rejects_path = self.rejects_path();
-        let absolute = |path: &Path| std::path::absolute(path).ok();
+        let rejects_path = self.rejects_path(&paths[0]);
         let taken = [absolute(&rejects_path), absolute(&RejectsFile::reasons_path(&rejects_path))];
         if options.on_error == OnError::Reject && self.output.path().is_some_and(|path| taken.contains(&absolute(path)))
         {
@@ -136,8 +137,8 @@ impl Decode {
     }
 
     /// By default a name that is free, since an earlier file of rejects may be half mended.
-    fn rejects_path(&self) -> PathBuf {
-        let name = self.files[0].file_name().filter(|name| *name != "-").map_or(Path::new("stdin"), Path::new);
+    fn rejects_path(&self, first: &Path) -> PathBuf {
+        let name = first.file_name().filter(|name| *name != "-").map_or(Path::new("stdin"), Path::new);
         let numbered = |number| {
             name.with_added_extension(if number == 1 { "rejects".into() } else { format!("{number}.rejects") })
         };

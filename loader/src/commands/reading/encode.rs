@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use nybble_codecs::{Compression, Copybook, Encoder, Input};
+use nybble_codecs::{Compression, Encoder};
 use nybble_diagnostics::{Error, Result};
 use nybble_engine::format::counted;
+use nybble_storage::files;
+use nybble_storage::open_copybook;
 use nybble_storage::{Destination, refuse_overwriting};
 use serde_json::json;
 
@@ -68,7 +70,7 @@ struct Target {
 impl Encode {
     pub(super) fn run(self) -> Result<()> {
         refuse_overwriting(Some(&self.target.output), [&self.input])?;
-        let input = Input::open(&self.input)?.spooled()?;
+        let input = files::open(&self.input)?.spooled()?;
         self.target.write(|encoder, out| {
             let encoder = if self.no_guard_formulas { encoder.keeping_formula_guards() } else { encoder };
             encoder.encode(input, out.writer()?, &out.name)
@@ -96,7 +98,7 @@ impl Target {
         {
             options.compression = Compression::Gzip;
         }
-        let mut encoder = Encoder::new(&Copybook::open(&self.copybook, &options)?, &options)?;
+        let mut encoder = Encoder::new(&open_copybook(&self.copybook, &options)?, &options)?;
         refuse_overwriting(Some(&self.output), [&self.copybook])?;
         let destination = Destination::open(Some(&self.output))?;
         if destination.is_terminal() {

@@ -3,9 +3,11 @@
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
-use nybble_codecs::{ColumnProfile, Copybook, FieldView, Input, Inspection, Reading, RecordView, command_line};
+use nybble_codecs::{ColumnProfile, FieldView, Inspection, Reading, RecordView, command_line};
 use nybble_diagnostics::{Error, Result};
 use nybble_engine::format::{count, counted, printable};
+use nybble_storage::files;
+use nybble_storage::open_copybook;
 use serde::Serialize;
 
 use super::ReadingFlags;
@@ -50,8 +52,8 @@ struct RecordReport {
 impl Inspect {
     pub(super) fn run(self) -> Result<()> {
         let options = self.reading.options()?;
-        let copybook = Copybook::open(&self.copybook, &options)?;
-        let input = Input::open(&self.file)?.spooled()?;
+        let copybook = open_copybook(&self.copybook, &options)?;
+        let input = files::open(&self.file)?.spooled()?;
         let found = Inspection::of(&copybook, &options, &input)?;
         if let Some(number) = self.record {
             let record = RecordView::of(&copybook, &found.options, &input, number.get())?;

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use nybble_codecs::{ColumnOrigin, Copybook, Decoder, Entry};
+use nybble_codecs::{ColumnOrigin, Decoder, Entry};
 use nybble_diagnostics::{ErrorKind, Result};
 use nybble_engine::format::counted;
+use nybble_storage::open_copybook;
 use serde::Serialize;
 
 use super::ReadingFlags;
@@ -39,7 +40,7 @@ struct Report {
 impl Layout {
     pub(super) fn run(self) -> Result<()> {
         let options = self.reading.options()?;
-        let copybook = Copybook::open(&self.copybook, &options)?;
+        let copybook = open_copybook(&self.copybook, &options)?;
         let fields = match Decoder::new(&copybook, &options) {
             Ok(decoder) => decoder.origins(),
             // Its offsets are what people need in order to mend it.

@@ -3,10 +3,12 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use nybble_codecs::{Copybook, Input, Mending};
+use nybble_codecs::Mending;
 use nybble_diagnostics::{Error, Result};
 use nybble_engine::format::counted;
 use nybble_engine::{Pipeline, mend};
+use nybble_storage::files;
+use nybble_storage::open_copybook;
 use nybble_storage::{Destination, RejectsFile, refuse_overwriting};
 
 use super::ReadingFlags;
@@ -68,7 +70,7 @@ impl LayoutFlags {
     fn mending(&self, rejects: &Path) -> Result<Mending> {
         let options = self.reading.options()?;
         match (&self.copybook, &self.pipeline) {
-            (Some(copybook), _) => Mending::new(&Copybook::open(copybook, &options)?, &options),
+            (Some(copybook), _) => Mending::new(&open_copybook(copybook, &options)?, &options),
             (_, Some(path)) if options.given_keys().next().is_none() => {
                 mend::mending(&Pipeline::from_path(path)?, self.source.as_deref(), rejects)
             }
@@ -88,14 +90,15 @@ impl Command {
             Self::Export { rejects, output, layout } => {
                 refuse_overwriting(output.as_deref(), [&rejects])?;
                 // Without its reasons, a record still shows which fields are invalid.
-                let reasons = std::fs::read_to_string(RejectsFile::reasons_path(&rejects)).unwrap_or_default();
+                let reasons = files::read(&RejectsFile::reasons_path(&rejects)).unwrap_or_default();
+                let reasons = String::from_utf8_lossy(&reasons);
                 let csv =
-                    layout.mending(&rejects)?.export(&Input::open(&rejects)?, &reasons.lines().collect::<Vec<_>>())?;
+                    layout.mending(&rejects)?.export(&files::open(&rejects)?, &reasons.lines().collect::<Vec<_>>())?;
                 let to_file = output.as_deref().filter(|path| *path != Path::new("-"));
                 write(to_file.map_or_else(|| Destination::open(None), Destination::private)?, &csv)
             }
             Self::Mend { rejects, edited, layout } => {
-                let mended = layout.mending(&rejects)?.apply(&Input::open(&rejects)?, Input::open(&edited)?)?;
+                let mended = layout.mending(&rejects)?.apply(&files::open(&rejects)?, files::open(&edited)?)?;
                 if mended.changed + mended.deleted == 0 {
                     return Err(Error::refused(format!("{} changes no record", edited.display()))
                         .with_help("type each new value in the column `mended`, and save the file"));

@@ -9,15 +9,14 @@ use tiberius::{AuthMethod, Config, EncryptionLevel, SqlBrowser};
 use tokio::net::TcpStream;
 use tokio_util::compat::{Compat, TokioAsyncWriteCompatExt};
 
+use super::domain::{self, Stopped, Transport};
 use super::errors::translate;
 use super::settings::{Login, Settings, Trust};
 
-pub(super) type Client = tiberius::Client<Compat<TcpStream>>;
+pub(super) type Client = tiberius::Client<Compat<Transport>>;
 
 /// An Azure gateway or an availability group's listener sends a client on once, and a read-only route once more.
 const MOST_REDIRECTS: usize = 2;
-/// SQL Server's limit: a packet must fit one TLS record.
-const LARGEST_ENCRYPTED_PACKET: u32 = 16_383;
 
 pub(super) async fn log_in(settings: &Settings) -> Result<Client> {
     // It fails only if a provider is already installed.
@@ -27,7 +26,9 @@ pub(super) async fn log_in(settings: &Settings) -> Result<Client> {
         match follow_redirects(settings, config.clone()).await {
             // tiberius starts TLS even with a server that has none, where Microsoft's drivers go on without it.
             Err(Stage::Login(Failure::Io { .. } | Failure::Tls(_) | Failure::Protocol(_)))
-                if settings.encryption == EncryptionLevel::Off && settings.trust == Trust::Anyone =>
+                if settings.encryption == EncryptionLevel::Off
+                    && settings.trust == Trust::Anyone
+                    && !matches!(settings.login, Login::Domain(_)) =>
             {
                 let mut plain = config;
                 plain.encryption(EncryptionLevel::NotSupported);
@@ -64,13 +65,7 @@ fn config(settings: &Settings) -> Result<Config> {
     }
     config.application_name(&settings.application);
     config.readonly(settings.read_only);
-    // Even with encrypt=false, the server may insist on encryption.
-    let is_plain = settings.encryption == EncryptionLevel::NotSupported;
-    config.packet_size(if is_plain {
-        settings.packet_size
-    } else {
-        settings.packet_size.min(LARGEST_ENCRYPTED_PACKET)
-    });
+    config.packet_size(settings.packet_size());
     config.handshake_timeout(None);
     config.command_timeout(settings.command_timeout);
     Ok(config)
@@ -88,13 +83,8 @@ fn authentication(login: &Login) -> Result<AuthMethod> {
         Login::TokenFile(file) => {
             Ok(AuthMethod::aad_token(encoding_rs::UTF_8.decode(&read("access_token_file", file)?).0.trim()))
         }
-        #[cfg(windows)]
-        Login::Windows(None) => Ok(AuthMethod::Integrated),
-        #[cfg(windows)]
-        Login::Windows(Some((user, password))) => Ok(AuthMethod::windows(user, password)),
-        #[cfg(not(windows))]
-        Login::Windows(_) => Err(Error::usage("Windows authentication works only when nybble runs on Windows")
-            .with_help("use a SQL login, or a Microsoft Entra access_token")),
+        // It never reaches the server.
+        Login::Domain(_) => Ok(AuthMethod::sql_server("", "")),
     }
 }
 
@@ -102,6 +92,7 @@ fn authentication(login: &Login) -> Result<AuthMethod> {
 enum Stage {
     Socket(Failure),
     Login(Failure),
+    Credentials(Error),
 }
 
 async fn follow_redirects(settings: &Settings, mut config: Config) -> Result<Client, Stage> {
@@ -110,15 +101,29 @@ async fn follow_redirects(settings: &Settings, mut config: Config) -> Result<Cli
     loop {
         let socket = open_socket(settings, &host, port).await.map_err(Stage::Socket)?;
         config.host(&host);
-        // Windows authentication names the service by its port.
-        config.port(socket.peer_addr().map_err(|error| Stage::Socket(error.into()))?.port());
-        match Client::connect(config.clone(), socket.compat_write()).await {
-            Err(Failure::Routing { host: next, port: next_port }) if redirects.next().is_some() => {
+        match connect(socket, settings, &host, config.clone()).await {
+            Err(Stage::Login(Failure::Routing { host: next, port: next_port })) if redirects.next().is_some() => {
                 (host, port) = (next.split('\\').next().unwrap_or_default().to_owned(), Some(next_port));
             }
-            outcome => return outcome.map_err(Stage::Login),
+            outcome => return outcome,
         }
     }
+}
+
+async fn connect(socket: TcpStream, settings: &Settings, host: &str, mut config: Config) -> Result<Client, Stage> {
+    let Login::Domain(login) = &settings.login else {
+        return Client::connect(config, Transport::new(socket).compat_write()).await.map_err(Stage::Login);
+    };
+    let (transport, is_proved) =
+        domain::log_in(socket, (settings, login), host).await.map_err(|stopped| match stopped {
+            Stopped::Connection(failure) => Stage::Login(failure),
+            Stopped::Credentials(error) => Stage::Credentials(error),
+        })?;
+    config.encryption(EncryptionLevel::NotSupported);
+    let client = Client::connect(config, transport.compat_write()).await.map_err(Stage::Login)?;
+    is_proved
+        .then_some(client)
+        .ok_or_else(|| Stage::Credentials(Error::storage("the server did not prove to Kerberos who it is")))
 }
 
 async fn open_socket(settings: &Settings, host: &str, port: Option<u16>) -> Result<TcpStream, Failure> {
@@ -145,6 +150,10 @@ fn explain(settings: &Settings, stage: Stage) -> Error {
     let lasting = |why: &str| cannot(settings, ErrorKind::Storage, why);
     let passing = |why: &str| cannot(settings, ErrorKind::Transient, why);
     match stage {
+        Stage::Credentials(error) => {
+            let message = cannot(settings, error.kind(), error.message());
+            error.with_message(message)
+        }
         Stage::Socket(Failure::Io { message, .. }) if message.contains("lookup") => lasting(&message),
         Stage::Socket(Failure::Io { message, .. }) => {
             passing(&message).with_help("check the host and port, and that the server has TCP/IP enabled")
@@ -179,6 +188,9 @@ fn explain(settings: &Settings, stage: Stage) -> Error {
                     "check the user and password, and that the server allows SQL logins; in a URL, write % as %25",
                 ),
                 (18456, Login::Token(_) | Login::TokenFile(_)) => error.with_help("the token may have expired"),
+                (18452 | 18456, Login::Domain(_)) => error.with_help(
+                    "check the account and its password, and that it or one of its groups has a login on the server",
+                ),
                 (4060, _) => error.with_help("check the database's name, and that the login has a user in it"),
                 _ => error,
             }

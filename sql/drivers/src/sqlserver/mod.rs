@@ -3,6 +3,7 @@
 mod bulk;
 mod catalog;
 mod code_pages;
+mod domain;
 mod errors;
 #[cfg(test)]
 mod live;

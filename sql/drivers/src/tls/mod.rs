@@ -1,4 +1,4 @@
-//! TLS for PostgreSQL and MySQL, which takes the certificates that their own clients take.
+//! TLS that takes the certificates which the servers' own clients take.
 
 mod verifier;
 mod version_1;
@@ -33,6 +33,7 @@ pub(crate) enum Trust {
     Anyone,
     System,
     Authorities(File),
+    SystemAnd(File),
 }
 
 #[derive(Clone, Default)]
@@ -79,6 +80,9 @@ impl Tls {
             Trust::Anyone => None,
             Trust::System => Some(rustls_native_certs::load_native_certs().certs),
             Trust::Authorities(file) => Some(file.certificates()?),
+            Trust::SystemAnd(file) => {
+                Some([rustls_native_certs::load_native_certs().certs, file.certificates()?].concat())
+            }
         };
         let verifier =
             Verifier { trusted, checks_name: self.checks_name, algorithms: provider.signature_verification_algorithms };

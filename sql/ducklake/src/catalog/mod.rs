@@ -69,7 +69,8 @@ impl Folder {
         // With a write-ahead log, no reader can hold up a commit.
         db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
             .doing("write", &path)?;
-        let data_path = format!("{}/", self.0.canonicalize().doing("open", &self.0)?.join("data").display());
+        let data_path =
+            format!("{}/", nybble_platform::canonicalize(&self.0).doing("open", &self.0)?.join("data").display());
         if is_set_up {
             // Only other readers use this path. It goes stale when the folder moves.
             let update = "UPDATE ducklake_metadata SET value = ?1 WHERE key = 'data_path' AND value <> ?1";

@@ -19,7 +19,7 @@ use self::write::{FileWriter, PREFIX, Written};
 use crate::columns::{Column, with_origin};
 
 pub(super) fn sync_folder(folder: &Path) -> Result<()> {
-    nybble_codecs::durable::sync_folder(folder).doing("sync", folder)
+    nybble_platform::sync_folder(folder).doing("sync", folder)
 }
 
 /// The files under `folder` that nybble wrote, and whose names are not among the `known`.

@@ -68,6 +68,8 @@ pub(crate) struct InboxFile {
     pub(crate) is_replayed: bool,
     /// What a pipe gave. It has no stamp, and is named after its content.
     pub(crate) piped: Option<Input>,
+    /// The version that was listed, if it is an object.
+    pub(crate) object: Option<Input>,
 }
 
 /// How else a file's rows reach its source's tables.
@@ -94,7 +96,7 @@ impl InboxFile {
     }
 
     pub(crate) fn input(&self) -> nybble_diagnostics::Result<Input> {
-        self.piped.clone().map_or_else(|| Input::open(&self.path), Ok)
+        self.piped.clone().or_else(|| self.object.clone()).map_or_else(|| nybble_storage::files::open(&self.path), Ok)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use chrono::{DateTime, NaiveDate, Utc};
 use hashbrown::{HashMap, HashSet};
-use nybble_storage::disk::modified_in;
+use nybble_storage::stamp::modified_in;
 use nybble_warehouse::LedgerEntry;
 
 use super::name::{Name, natural_key};

@@ -10,7 +10,7 @@ use chrono::Utc;
 use futures::{StreamExt, stream};
 use nybble_diagnostics::{Error, Result};
 use nybble_replication::sqlserver::{Due, Partition, SqlServer};
-use nybble_storage::disk::stamp;
+use nybble_storage::files::status;
 use zip::CompressionMethod;
 
 use super::bundle::Bundle;
@@ -134,7 +134,7 @@ fn list(folder: &Path, prefix: &str) -> Result<BTreeMap<String, String>> {
         let name = entry.file_name().into_string().ok().map(|name| format!("{prefix}{name}"));
         match name.filter(|name| !name.contains(['\\', ':']) && !name.eq_ignore_ascii_case(manifest::ENTRY)) {
             Some(name) if metadata.is_dir() => files.extend(list(&path, &format!("{name}/"))?),
-            Some(name) if metadata.is_file() => files.extend([(name, stamp(&metadata))]),
+            Some(name) if metadata.is_file() => files.extend([(name, status(&path).map_err(unreadable)?.stamp)]),
             Some(_) => return Err(Error::cannot("copy", &path, "it is neither a plain file nor a folder")),
             None => return Err(Error::cannot("copy", &path, "a snapshot's zip cannot hold a file of that name")),
         }

@@ -1,9 +1,8 @@
 //! One publication's folder of zips.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::{self, File, Permissions, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use nybble_diagnostics::{Error, Result};
@@ -125,12 +124,10 @@ fn lock(folder: &Path) -> Result<Option<File>> {
     create_folder(folder)?;
     if is_new {
         // The zips hold rows. Some shares have no modes to set, and go by their own rules.
-        let _ =
-            fs::metadata(folder).and_then(|it| fs::set_permissions(folder, Permissions::from_mode(it.mode() & !0o007)));
+        let _ = nybble_platform::close_to_others(folder);
     }
-    let handle = File::open(folder).map_err(|error| Error::cannot("open", folder, error))?;
-    match handle.try_lock() {
-        Ok(()) => Ok(Some(handle)),
+    match nybble_platform::lock_folder(folder) {
+        Ok(handle) => Ok(Some(handle)),
         Err(TryLockError::Error(_)) => Ok(None),
         Err(TryLockError::WouldBlock) => {
             Err(Error::refused(format!("another process is refreshing {}", folder.display()))

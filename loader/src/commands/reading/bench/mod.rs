@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use itertools::Itertools;
-use nybble_codecs::{Copybook, Decoder, Input, Simd};
+use nybble_codecs::{Decoder, Simd};
 use nybble_diagnostics::{Error, Result};
 use nybble_engine::format::{count, counted, printable};
+use nybble_storage::files;
+use nybble_storage::open_copybook;
 use serde::Serialize;
 
 use self::timing::{Sample, Stopwatch};
@@ -79,8 +81,8 @@ struct FieldType {
 impl Bench {
     pub(super) fn run(self) -> Result<()> {
         let options = self.reading.options()?;
-        let decoder = Decoder::new(&Copybook::open(&self.copybook, &options)?, &options)?;
-        let input = Input::open(&self.file)?.spooled()?;
+        let decoder = Decoder::new(&open_copybook(&self.copybook, &options)?, &options)?;
+        let input = files::open(&self.file)?.spooled()?;
         let sample = Sample::of(&decoder, input)?;
         let file = sample.input.name().to_owned();
         if sample.rows == 0 {

@@ -24,6 +24,11 @@ const OPTIONS: &[&[&str]] = &[
     &["access_token_file"],
     &["authentication"],
     &["integrated_security", "trusted connection"],
+    &["authentication_scheme"],
+    &["domain"],
+    &["keytab"],
+    &["ticket_cache"],
+    &["server_spn"],
     &["encrypt"],
     &["trust_server_certificate", "trust cert"],
     &["ca_file", "trust server certificate ca", "server certificate", "certificate", "sslrootcert"],
@@ -36,6 +41,9 @@ const OPTIONS: &[&[&str]] = &[
     &["multi_subnet_failover"],
     &["packet_size"],
 ];
+
+/// Each asks for a domain login, as `integrated_security` does.
+const DOMAIN_OPTIONS: [&str; 3] = ["keytab", "ticket_cache", "domain"];
 
 /// These tune another client's own workings, so a string copied from an application may keep them.
 const WITHOUT_EFFECT: &[&str] = &[
@@ -63,8 +71,26 @@ pub(super) enum Login {
     Token(String),
     /// Read at each connection, since a token lasts about an hour.
     TokenFile(String),
-    /// As the process's own account, unless a user and password are given.
-    Windows(Option<(String, String)>),
+    Domain(DomainLogin),
+}
+
+/// As the process's own account, unless the rest says otherwise.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct DomainLogin {
+    /// `None` leaves it to the system.
+    pub(super) scheme: Option<Scheme>,
+    /// As `DOMAIN\name` or `name@REALM`.
+    pub(super) user: Option<String>,
+    pub(super) password: Option<String>,
+    pub(super) keytab: Option<String>,
+    pub(super) ticket_cache: Option<String>,
+    pub(super) server_spn: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scheme {
+    Ntlm,
+    Kerberos,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -95,6 +121,14 @@ pub(super) struct Settings {
 }
 
 impl Settings {
+    /// The size to ask for. Even with encrypt=false, the server may insist on encryption.
+    pub(super) fn packet_size(&self) -> u32 {
+        /// SQL Server's limit: a packet must fit one TLS record.
+        const LARGEST_ENCRYPTED: u32 = 16_383;
+        let is_plain = self.encryption == EncryptionLevel::NotSupported;
+        if is_plain { self.packet_size } else { self.packet_size.min(LARGEST_ENCRYPTED) }
+    }
+
     pub(super) fn parse(location: &str) -> Result<Self> {
         let given = Given::new(pairs(location, |key| option(key).is_some() || is_without_effect(key))?)?;
         let (host, instance, port) = split_server(&given.text("server").unwrap_or_default())?;
@@ -242,18 +276,40 @@ impl Given {
         self.text(name).map(|value| parse(value).ok_or_else(|| must_be(name, what))).transpose()
     }
 
+    fn domain_login(&self, user: Option<String>, password: String) -> Result<DomainLogin> {
+        let (keytab, ticket_cache) = (self.text("keytab"), self.text("ticket_cache"));
+        let has_tickets = keytab.is_some() || ticket_cache.is_some();
+        let password = Some(password).filter(|password| user.is_some() && !password.is_empty() && !has_tickets);
+        let scheme = match self.word("authentication_scheme").as_deref() {
+            Some("ntlm") if has_tickets => {
+                return Err(Error::usage("keytab and ticket_cache are for Kerberos, not NTLM"));
+            }
+            Some("ntlm") => Some(Scheme::Ntlm),
+            Some("kerberos" | "javakerberos") => Some(Scheme::Kerberos),
+            None | Some("nativeauthentication") => password.is_some().then_some(Scheme::Ntlm),
+            Some(_) => return Err(must_be("authentication_scheme", "ntlm or kerberos")),
+        };
+        let user = match (user, self.text("domain")) {
+            (Some(user), Some(domain)) if !user.contains(['\\', '@']) => Some(format!("{domain}\\{user}")),
+            (user, _) => user,
+        };
+        Ok(DomainLogin { scheme, user, password, keytab, ticket_cache, server_spn: self.text("server_spn") })
+    }
+
     fn login(&self) -> Result<Login> {
         let token = self.text("access_token").map(Login::Token);
         let token = token.or_else(|| self.text("access_token_file").map(Login::TokenFile));
         let password = self.text("password").or_else(|| std::env::var("SQLCMDPASSWORD").ok()).unwrap_or_default();
-        let (user, is_windows) = (self.text("user"), self.flag("integrated_security")?);
+        let user = self.text("user");
+        let is_windows =
+            self.flag("integrated_security")? || DOMAIN_OPTIONS.iter().any(|name| self.text(name).is_some());
         match (self.word("authentication").as_deref(), token, user) {
             (_, Some(_), user) if is_windows || user.is_some() => {
                 Err(Error::usage("give an access token, or a user or integrated_security, but not both"))
             }
             (_, Some(token), _) => Ok(token),
             (None | Some("sqlpassword" | "notspecified"), None, user) => match user {
-                _ if is_windows => Ok(Login::Windows(user.map(|user| (user, password)))),
+                _ if is_windows => self.domain_login(user, password).map(Login::Domain),
                 Some(user) => Ok(Login::Password { user, password }),
                 None => Err(Error::usage("the SQL Server's address names no user")
                     .with_help("write sqlserver://user:password@host/database, or give an access_token")),

@@ -7,7 +7,7 @@
 #![allow(unsafe_code)]
 
 use std::fs::File;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -34,17 +34,20 @@ static SLOTS: [Slot; 256] = [const {
 
 static EARLIER_HANDLER: OnceLock<libc::sigaction> = OnceLock::new();
 
-#[derive(derive_more::Deref)]
-pub(crate) struct Mapping {
-    #[deref(forward)]
+pub struct Mapping {
     map: Mmap,
     slot: &'static Slot,
 }
 
 impl Mapping {
-    /// `None` if the file cannot be mapped, and must be read instead.
-    pub(super) fn new(file: &File) -> Option<Self> {
+    /// Lets files be mapped from now on. It installs a signal handler, which only a program may do, and no library.
+    pub fn allow() {
         EARLIER_HANDLER.get_or_init(install_handler);
+    }
+
+    /// `None` if the file cannot be mapped, and must be read instead.
+    pub fn new(file: &File) -> Option<Self> {
+        EARLIER_HANDLER.get()?;
         // SAFETY: see the module's comment.
         let map = unsafe { Mmap::map(file) }.ok()?;
         let slot = SLOTS.iter().find(|slot| !slot.taken.swap(true, SeqCst))?;
@@ -57,21 +60,29 @@ impl Mapping {
     }
 
     /// Some of it has been read as zeros.
-    pub(super) fn has_faulted(&self) -> bool {
+    pub fn has_faulted(&self) -> bool {
         self.slot.faulted.load(SeqCst)
     }
 
     /// Maps pages in with one call, which is far cheaper than a fault for each.
-    pub(super) fn load(&self, bytes: Range<usize>) {
+    pub fn load(&self, bytes: Range<usize>) {
         #[cfg(target_os = "linux")]
         let _ = self.map.advise_range(memmap2::Advice::PopulateRead, bytes.start, bytes.len());
         let _ = bytes;
     }
 
     /// Gives pages back, so that resident memory does not grow with the file.
-    pub(super) fn release(&self, bytes: Range<usize>) {
+    pub fn release(&self, bytes: Range<usize>) {
         // SAFETY: the mapping is shared and read-only, so a page that is read again comes back from the file.
         let _ = unsafe { self.map.unchecked_advise_range(UncheckedAdvice::DontNeed, bytes.start, bytes.len()) };
+    }
+}
+
+impl Deref for Mapping {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.map
     }
 }
 
