@@ -4,6 +4,7 @@
 
 mod connecting;
 mod contract;
+mod domain_logins;
 mod jobs;
 mod load;
 mod reading;

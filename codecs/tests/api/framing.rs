@@ -1,6 +1,6 @@
 //! Where records begin and end.
 
-use nybble_codecs::{Event, Input};
+use nybble_codecs::Event;
 use serde_json::{Value, json};
 
 use crate::support::{Layout, assert_says, hex};
@@ -113,25 +113,6 @@ fn rejects_keep_their_framing_and_their_number_is_bounded() {
     assert_eq!(rejects, [(2, hex("00070000 F04BC4")), (4, hex("00060000 4BF4"))]);
     let bounded = Layout::new(ITEM, json!({ "format": "rdw", "on_error": "reject", "max_rejects": 1 }));
     assert_says(bounded.csv(&bytes), &["record 4", "max_rejects"]);
-}
-
-#[test]
-fn batches_keep_file_order_and_ranges_read_each_record_once() {
-    for format in ["fixed", "rdw"] {
-        let layout = Layout::new("01 R. 05 ROW-ID PIC 9(7). 05 T PIC X(6).", json!({ "format": format }));
-        let file = layout.generate(50_000, 1).unwrap();
-        let ranges = [0..1, 1..100_003, 100_003..400_000, 400_000..u64::MAX];
-        let inputs = ranges.map(|range| Input::from_bytes("data", file.clone()).with_range(range));
-        let mut numbers = Vec::new();
-        for event in layout.decoder().unwrap().read(inputs) {
-            if let Event::Batch(batch) = event.unwrap() {
-                let ids = arrow_cast::cast(batch.rows.column(0), &arrow_schema::DataType::Int64).unwrap();
-                assert_eq!(ids.as_ref(), &batch.records as &dyn arrow_array::Array);
-                numbers.extend(batch.records.values().iter().copied());
-            }
-        }
-        assert!(numbers.into_iter().eq(1..=50_000), "{format}");
-    }
 }
 
 #[test]

@@ -11,6 +11,8 @@ mod other_framings;
 mod pli;
 mod property;
 mod round_trip;
+mod shapes;
+mod splits;
 mod support;
 mod tables;
 mod values;

@@ -4,6 +4,7 @@
 mod certificate;
 mod database;
 mod home;
+mod kdc;
 mod mariadb;
 mod pgbouncer;
 mod postgres;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 
 pub use self::certificate::{Authority, certificate};
 pub use self::database::Database;
+pub use self::kdc::Kdc;
 pub use self::mariadb::MariaDb;
 pub use self::pgbouncer::PgBouncer;
 pub use self::postgres::Postgres;

@@ -34,7 +34,9 @@ pub(super) async fn connect(address: &Address, mut settings: Settings) -> Result
         Cloud::Azure => add_azure_names(&mut settings),
         Cloud::Google => {}
     }
-    let endpoints = || settings.iter().filter(|(name, _)| name.contains("endpoint")).map(|(_, url)| url);
+    let endpoints = || {
+        settings.iter().filter(|(name, _)| name.contains("endpoint") || *name == "google_base_url").map(|(_, url)| url)
+    };
     // A transfer may take any time, as long as it moves.
     let client = ClientOptions::new()
         .with_timeout_disabled()

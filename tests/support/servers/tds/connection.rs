@@ -25,12 +25,17 @@ struct Connection<'a> {
 
 pub(super) fn serve(client: TcpStream, number: usize, state: &Mutex<State>) -> io::Result<()> {
     let (mut wire, options) = (Wire::new(client)?, state.lock().unwrap().options.clone());
-    let login = Login::receive(&mut wire, &options)?;
-    state.lock().unwrap().logins.push(login.clone());
-    if login.password != options.password && login.token.is_none() {
-        return wire.send(RESULT, &Reply::error(18456, &format!("Login failed for user '{}'.", login.user)).bytes());
+    let mut login = Login::receive(&mut wire, &options)?;
+    let mut accepted = (login.password == options.password || login.token.is_some()).then(Vec::new);
+    if let Some(token) = login.sspi.take() {
+        let (account, last_token) = options.domain.accept(&mut wire, token)?.unzip();
+        (login.user, accepted) = (account.unwrap_or_default(), last_token);
     }
-    wire.send(RESULT, &Reply::tokens(login.welcome(&options)).bytes())?;
+    state.lock().unwrap().logins.push(login.clone());
+    let Some(last_token) = accepted else {
+        return wire.send(RESULT, &Reply::error(18456, &format!("Login failed for user '{}'.", login.user)).bytes());
+    };
+    wire.send(RESULT, &Reply::tokens([last_token, login.welcome(&options)].concat()).bytes())?;
     wire.packet_size = login.packet_size;
     let mut connection = Connection { number, state, options, session: Session::new(&login.database), loading: None };
     loop {

@@ -19,6 +19,8 @@ pub struct Login {
     pub application: String,
     /// An Entra access token. Any is accepted.
     pub token: Option<String>,
+    /// The first token of a domain login.
+    pub(super) sspi: Option<Vec<u8>>,
     pub packet_size: usize,
     /// Whether what follows the login is encrypted too.
     pub is_encrypted: bool,
@@ -62,6 +64,7 @@ impl Login {
             application: from_utf16(field(48)),
             database: Some(from_utf16(field(68))).filter(|name| !name.is_empty()).unwrap_or("master".to_owned()),
             token: has_features.then(|| access_token(Reader(&message[number(number(56, 2), 4)..]))).flatten(),
+            sspi: (message[25] & 0x80 != 0).then(|| message[number(78, 2)..][..number(80, 2)].to_vec()),
             packet_size: number(8, 4).clamp(512, 32767),
             is_encrypted,
         }

@@ -5,6 +5,7 @@
 mod alter;
 mod catalog;
 mod connection;
+mod domain;
 mod login;
 mod reply;
 mod rules;
@@ -23,6 +24,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::{Regex, RegexBuilder};
 
 use self::catalog::{Catalog, Table};
+pub use self::domain::Domain;
 pub use self::login::Login;
 pub use self::reply::{NULL, Reply};
 use super::Rows;
@@ -45,6 +47,7 @@ pub struct Options {
     pub may_unmask: bool,
     /// The Microsoft Entra group through which the login comes, with no user of its own.
     pub entra_group: Option<&'static str>,
+    pub domain: Domain,
 }
 
 impl Default for Options {
@@ -60,6 +63,7 @@ impl Default for Options {
             memory_quota: None,
             may_unmask: true,
             entra_group: None,
+            domain: Domain::default(),
         }
     }
 }

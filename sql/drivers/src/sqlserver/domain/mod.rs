@@ -4,6 +4,7 @@
 //! is made here, and tiberius takes over a connection that has been let in.
 
 mod messages;
+mod ntlm;
 #[cfg_attr(unix, path = "gssapi.rs")]
 #[cfg_attr(windows, path = "sspi.rs")]
 mod system;
@@ -17,7 +18,6 @@ use tiberius::EncryptionLevel;
 use tiberius::error::Error as Failure;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
-use winauth::{NextBytes, NtlmV2Client, NtlmV2ClientBuilder};
 
 use self::messages::Encryption;
 pub(super) use self::transport::Transport;
@@ -37,27 +37,12 @@ trait Authenticator: Send {
     fn is_complete(&self) -> bool;
 }
 
-struct Ntlm(NtlmV2Client<'static>);
-
-impl Authenticator for Ntlm {
-    fn step(&mut self, received: Option<&[u8]>) -> Result<Vec<u8>> {
-        let token = self.0.next_bytes(received);
-        Ok(token.map_err(|error| Error::storage(format!("NTLM failed: {error}")))?.unwrap_or_default())
-    }
-
-    fn is_complete(&self) -> bool {
-        true
-    }
-}
-
 fn authenticator(login: &DomainLogin, host: &str, port: u16) -> Result<Box<dyn Authenticator>> {
     let (Some(Scheme::Ntlm), Some(user), Some(password)) = (login.scheme, &login.user, &login.password) else {
         return Ok(Box::new(system::Context::new(login, host, port)?));
     };
     let spn = login.server_spn.clone().unwrap_or_else(|| format!("MSSQLSvc/{host}:{port}"));
-    let (domain, user) =
-        user.split_once('\\').map_or((None, &**user), |(domain, user)| (Some(domain.to_owned()), user));
-    Ok(Box::new(Ntlm(NtlmV2ClientBuilder::new().target_spn(spn).build(domain, user.to_owned(), password.clone()))))
+    Ok(Box::new(ntlm::Ntlm::new(user, password, &spn)))
 }
 
 /// Why a login did not get as far as the server's answer.
