@@ -219,6 +219,6 @@ def test_a_stream_takes_each_file_once_across_restarts(spark, tmp_path):
     assert take() == list(range(1, 206))
 
     save("inbox/A", items(206, 210))
-    with pytest.raises(Exception, match="set on_resend to append"):
+    with pytest.raises(Exception, match="set on_resend to new"):
         take()
-    assert take(on_resend="append") == list(range(1, 211))
+    assert take(on_resend="new") == list(range(1, 211))

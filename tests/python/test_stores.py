@@ -74,7 +74,7 @@ def test_a_failed_command_leaves_no_object(bucket):
 
 
 def test_a_night_waits_for_markers_archives_and_reloads(bucket):
-    keys = f'archive = "{bucket.url}/archive"\nready = {{ marker = ".ok" }}\non_resend = "append"\nsequence = "none"'
+    keys = f'archive = "{bucket.url}/archive"\nready = {{ marker = ".ok" }}\non_resend = "new"\nsequence = "none"'
     night = pipeline(f"{bucket.url}/inbox/ITEM.*", keys)
     bucket.put("inbox/ITEM.A", items(1, 10))
     bucket.put("inbox/ITEM.A.ok", b"")
@@ -209,8 +209,8 @@ def test_refusals_say_why_and_show_no_secret(s3, azure, monkeypatch):
 
     assert "no such object" in refusal(f"{s3.url}/ABSENT")
     assert "no file matches" in refusal(f"{s3.url}/ABSENT.*")
-    assert "NoSuchBucket" in refusal("s3://absent/*")
-    assert "NoSuchBucket" in nybble("run", pipeline("s3://absent/*"), code=1).stderr.decode()
+    assert "no such bucket" in refusal("s3://absent/*")
+    assert "no such bucket" in nybble("run", pipeline("s3://absent/*"), code=1).stderr.decode()
     assert "needs a folder on a disk" in nybble("run", pipeline("*", f'rejects = "{s3.url}/x"'), code=2).stderr.decode()
     assert "cannot reach hdfs://" in refusal("hdfs://host/x", 2)
     assert "holds a key" in refusal("s3://tester:hunter2@bucket/x", 2)

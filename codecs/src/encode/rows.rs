@@ -80,7 +80,7 @@ impl<'a> Columns<'a> {
     }
 
     /// The column for each of a header's names, which must give every column once.
-    #[cfg(any(feature = "csv", feature = "parquet"))]
+    #[cfg(any(feature = "csv", feature = "jsonl", feature = "parquet"))]
     pub(super) fn header<'n>(&self, names: impl Iterator<Item = &'n str>) -> Result<Vec<Option<usize>>> {
         let order = names.map(|name| self.find(RECORD, name)).collect::<Result<Vec<_>>>()?;
         let mut uses = vec![0; self.plan.frames[RECORD].columns.len()];

@@ -56,7 +56,7 @@ class StreamReader(DataSourceStreamReader):
     def __init__(self, job: Job, options: Given) -> None:
         self.job = job
         self.min_age = options.number("min_age") if "min_age" in options.texts else MIN_AGE
-        self.on_resend = options.choice("on_resend", "fail", "append", "ignore")
+        self.on_resend = options.choice("on_resend", "fail", "new", "ignore")
 
     def initialOffset(self) -> dict[str, Any]:
         return {"version": 1, "files": {}}
@@ -86,10 +86,10 @@ class StreamReader(DataSourceStreamReader):
             if known and self.on_resend == "fail":
                 raise FileError(
                     f"{file.path} was read, and has changed since; if it is a new file under the old name, "
-                    "set on_resend to append, and if its rows have all been read, to ignore",
+                    "set on_resend to new, and if its rows have all been read, to ignore",
                     file.path,
                 )
-            if not known or self.on_resend == "append":
+            if not known or self.on_resend == "new":
                 taken[file.path] = {"version": file.version, "size": file.size, "taken": int(time.time())}
                 is_changed = True
         return {"version": 1, "files": taken} if is_changed else start
