@@ -28,7 +28,11 @@ fn example(scratch: Scratch) -> Scratch {
 }
 
 fn unpacked(fixture: &str) -> Scratch {
-    let (scratch, stored) = (example(Scratch::new()), repository().join("fixtures").join(fixture));
+    unpacked_into(example(Scratch::new()), fixture)
+}
+
+fn unpacked_into(scratch: Scratch, fixture: &str) -> Scratch {
+    let stored = repository().join("fixtures").join(fixture);
     assert!(Command::new("tar").arg("xzf").arg(stored).current_dir(scratch.path(".")).status().unwrap().success());
     scratch
 }
@@ -61,7 +65,7 @@ fn the_job_carries_on(scratch: &Scratch, warehouse: &str) {
 fn a_warehouse_in_format_1_carries_on() {
     let scratch = unpacked("warehouse-format-1.tar.gz");
     assert_eq!(the_night_carries_on(&scratch)["run"], 2);
-    scratch.nybble("maintain --keep 0s --grace 0s").ok();
+    scratch.nybble("maintain night.toml --keep 0s --grace 0s").ok();
     holds_both_days(&scratch);
 }
 
@@ -126,10 +130,21 @@ fn a_servers_ledger_in_format_1_carries_on() {
     the_job_carries_on(&example(Scratch::publishing_to(&database.url())), &database.url());
 }
 
-/// It holds what `fixtures/scripts-format-1.sql` makes.
+/// The scratch folder of `undo-format-1.tar.gz`, and a server that has had the same runs and `scripts-format-1.sql`.
+fn server_with_undo_and_scripts() -> Scratch {
+    let (database, dump) = (Postgres::shared().database(), repository().join("fixtures/postgres-undo-format-1.sql"));
+    database.sql(&std::fs::read_to_string(dump).unwrap());
+    unpacked_into(Scratch::publishing_to(&database.url()).keeping(database), "undo-format-1.tar.gz")
+}
+
+/// They hold what `fixtures/scripts-format-1.sql` makes.
 #[test]
 fn what_scripts_defined_in_format_1_carries_on() {
-    let scratch = unpacked("scripts-format-1.tar.gz");
+    scripts_carry_on(&unpacked("scripts-format-1.tar.gz"));
+    scripts_carry_on(&server_with_undo_and_scripts());
+}
+
+fn scripts_carry_on(scratch: &Scratch) {
     let exec = |sql| scratch.run(&["exec", sql, "--to", "csv"]);
     let found = exec("EXEC Shop.dw.Sell 'ANN', 3 SELECT * FROM dw.Totals").ok();
     assert_eq!(found.stdout, "Name,Sales,LastId,LastTicket,Third\nann,2,2,105,2.3333\n");
@@ -160,7 +175,11 @@ fn a_warehouse_of_format_1_is_undone_and_corrected_from_its_next_run_on() {
 /// added 5, run 4 undid run 3, and run 5 erased person 2.
 #[test]
 fn undone_runs_erasures_and_surrogates_of_format_1_carry_on() {
-    let scratch = unpacked("undo-format-1.tar.gz");
+    people_carry_on(&unpacked("undo-format-1.tar.gz"));
+    people_carry_on(&server_with_undo_and_scripts());
+}
+
+fn people_carry_on(scratch: &Scratch) {
     let ask = |sql| scratch.run(&["query", sql, "--to", "csv"]).ok().stdout;
     let people = || ask("SELECT person_key, id, city FROM people ORDER BY 1");
     assert_eq!(

@@ -51,4 +51,5 @@ jobs:
             ~/.cargo/registry
             target/debug
           key: build-${{ hashFiles('Cargo.lock') }}
-      - run: tests/run
+      # It installs MinIO with the runner's conda.
+      - run: PATH=$PATH:$CONDA/bin tests/run

@@ -11,6 +11,7 @@ from pathlib import Path
 import decoding
 import loads
 import nights
+import package
 import postgres
 import readers
 import scripts
@@ -34,6 +35,8 @@ PARTS = {
     "large-night": nights.large_night,
     "scripts": scripts.all_of_them,
     "star": star.lookups,
+    "python": package.python,
+    "spark": package.spark,
     "growth": decoding.growth,
     "postgres-append": postgres.append,
     "postgres-upsert": postgres.upsert,

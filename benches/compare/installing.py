@@ -27,6 +27,23 @@ def python(bench: Bench) -> Path:
     return bench.cached("peers/python", make) / "bin/python"
 
 
+def wheel(bench: Bench) -> Path:
+    """An interpreter that has Spark, and this checkout's package, which is built again for each new binary."""
+
+    def make(folder: Path) -> None:
+        output([sys.executable, "-m", "venv", folder])
+        output([folder / "bin/pip", "install", "pyspark==4.3.0", "pyarrow==27.0.0", "pandas==3.1.2"])
+
+    folder = bench.cached("peers/spark", make)
+
+    def install(mark: Path) -> None:
+        output([folder / "bin/pip", "install", "--force-reinstall", "--no-deps", BENCHES.parent])
+        mark.touch()
+
+    bench.cached(f"peers/spark/for-{bench.nybble.stat().st_mtime_ns}", install)
+    return folder / "bin/python"
+
+
 def cobrix_jar(bench: Bench) -> Path:
     need("java", "a JDK, such as Debian's default-jdk-headless")
     return next(python(bench).parents[1].glob("lib/*/site-packages/ztract/engine/ztract-engine.jar"))

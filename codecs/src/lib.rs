@@ -47,7 +47,6 @@ mod kernel;
 mod limits;
 #[cfg(feature = "tabular")]
 mod mend;
-mod option_texts;
 mod options;
 #[cfg(any(feature = "arrow-ipc", feature = "csv", feature = "jsonl", feature = "parquet"))]
 mod output;

@@ -5,6 +5,6 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    nybble_platform::Mapping::allow();
+    nybble_codecs::Input::allow_mapping();
     nybble_loader::run(std::env::args_os())
 }

@@ -19,7 +19,8 @@ use crate::storage::index::Index;
 use crate::storage::table::{Column, Table};
 use crate::value::Value;
 use crate::value::collation::Strength;
-use crate::value::convert::{Conversion, Mode, common_type};
+use crate::value::convert::{Conversion, Mode};
+use crate::value::precedence::common_type;
 
 /// Where [`Stage::append`] puts batches of one schema.
 #[derive(Clone, Debug)]

@@ -11,7 +11,9 @@ from pathlib import Path
 import nybble
 import pyarrow
 import pytest
+from nybble.spark._cobrix import Given
 from nybble.spark._job import Job
+from nybble.spark._source import StreamReader
 from support import BINARY, ITEM, ORDER_TYPES, ORDERS, REPOSITORY, decoded, item, items, orders, save
 
 sys.path.append(str(REPOSITORY / "benches/compare"))
@@ -222,3 +224,13 @@ def test_a_stream_takes_each_file_once_across_restarts(spark, tmp_path):
     with pytest.raises(Exception, match="set on_resend to new"):
         take()
     assert take(on_resend="new") == list(range(1, 211))
+
+
+def test_a_streams_offset_in_format_1_carries_on(tmp_path):
+    stored = (REPOSITORY / "fixtures/stream-offset-format-1.json").read_text()
+    start = json.loads(stored.replace("/data", str(tmp_path)))
+    for number in (1, 2):
+        os.utime(save(f"inbox/ITEMS.{number}", items(10 * number - 9, 10 * number)), (1_700_000_000,) * 2)
+    reader = StreamReader(Job({"path": "inbox", "copybook_contents": ITEM}), Given({}))
+    (partition,) = reader.partitions(start, reader.latestOffset(start))
+    assert [batch["id"].to_pylist() for batch in reader.read(partition)] == [list(range(11, 21))]

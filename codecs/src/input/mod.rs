@@ -1,5 +1,6 @@
 //! Files, objects, pipes and memory as sources of bytes.
 
+mod hash;
 mod members;
 mod signature;
 mod unpack;
@@ -18,6 +19,7 @@ use std::sync::{Arc, OnceLock};
 use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_platform::{FileKind, FileStatus, Mapping, file_status};
 
+pub use self::hash::Content;
 pub(crate) use self::signature::unreadable;
 use self::unpack::{Unpacked, Wrapper, unpack};
 pub(crate) use self::window::{Bytes, DataSet, Window};
@@ -73,16 +75,6 @@ enum Source {
     Memory(Arc<Bytes>),
 }
 
-/// What [`Input::hash`] finds.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Content {
-    /// BLAKE3, in lower-case hex.
-    pub hash: String,
-    /// Bytes hashed.
-    pub length: u64,
-}
-
 /// The error that a wrapper gave, which does not name its input.
 pub(crate) fn refusal_in(error: &io::Error) -> Option<Error> {
     error.get_ref()?.downcast_ref::<Error>().cloned()
@@ -106,6 +98,12 @@ impl Input {
             FileKind::Other => Source::Pipe(Some(path.to_owned()), Arc::default()),
         };
         Ok(Self::new(&name, source))
+    }
+
+    /// From now on, large files are mapped, which is quicker than reading them. On Unix this installs a handler for
+    /// SIGBUS, so call it from a program, and not from a library.
+    pub fn allow_mapping() {
+        Mapping::allow();
     }
 
     fn new(name: &str, source: Source) -> Self {
@@ -193,34 +191,6 @@ impl Input {
         let source =
             copy().map_err(|error| Error::reading(format_args!("{} into a temporary file", self.name), &error))?;
         Ok(Self { source, ..self })
-    }
-
-    /// Hashes the content after decompression.
-    pub fn hash(&self, compression: Compression) -> Result<Content> {
-        Ok(self.hash_starts(compression, &[u64::MAX])?.swap_remove(0))
-    }
-
-    /// Hashes the content's first bytes, in one pass, for each of `lengths`, which rise.
-    pub fn hash_starts(&self, compression: Compression, lengths: &[u64]) -> Result<Vec<Content>> {
-        /// Enough for threads to share, yet little to keep resident.
-        const STEP: u64 = 16 << 20;
-        let mut hasher = blake3::Hasher::new();
-        let mut window = self.window(compression, &Arc::default())?;
-        let hash_to = |&limit: &u64| loop {
-            let wanted = STEP.min(limit.saturating_sub(hasher.count()));
-            let (bytes, start) = window.share();
-            let length = window.unread().len().min(wanted as usize);
-            bytes.with_range(start..start + length, |bytes| match length {
-                ..0x20000 => hasher.update(&bytes[..length]),
-                _ => hasher.update_rayon(&bytes[..length]),
-            });
-            window.advance(length);
-            if length == 0 && (wanted == 0 || !window.refill().map_err(|error| self.explain(&error))?) {
-                self.check_unchanged(Some(&bytes))?;
-                return Ok(Content { hash: hasher.finalize().to_hex().to_string(), length: hasher.count() });
-            }
-        };
-        lengths.iter().map(hash_to).collect()
     }
 
     /// Fails if the file is not as it was when opened, or if some of `read` was lost.

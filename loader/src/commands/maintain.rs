@@ -22,8 +22,12 @@ use crate::render::console;
   nybble maintain
   nybble maintain --warehouse /data/lake --keep 90d
   nybble maintain --verify
-  nybble maintain --pipeline night.toml --rekey")]
+  nybble maintain night.toml --rekey")]
 pub(crate) struct Arguments {
+    /// The same as --pipeline
+    #[arg(value_name = "PIPELINE", conflicts_with = "pipeline")]
+    file: Option<PathBuf>,
+
     /// The warehouse [default: the pipeline's, else the folder warehouse]
     #[arg(long, value_name = "W")]
     warehouse: Option<String>,
@@ -68,7 +72,7 @@ struct Report {
 }
 
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
-    let path = arguments.rekey.clone().flatten().or(arguments.pipeline);
+    let path = arguments.rekey.clone().flatten().or(arguments.file).or(arguments.pipeline);
     if arguments.rekey.is_some() && path.is_none() {
         return Err(Error::usage("--rekey needs the pipeline file that holds the keys").with_help("add --pipeline P"));
     }

@@ -12,7 +12,7 @@ use crate::lineage::Operation;
 use crate::plan::relation::Relation;
 use crate::storage::chunks::Chunks;
 use crate::value::compare::row_key;
-use crate::value::convert::unify;
+use crate::value::precedence::unify;
 use crate::value::{Id, Value, column};
 
 /// A relation, and the values that it gives to a union.

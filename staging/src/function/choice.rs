@@ -12,8 +12,8 @@ use nybble_tsql::ast::Comparison;
 
 use crate::value::Value;
 use crate::value::compare::compare;
-use crate::value::convert::unify;
 use crate::value::kernel::Kernel;
+use crate::value::precedence::unify;
 
 pub(crate) fn coalesce(arguments: Vec<Value>) -> Result<Value> {
     let mut arguments = unify(arguments)?;

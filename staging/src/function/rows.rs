@@ -14,9 +14,9 @@ use super::As::Text;
 use super::{converted, expect_arguments};
 use crate::fault::Fault;
 use crate::value::Value;
-use crate::value::convert::unify;
 use crate::value::kernel::{Computed, Kernel, each_row, text_at};
 use crate::value::number::{exact_array, exact_values, power_of_ten, scale_of};
+use crate::value::precedence::unify;
 
 /// The most rows that a function may give for one batch of its arguments, as they are all held at once.
 const MOST_ROWS: i128 = 50_000_000;

@@ -7,10 +7,11 @@ use nybble_diagnostics::{Error, Result};
 use nybble_tsql::ast::Operator;
 use nybble_tsql::{Length, SqlType};
 
-use super::convert::{counts_days, precedence};
+use super::convert::counts_days;
 use super::instant::{self, BASE};
 use super::kernel::{Kernel, each_row, show};
 use super::number::*;
+use super::precedence::precedence;
 use super::{Value, varying};
 use crate::fault::{Fault, Number};
 

@@ -14,9 +14,9 @@ use nybble_tsql::ast::Comparison;
 use super::Value;
 use super::ciphertext::SameMode;
 use super::collation::{Label, Rules};
-use super::convert::{common_type, widest_digits};
 use super::kernel::{Computed, Kernel, bytes_at, rows_into};
 use super::offset::in_utc;
+use super::precedence::{common_type, widest_digits};
 use crate::fault::Fault;
 
 /// Converts values so that their keys can be compared: to one type that loses nothing, and under one collation.

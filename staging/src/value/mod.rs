@@ -14,6 +14,7 @@ pub(crate) mod kernel;
 pub(crate) mod like;
 pub(crate) mod number;
 pub(crate) mod offset;
+pub(crate) mod precedence;
 
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Case, Expr, lit};
@@ -189,7 +190,7 @@ impl Value {
     pub fn case(branches: Vec<(Value, Value)>, otherwise: Value) -> Result<Self> {
         let (conditions, mut results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
         results.push(otherwise);
-        let results = convert::unify(results)?;
+        let results = precedence::unify(results)?;
         let mut exprs: Vec<_> = results.iter().map(|result| Box::new(result.expr.clone())).collect();
         let otherwise = exprs.pop();
         let branches = conditions.iter().map(|condition| Box::new(condition.expr.clone())).zip(exprs).collect();

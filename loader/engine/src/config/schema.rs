@@ -63,6 +63,8 @@ struct Defaults {
 #[derive(JsonSchema)]
 #[schemars(deny_unknown_fields)]
 struct Replication {
+    #[schemars(flatten)]
+    keys: replication::Keys,
     wait: Option<Vec<WaitKeys>>,
     snapshot: Option<Vec<SnapshotKeys>>,
 }

@@ -53,6 +53,7 @@ fn with_wildcards(name: &str, wildcard: impl Fn(&str) -> String) -> String {
 
 pub(super) fn in_folder(inbox: &Path) -> Result<Vec<Series>> {
     let mut files = Vec::new();
+    nybble_storage::disk::refuse_object(inbox)?;
     for entry in std::fs::read_dir(inbox).map_err(|error| Error::cannot("list", inbox, error))? {
         let path = entry.map_err(|error| Error::cannot("list", inbox, error))?.path();
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();

@@ -35,7 +35,9 @@ pub(super) fn reason(error: &object_store::Error) -> String {
 pub(super) fn to_io(error: object_store::Error) -> io::Error {
     use object_store::Error::{AlreadyExists, NotFound, PermissionDenied, Precondition, Unauthenticated};
     match error {
-        NotFound { .. } if ["NoSuchBucket", "ContainerNotFound"].iter().any(|code| reason(&error).starts_with(code)) => {
+        NotFound { .. }
+            if ["NoSuchBucket", "ContainerNotFound"].iter().any(|code| reason(&error).starts_with(code)) =>
+        {
             io::Error::other("there is no such bucket or container")
         }
         NotFound { .. } => io::Error::new(ErrorKind::NotFound, "there is no such object"),
