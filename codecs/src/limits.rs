@@ -1,4 +1,4 @@
-//! Sizes past which input is refused. `docs/reading-files.md` lists them for users.
+//! Sizes past which input is refused. `docs/reference.md` lists them for users.
 
 /// Bytes in a record. z/OS allows 32,760 unless records are spanned.
 pub(crate) const RECORD_LENGTH: usize = 16 << 20;

@@ -142,7 +142,7 @@ impl Kernel {
         }
         let available: Vec<_> = Simd::available().iter().map(Simd::to_string).collect();
         Err(Error::options(format!("this CPU does not have {level}"))
-            .with_help(format!("unset NYBBLE_SIMD, or set it to {}", available.join(" or "))))
+            .with_help(format!("unset NYBBLE_SIMD, or set it to one of {}", available.join(", "))))
     }
 
     pub(crate) fn level(self) -> Simd {

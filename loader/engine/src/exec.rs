@@ -94,7 +94,10 @@ impl Exec<'_> {
             }
         }
         for sql in self.scripts {
-            let outcome = stage.run(sql.script()?).await.map_err(|error| sql.failure(error))?;
+            let outcome = stage.run(sql.script()?).await.map_err(|error| {
+                stage.notes_before_failure().iter().for_each(|note| settings.context.note(note));
+                sql.failure(error)
+            })?;
             let unmatched = outcome.unmatched.filter(|rows| *rows > 0);
             let unmatched =
                 unmatched.map(|rows| format!("{} found no match in an UPDATE's join", counted(rows, "row")));

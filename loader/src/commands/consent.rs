@@ -13,7 +13,7 @@ pub(super) struct Flags {
     /// The pipeline file
     pipeline: Option<PathBuf>,
 
-    /// The warehouse [default: the pipeline's, else the folder warehouse]
+    /// The warehouse: a folder, or a server's address [default: the pipeline's, else the folder warehouse]
     #[arg(long, value_name = "W")]
     warehouse: Option<String>,
 

@@ -18,7 +18,7 @@ const MOST_NAMED: usize = 50;
 #[command(after_help = "Example:
   nybble erase night.toml --table customers --where \"customer_id = 1017\"
 
-It shows what would go, and asks. No undo, rebuild or reload brings the rows back.")]
+It shows what would go, and asks. No undo, rebuild or reload brings the rows back, but for the cases in docs/undo.md.")]
 pub(crate) struct Arguments {
     /// The table
     #[arg(long, value_name = "TABLE")]

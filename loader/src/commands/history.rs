@@ -23,8 +23,12 @@ use crate::render::console;
   nybble history
   nybble history --file SALES.20260302
   nybble history --table sales --where \"sale_id = 1017\"
-  nybble history --pipeline night.toml --run 12 --json")]
+  nybble history night.toml --run 12 --json")]
 pub(crate) struct Arguments {
+    /// The same as --pipeline
+    #[arg(value_name = "PIPELINE", conflicts_with = "pipeline")]
+    pipeline_file: Option<std::path::PathBuf>,
+
     /// Say when a file was loaded, with its hash, rows, rejects and control totals. Wildcards work
     #[arg(long, value_name = "NAME", conflicts_with = "run")]
     file: Option<String>,
@@ -45,7 +49,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 50)]
     limit: usize,
 
-    /// The warehouse [default: the pipeline's, else the folder warehouse]
+    /// The warehouse: a folder, or a server's address [default: the pipeline's, else the folder warehouse]
     #[arg(long, value_name = "W")]
     warehouse: Option<String>,
 
@@ -104,7 +108,8 @@ fn time(time: DateTime<Utc>) -> String {
 }
 
 pub(super) async fn run(arguments: Arguments) -> Result<()> {
-    let pipeline = arguments.pipeline.as_deref().map(Pipeline::from_path).transpose()?;
+    let pipeline =
+        arguments.pipeline_file.as_deref().or(arguments.pipeline.as_deref()).map(Pipeline::from_path).transpose()?;
     let warehouse = open_existing(arguments.warehouse.as_deref(), pipeline.as_ref()).await?;
     if let Some(rows) = arguments.table.as_deref().zip(arguments.condition.as_deref()) {
         let (pipeline, context) = (pipeline.unwrap_or_default(), interrupt::context());

@@ -57,7 +57,7 @@ fn one_of<T: Copy + Send + Sync + 'static>(choices: &'static [Choice<T>]) -> imp
   nybble load SALES.DAT --copybook sales.cpy --table sales --reload
   nybble load branches.xlsx --table branches --key code")]
 pub(crate) struct Arguments {
-    /// The files, plain or gzipped; - is standard input
+    /// The files, patterns or s3://, az:// and gs:// URLs; - is standard input
     #[arg(required_unless_present = "reload", value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -113,7 +113,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "KIND", value_parser = Order::parse)]
     sequence: Option<Order>,
 
-    /// The files are whole, so none is watched for further writes
+    /// With atomic, a file is whole once it has its name, and is not watched for further writes
     #[arg(long, value_name = "HOW", value_parser = ["atomic"], ignore_case = true)]
     ready: Option<String>,
 
@@ -133,7 +133,7 @@ pub(crate) struct Arguments {
     #[arg(long)]
     rebuild: bool,
 
-    /// Load FILE again, or else all the files; in an append each takes the place of its earlier rows
+    /// Load FILE again, or else all the files, in place of what was loaded
     #[arg(long, value_name = "FILE", num_args = 0..=1)]
     reload: Option<Vec<PathBuf>>,
 

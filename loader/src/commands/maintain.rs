@@ -16,7 +16,7 @@ use super::run::LockTimeout;
 use crate::interrupt;
 use crate::render::console;
 
-/// Compact small files, expire old snapshots, and remove what crashed runs left
+/// Tidy the embedded warehouse: compact small files, expire old snapshots, and remove what crashed runs left
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   nybble maintain
@@ -28,11 +28,11 @@ pub(crate) struct Arguments {
     #[arg(value_name = "PIPELINE", conflicts_with = "pipeline")]
     file: Option<PathBuf>,
 
-    /// The warehouse [default: the pipeline's, else the folder warehouse]
+    /// The warehouse: a folder, or a server's address [default: the pipeline's, else the folder warehouse]
     #[arg(long, value_name = "W")]
     warehouse: Option<String>,
 
-    /// How long earlier nights stay readable with `query --as-of`
+    /// How long earlier runs can be undone, or read with `query --as-of`
     #[arg(long, value_name = "TIME", default_value = "30d", value_parser = parse_duration)]
     keep: Duration,
 

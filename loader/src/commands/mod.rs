@@ -35,14 +35,14 @@ Examples:
 Exit codes:
   0  done
   1  failed, and nothing was published
-  2  wrong usage or pipeline file
+  2  wrong usage, pipeline file or SQL
   3  published, but something after it failed
   4  the commit's outcome is unknown, and a rerun is safe
-  5  a monitoring threshold was passed
+  5  a subscriber is past --max-latency
   6  with --strict: done, but with rejects, waiting files or warnings
 
 Environment:
-  NYBBLE_SIMD  scalar, avx2 or avx512: the decoder's kernels";
+  NYBBLE_SIMD  scalar, avx2, avx512 or neon: the decoder's kernels";
 
 /// Gets mainframe files into a warehouse, exactly once
 #[derive(Parser)]

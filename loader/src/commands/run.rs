@@ -17,7 +17,7 @@ use crate::render::console::Terminal;
 use crate::render::metrics;
 use crate::render::run::{count_in, show};
 
-/// Run a pipeline file: the whole run, exactly once
+/// Load a pipeline's new files, and commit all its tables together
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   nybble run night.toml --dry-run
@@ -126,7 +126,7 @@ impl LoadRunner for ShownLoads {
 /// The flags that `run` and `load` share.
 #[derive(clap::Args)]
 pub(super) struct Flags {
-    /// The warehouse [default: the pipeline's, else the folder warehouse]
+    /// The warehouse: a folder, or a server's address [default: the pipeline's, else the folder warehouse]
     #[arg(long, value_name = "W")]
     warehouse: Option<String>,
 
@@ -166,7 +166,7 @@ pub(super) struct Flags {
     #[arg(long)]
     one_night: bool,
 
-    /// Exit with 6 if there are rejects that are not mended, waiting files or warnings
+    /// Exit with 6 if there are rejects that are not mended, nulled fields, waiting files or warnings
     #[arg(long)]
     strict: bool,
 

@@ -182,6 +182,7 @@ pub(crate) fn changes_table(tables: &[TableReport]) -> Option<String> {
     };
     let table_row = |table: &TableReport| match table.skipped {
         true => vec![table.table.clone(), "skipped".to_owned()],
+        false if table.by_script => row(&table.table, "script".to_owned(), figures(&table.changes), table.seconds),
         false => row(&table.table, table.mode.to_string(), figures(&table.changes), table.seconds),
     };
     let total = (tables.len() > 1).then(|| {

@@ -72,11 +72,24 @@ struct Run<'a> {
 impl Stage {
     /// Runs a script, up to the first error that it does not catch. The statement that fails changes nothing.
     pub async fn run(&mut self, script: &Script) -> Result<Outcome> {
+        self.remarks.lock().clear();
         self.shed_indexes();
         self.session.raised = None;
         self.session.transaction.began_earlier = self.session.transaction.depth > 0;
         self.verify_loaded().await?;
-        run(self, script).await.map_err(|error| script.locate(error))
+        let mut outcome = Outcome::default();
+        match run(self, script, &mut outcome).await {
+            Ok(()) => Ok(outcome),
+            Err(error) => {
+                *self.remarks.lock() = outcome.notes;
+                Err(script.locate(error))
+            }
+        }
+    }
+
+    /// What the script that has just failed had printed by then.
+    pub fn notes_before_failure(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.remarks.lock())
     }
 
     /// Copies a table to a temporary one with one more column, which is true where a T-SQL condition holds.
@@ -92,18 +105,17 @@ impl Stage {
     }
 }
 
-async fn run(stage: &mut Stage, script: &Script) -> Result<Outcome> {
-    let mut outcome = Outcome::default();
+async fn run(stage: &mut Stage, script: &Script, outcome: &mut Outcome) -> Result<()> {
     for statements in script.batches.iter() {
         // Table variables and local cursors end with their batch, however it ended.
         stage.tables.retain(|key, _| !key.starts_with('@'));
         stage.session.cursors.retain(|(depth, _), _| depth.is_none());
         let batch = Batch::new(&script.text, stage);
-        let mut run = Run::new(stage, batch, &mut outcome);
+        let mut run = Run::new(stage, batch, outcome);
         run.body(statements).await?;
         run.stage.session.settings = run.batch.settings;
     }
-    Ok(outcome)
+    Ok(())
 }
 
 impl<'a> Run<'a> {

@@ -112,7 +112,14 @@ impl Document {
     fn explain(&self, error: &toml::de::Error, other_keys: &[&str]) -> Error {
         let (message, span) = (error.message(), error.span().unwrap_or_default());
         let Some(rest) = message.strip_prefix("unknown field ") else {
-            return self.wrong(message.replace("missing field", "missing key").replace("variant", "value"), &span);
+            // In TOML's words, and not serde's.
+            let words = [
+                ("missing field", "missing key"),
+                ("variant", "value"),
+                ("type: map", "type: table"),
+                ("expected a sequence", "expected a list, in [ ]"),
+            ];
+            return self.wrong(words.iter().fold(message.to_owned(), |text, (from, to)| text.replace(from, to)), &span);
         };
         let mut names = rest.split('`').skip(1).step_by(2);
         let unknown = names.next().unwrap_or_default();

@@ -42,7 +42,7 @@ struct SiteFlags {
     /// The pipeline file
     pipeline: PathBuf,
 
-    /// The warehouse [default: the pipeline's, else the folder warehouse]
+    /// The warehouse: a folder, or a server's address [default: the pipeline's, else the folder warehouse]
     #[arg(long, value_name = "W")]
     warehouse: Option<String>,
 

@@ -36,7 +36,7 @@ pub(crate) struct Arguments {
     #[arg(long = "file", short, value_name = "F")]
     files: Vec<PathBuf>,
 
-    /// The warehouse [default: the pipeline's, else the folder warehouse]
+    /// The warehouse: a folder, or a server's address [default: the pipeline's, else the folder warehouse]
     #[arg(long, value_name = "W")]
     warehouse: Option<String>,
 

@@ -57,7 +57,7 @@ pub(crate) struct Arguments {
     #[arg(long, short, value_name = "F")]
     file: Option<PathBuf>,
 
-    /// The warehouse [default: the pipeline's, else the folder warehouse]
+    /// The warehouse: a folder, or a server's address [default: the pipeline's, else the folder warehouse]
     #[arg(long, value_name = "W")]
     warehouse: Option<String>,
 
@@ -189,7 +189,10 @@ impl Sql {
     }
 
     async fn run(&self, stage: &mut Stage, output: &OutputFlags) -> Result<()> {
-        let outcome = stage.run(&self.script).await.map_err(|error| self.failure(error))?;
+        let outcome = stage.run(&self.script).await.map_err(|error| {
+            stage.notes_before_failure().iter().for_each(console::note);
+            self.failure(error)
+        })?;
         outcome.notes.iter().for_each(console::note);
         if let Some(unmatched @ 1..) = outcome.unmatched {
             console::note(format_args!("{} found no match in an UPDATE's join", counted(unmatched, "row")));

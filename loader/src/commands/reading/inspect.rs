@@ -23,7 +23,7 @@ use crate::render::console;
   nybble inspect SALES.DAT --copybook sales.cpy --record 1042
   nybble inspect CLAIMS.DAT --copybook claims.cpy --encoding cp273 --json")]
 pub(crate) struct Inspect {
-    /// The file, plain or gzipped; - is standard input
+    /// The file or URL, which may be compressed; - is standard input
     file: PathBuf,
 
     /// The copybook that describes its records

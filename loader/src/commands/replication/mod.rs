@@ -15,7 +15,7 @@ use nybble_engine::config::Pipeline;
 use nybble_replication as replication;
 use nybble_replication::{Audience, Replication};
 
-/// See the warehouse's rows through to its subscribers
+/// Check whether subscribers have the rows, and why not
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     Topology(topology::Arguments),

@@ -17,7 +17,7 @@ use super::saved;
 use crate::render::console;
 use crate::render::replication::{list, table};
 
-/// Find tables that are in several transactional publications, and compare three cures
+/// Find tables that are in several transactional publications, and compare three designs without the duplicates
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   nybble replication publications night.toml

@@ -12,6 +12,7 @@ mod service_file;
 mod session;
 mod settings;
 mod tls;
+mod user_files;
 
 use std::sync::Arc;
 

@@ -15,7 +15,9 @@ pub(super) fn find(
     known: &[&str],
     variable: &dyn Fn(&str) -> Option<String>,
 ) -> Result<Vec<(String, String)>> {
-    let own = named_file.map(PathBuf::from).or_else(|| Some(Path::new(&variable("HOME")?).join(".pg_service.conf")));
+    let own = named_file
+        .map(PathBuf::from)
+        .or_else(|| super::user_files::find(variable, ".pg_service.conf", ".pg_service.conf"));
     let folders = variable("PGSYSCONFDIR").map_or(SYSTEM_FOLDERS.map(String::from).to_vec(), |folder| vec![folder]);
     let mut searched = Vec::new();
     for path in own.into_iter().chain(folders.iter().map(|folder| Path::new(folder).join("pg_service.conf"))) {

@@ -12,6 +12,7 @@ use super::keywords::Values;
 use super::password_file;
 use super::pooler::Pooler;
 use super::tls::Encryption;
+use super::user_files;
 use crate::url;
 
 const SOCKET_FOLDERS: [&str; 2] = ["/var/run/postgresql", "/tmp"];
@@ -101,25 +102,30 @@ impl Values {
 impl Settings {
     pub(super) fn read(location: &str, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self> {
         let (values, passwords) = Values::read(location, variable)?;
-        let user = values.text("user").map(str::to_owned).or_else(|| variable("USER").or_else(|| variable("LOGNAME")));
+        let user = values
+            .text("user")
+            .map(str::to_owned)
+            .or_else(|| ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(variable));
         let user = user.ok_or_else(|| {
             Error::usage("the server's address names no user").with_help("write postgres://USER@..., or set PGUSER")
         })?;
         let application = values.text("application_name").or(values.text("fallback_application_name"));
-        let home = variable("HOME").map(PathBuf::from);
         Ok(Self {
             addresses: values.addresses()?,
             timeout: match values.number("connect_timeout")?.unwrap_or(30) {
                 0 => Duration::MAX,
                 seconds => Duration::from_secs(seconds.into()),
             },
-            encryption: Encryption::read(&values, home.as_deref())?,
+            encryption: Encryption::read(&values, user_files::find(variable, ".postgresql", "").as_deref())?,
             wanted: values.choice("target_session_attrs", &TARGETS)?.unwrap_or(&[None]),
             application: application.unwrap_or("nybble").to_owned(),
             database: values.text("dbname").unwrap_or(&user).to_owned(),
             user,
             passwords,
-            password_file: values.text("passfile").map(PathBuf::from).or(home.map(|home| home.join(".pgpass"))),
+            password_file: values
+                .text("passfile")
+                .map(PathBuf::from)
+                .or_else(|| user_files::find(variable, ".pgpass", "pgpass.conf")),
             common: values.config()?,
         })
     }

@@ -40,9 +40,9 @@ pub(super) struct Encryption {
 }
 
 impl Encryption {
-    pub(super) fn read(values: &Values, home: Option<&Path>) -> Result<Self> {
+    pub(super) fn read(values: &Values, folder: Option<&Path>) -> Result<Self> {
         let file = |option, usual: &str| {
-            let usual = home.map(|home| home.join(".postgresql").join(usual)).filter(|path| path.exists());
+            let usual = folder.map(|folder| folder.join(usual)).filter(|path| path.exists());
             values.text(option).map(PathBuf::from).or(usual).map(|path| File { option, path })
         };
         let trusts_system = values.text("sslrootcert") == Some("system");

@@ -247,7 +247,10 @@ impl StageSession<'_> {
         let _progress = (!self.is_validation).then(|| self.context.begin(&sql.name));
         let script = sql.script()?;
         let running = self.stage.run(script).map_err(|error| sql.failure(error));
-        let outcome = self.context.unless_stopped(running).await?;
+        let outcome = self.context.unless_stopped(running).await.inspect_err(|_| {
+            let notes = self.stage.notes_before_failure().into_iter().filter(|_| !self.is_validation);
+            notes.for_each(|note| self.context.note(format!("{}: {note}", sql.name)));
+        })?;
         let done = StepReport::of(sql, outcome.rows, outcome.unmatched, started);
         Ok((outcome, done))
     }
