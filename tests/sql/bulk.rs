@@ -70,12 +70,3 @@ fn a_pipeline_says_how_its_scripts_are_read() {
         "name\nzoë\n"
     );
 }
-
-#[test]
-fn what_a_script_printed_is_shown_when_it_fails() {
-    let scratch = Scratch::new();
-    let script = "PRINT 'begun' BEGIN TRY SELECT 1 / 0 END TRY BEGIN CATCH PRINT 'caught'; THROW END CATCH";
-    scratch.run(&["exec", script]).fails(1, &["note: begun", "note: caught"]);
-    scratch.run(&["query", script]).fails(1, &["note: begun", "note: caught"]);
-    scratch.run(&["exec", "CREATE TABLE t (n int) INSERT t VALUES (1)"]).ok().says(&["script"]);
-}

@@ -189,3 +189,12 @@ fn a_terminal_gets_a_prompt_that_outlives_a_mistake() {
     let shown = Outcome::from(terminal.wait_with_output().unwrap()).ok().stdout;
     assert!(["nybble> ", "there is no column oops", "4444"].iter().all(|phrase| shown.contains(phrase)), "{shown}");
 }
+
+#[test]
+fn what_a_script_printed_is_shown_when_it_fails() {
+    let scratch = Scratch::new();
+    let script = "PRINT 'begun' BEGIN TRY SELECT 1 / 0 END TRY BEGIN CATCH PRINT 'caught'; THROW END CATCH";
+    scratch.run(&["exec", script]).fails(1, &["note: begun", "note: caught"]);
+    scratch.run(&["query", script]).fails(1, &["note: begun", "note: caught"]);
+    scratch.run(&["exec", "CREATE TABLE t (n int) INSERT t VALUES (1)"]).ok().says(&["script"]);
+}
