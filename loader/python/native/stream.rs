@@ -7,9 +7,9 @@ use std::time::Instant;
 use arrow_array::{RecordBatch, RecordBatchIterator};
 use arrow_schema::ArrowError;
 use nybble_codecs::{Decoder, Event, Input, OnError, Reader};
-use nybble_diagnostics::{Error, ErrorKind, Result};
+use nybble_diagnostics::{Error, Result};
 use nybble_storage::{RejectsFile, refuse_overwriting};
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyKeyboardInterrupt, PyValueError};
 use pyo3::prelude::*;
 use serde_json::Value;
 
@@ -176,15 +176,21 @@ impl Stream {
     fn capsule<'py>(&self, py: Python<'py>) -> PyResult<Capsule<'py>> {
         let mut rows = locked(&self.rows).take().ok_or_else(taken)?;
         let schema = Arc::clone(&rows.layout.schema);
-        let next = move || rows.next().map_err(for_arrow).transpose();
+        let next = move || rows.next().map_err(|error| for_arrow(&error, &rows.progress)).transpose();
         capsule::of_stream(py, RecordBatchIterator::new(std::iter::from_fn(next), schema))
     }
 }
 
-fn for_arrow(error: Error) -> ArrowError {
-    if error.kind() == ErrorKind::Interrupted {
-        // The consumer is about to raise an error of its own, and Ctrl-C must not be lost in it.
-        Python::attach(|py| drop(py.import("_thread").and_then(|threads| threads.call_method0("interrupt_main"))));
+fn for_arrow(error: &Error, progress: &Progress) -> ArrowError {
+    let raised = locked(&progress.0).interruption.take();
+    if let Some(raised) = raised {
+        Python::attach(|py| {
+            // The consumer is about to raise an error of its own, and Ctrl-C must not be lost in it.
+            if raised.is_instance_of::<PyKeyboardInterrupt>(py) {
+                let _ = py.import("_thread").and_then(|threads| threads.call_method0("interrupt_main"));
+            }
+        });
+        locked(&progress.0).interruption = Some(raised);
     }
     ArrowError::ExternalError(error.full_text().replace('\0', " ").into())
 }

@@ -43,7 +43,7 @@ pub fn check(path: &Path) -> Result<()> {
         rest.split_once('@').is_some_and(|(user, _)| user.split('/').next().is_some_and(|it| it.contains(':')));
     let query = rest.split_once('?').map(|(_, query)| query.to_lowercase()).unwrap_or_default();
     if has_password || query.contains("sig=") || query.contains("signature=") {
-        return Err(Error::usage(format!("a {scheme}:// URL holds a key or a signature"))
+        return Err(Error::usage(format!("this {scheme}:// URL holds a key or a signature"))
             .with_help("put it in the environment, as in AWS_SECRET_ACCESS_KEY or AZURE_STORAGE_SAS_TOKEN"));
     }
     Ok(())
