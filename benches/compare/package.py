@@ -44,7 +44,7 @@ def python(bench: Bench) -> Findings:
 
 
 def spark(bench: Bench) -> Findings:
-    sales, half = repeated(bench, SALES, 2000), sample(bench, SALES, bench.scaled(1_000_000))
+    sales, half = repeated(bench, SALES, 1000), sample(bench, SALES, bench.scaled(1_000_000))
     sales.check(bench)
     script: Words = [installing.wheel(bench), installing.SOURCES / "spark_noop.py"]
     commands = {

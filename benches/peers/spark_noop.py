@@ -8,7 +8,8 @@ import sys
 import time
 
 import nybble.spark
-from pyspark.sql import SparkSession
+from pyspark.sql import Observation, SparkSession
+from pyspark.sql.functions import count, lit
 
 executors, file, copybook, rows = sys.argv[1:]
 os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_SCALA_VERSION": "2.13", "PYSPARK_PYTHON": sys.executable}
@@ -22,13 +23,14 @@ nybble.spark.register(spark)
 
 
 def job() -> float:
-    start = time.perf_counter()
-    spark.read.format("nybble").option("copybook", copybook).load(file).write.format("noop").mode("append").save()
-    return time.perf_counter() - start
+    start, counted = time.perf_counter(), Observation()
+    frame = spark.read.format("nybble").option("copybook", copybook).load(file)
+    frame.observe(counted, count(lit(1)).alias("rows")).write.format("noop").mode("append").save()
+    seconds = time.perf_counter() - start
+    if counted.get["rows"] != int(rows):
+        raise SystemExit(f"Spark read {counted.get['rows']} rows of {rows}")
+    return seconds
 
 
 job()
-seconds = job()
-if (counted := spark.read.format("nybble").option("copybook", copybook).load(file).count()) != int(rows):
-    raise SystemExit(f"Spark read {counted} rows of {rows}")
-print(seconds, 0)
+print(job(), 0)
