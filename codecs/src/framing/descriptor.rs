@@ -111,22 +111,23 @@ impl Framer {
         length: usize,
         cut: &mut Cut,
     ) -> Result<(), Misframed> {
-        while self.has_room(cut) && (cut.consumed < input.len() || self.in_block > 0) {
+        while self.has_room(cut) && (cut.consumed < input.len() || self.carried.in_block > 0) {
             let (at, rest) = (cut.consumed, &input[cut.consumed..]);
-            let (what, needed) = if self.in_block == 0 { ("descriptor word", WORD) } else { ("record", length) };
+            let (what, needed) =
+                if self.carried.in_block == 0 { ("descriptor word", WORD) } else { ("record", length) };
             if rest.len() < needed {
                 return if at_end { Err((at, cut_off(what, needed, rest.len()))) } else { Ok(()) };
             }
-            if let (0, Some(&word)) = (self.in_block, rest.first_chunk()) {
+            if let (0, Some(&word)) = (self.carried.in_block, rest.first_chunk()) {
                 let size = descriptor.read_block(word, 1);
                 let size = size.ok_or_else(|| (at, format!("{} is not a block descriptor word", Hex(&word))))?;
                 if size % length != 0 {
                     return Err((at, format!("a block of {size} bytes is not made of records of {length}")));
                 }
-                self.in_block = size;
+                self.carried.in_block = size;
             } else {
                 cut.push(at, length);
-                self.in_block -= length;
+                self.carried.in_block -= length;
             }
             cut.consumed += needed;
         }
@@ -142,7 +143,7 @@ impl Framer {
         cut: &mut Cut,
     ) -> Result<(), Misframed> {
         // These run ahead of the cut, which moves only past whole records.
-        let (mut at, mut in_block) = (0, self.in_block);
+        let (mut at, mut in_block) = (0, self.carried.in_block);
         // Where in `joined` the unfinished spanned record starts.
         let mut open: Option<usize> = None;
         while open.is_some() || self.has_room(cut) {
@@ -196,7 +197,7 @@ impl Framer {
             }
             at += length;
             if open.is_none() {
-                (cut.consumed, self.in_block) = (at, in_block);
+                (cut.consumed, self.carried.in_block) = (at, in_block);
             }
         }
         Ok(())

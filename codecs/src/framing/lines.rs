@@ -46,13 +46,13 @@ impl Framer {
             cut.consumed = BOM.len();
         }
         if self.next_number == 1 {
-            self.has_next_line = lines.ends_in_next_line(input);
+            self.carried.has_next_line = lines.ends_in_next_line(input);
         }
         let mut outcome = Ok(());
         while self.has_room(cut) && cut.consumed < input.len() {
             let rest = &input[cut.consumed..];
             let searched = &rest[..rest.len().min(limits::RECORD_LENGTH + 2)];
-            let (line, used) = match lines.first(searched, self.has_next_line) {
+            let (line, used) = match lines.first(searched, self.carried.has_next_line) {
                 Some((end, used)) => (&rest[..end], used),
                 None if searched.len() > limits::RECORD_LENGTH + 1 => {
                     outcome = Err((cut.consumed, format!("no line end comes within {} bytes", limits::RECORD_LENGTH)));

@@ -155,12 +155,12 @@ impl Framer {
             if !at_end && rest.len() < HEADER {
                 break;
             }
-            if let Some(header) = Header::parse(rest).filter(|_| self.marker == 0) {
-                self.header = Some(file.check(header).map_err(|why| (at, why))?);
+            if let Some(header) = Header::parse(rest).filter(|_| self.carried.marker == 0) {
+                self.carried.header = Some(file.check(header).map_err(|why| (at, why))?);
                 cut.consumed += HEADER;
                 continue;
             }
-            let slot = match self.header {
+            let slot = match self.carried.header {
                 Some(header) => variable_slot(header, rest),
                 None if file.is_relative => self.fixed_slot(file.length, rest, at_end),
                 None => Err("it does not start with a Micro Focus file header".into()),
@@ -180,12 +180,12 @@ impl Framer {
 
     /// Its marker has one byte on Unix, and two on Windows.
     fn fixed_slot(&mut self, length: usize, rest: &[u8], at_end: bool) -> Result<Slot, String> {
-        if self.marker == 0 && (at_end || rest.len() >= 2 * (length + 2)) {
+        if self.carried.marker == 0 && (at_end || rest.len() >= 2 * (length + 2)) {
             let fit = |width: &usize| markers(rest, length, *width).map(|all| all.iter().filter(|&&it| it).count());
             let divides = |width: &usize| !at_end || rest.len().is_multiple_of(length + width);
-            self.marker = [2, 1].into_iter().max_by_key(|width| (fit(width), divides(width))).unwrap_or(1);
+            self.carried.marker = [2, 1].into_iter().max_by_key(|width| (fit(width), divides(width))).unwrap_or(1);
         }
-        let size = if self.marker == 0 { 2 * (length + 2) } else { length + self.marker };
+        let size = if self.carried.marker == 0 { 2 * (length + 2) } else { length + self.carried.marker };
         let record = match rest.get(length..size) {
             None | Some([0] | [b'\r' | 0, 0]) => None,
             Some([PRESENT] | [b'\r', PRESENT]) => Some(0..length),

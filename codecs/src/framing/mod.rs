@@ -106,9 +106,12 @@ pub(crate) struct Checkpoint {
 /// What earlier bytes have said about those that follow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Carried {
+    /// Bytes left in the current block.
     in_block: usize,
+    /// Lines end in U+0085.
     has_next_line: bool,
     header: Option<MicroFocusHeader>,
+    /// The bytes that follow each record of a relative file with no header, once that is known.
     marker: usize,
 }
 
@@ -220,16 +223,10 @@ pub(crate) struct Framer {
     longest: usize,
     offset: u64,
     next_number: u64,
-    /// Bytes left in the current block.
-    in_block: usize,
+    carried: Carried,
     /// A spanned record has been seen, so records are copied from here on.
     joining: bool,
     records: u64,
-    /// Lines end in U+0085.
-    has_next_line: bool,
-    header: Option<MicroFocusHeader>,
-    /// The bytes that follow each record of a relative file with no header, once that is known.
-    marker: usize,
     unload: ims::Unload,
 }
 
@@ -244,12 +241,9 @@ impl Framer {
             longest,
             offset: 0,
             next_number: 1,
-            in_block: 0,
+            carried: Carried::default(),
             joining: false,
             records: 0,
-            has_next_line: false,
-            header: None,
-            marker: 0,
             unload: ims::Unload::default(),
         }
     }
@@ -263,12 +257,7 @@ impl Framer {
     /// Notes that the next input starts at a checkpoint.
     pub(crate) fn resume(&mut self, Checkpoint { offset, first_record, records_before, carried }: Checkpoint) {
         (self.offset, self.next_number, self.records) = (offset, first_record, records_before);
-        Carried {
-            in_block: self.in_block,
-            has_next_line: self.has_next_line,
-            header: self.header,
-            marker: self.marker,
-        } = carried;
+        self.carried = carried;
     }
 
     /// Of the next input.
@@ -283,9 +272,8 @@ impl Framer {
 
     /// Takes records from the start of `input`. A cut that consumes nothing and has no error needs more input.
     pub(crate) fn cut(&mut self, input: &[u8], at_end: bool, measure: &mut Measure<'_>) -> Cut {
-        let Self { in_block, has_next_line, header, marker, .. } = *self;
-        let carried = Carried { in_block, has_next_line, header, marker };
-        let mut cut = Cut { offset: self.offset, first_number: self.next_number, carried, ..Cut::default() };
+        let mut cut =
+            Cut { offset: self.offset, first_number: self.next_number, carried: self.carried, ..Cut::default() };
         let outcome = match self.framing {
             Framing::Fixed(length) => self.fixed(input, at_end, length, &mut cut),
             Framing::Described { descriptor, blocked } => self.described(input, at_end, descriptor, blocked, &mut cut),
