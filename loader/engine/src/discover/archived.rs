@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use nybble_diagnostics::Result;
+use nybble_platform::FileKind;
 use nybble_storage::archive::second_name;
 use nybble_storage::paths::is_object;
 use nybble_storage::{Pattern, files};
@@ -67,10 +68,12 @@ impl<'a> Finder<'a> {
             patterns.iter().filter(|it| is_object(archive) || archive.join(&it.prefix).is_dir())
         {
             let there = Pattern { folder: archive.join(prefix), wildcards: wildcards.clone(), prefix: prefix.clone() };
-            for found in
-                there.matches()?.into_iter().filter(|found| !known.contains(&found.name) && !found.path.is_dir())
-            {
-                let hash = files::open(&found.path)?.hash(self.source.options.compression)?.hash;
+            for found in there.matches()?.into_iter().filter(|found| !known.contains(&found.name)) {
+                // Reading a pipe would wait for ever.
+                let Some(status) = found.status().ok().filter(|status| status.kind == FileKind::Plain) else {
+                    continue;
+                };
+                let hash = status.open(&found.path)?.hash(self.source.options.compression)?.hash;
                 if !self.inbox.contains_key(hash.as_str()) && ledger.all_entries().all(|entry| entry.hash != hash) {
                     return Ok(Some(found.path));
                 }
