@@ -6,7 +6,7 @@ mod records;
 mod texts;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
@@ -146,6 +146,14 @@ impl ReadOptions {
         (self.encoding, self.format, self.record_length, self.length_field) = Default::default();
         (self.rdw_order, self.rdw_excludes_header, self.skip_head, self.skip_tail) = Default::default();
         (self.length_adjustment, self.odo, self.varchar, self.widths) = Default::default();
+    }
+
+    /// For writing the file at `path`: unless `compression` is set, a name that ends in `.gz` asks for gzip.
+    pub fn for_output(mut self, path: &Path) -> Self {
+        if self.compression == Compression::Auto && path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz")) {
+            self.compression = Compression::Gzip;
+        }
+        self
     }
 
     pub(crate) fn accepts(&self, anomaly: Anomaly) -> bool {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use nybble_codecs::{Compression, Decoder, Encoder, Inspection, ReadOptions, RecordView, Spelling};
+use nybble_codecs::{Decoder, Encoder, Inspection, ReadOptions, RecordView, Spelling};
 use nybble_storage::{Anywhere, Destination, files, refuse_overwriting};
 use pyo3::prelude::*;
 use serde_json::{Value, json};
@@ -50,12 +50,7 @@ pub(crate) fn write(py: Python<'_>, table: &Bound<'_, PyAny>, path: PathBuf, req
     let batches = capsule::batches_of(table)?;
     interruptible(py, move |stop| {
         let request = Request::parse(&request)?;
-        let mut options = request.options()?;
-        if options.compression == Compression::Auto
-            && path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"))
-        {
-            options.compression = Compression::Gzip;
-        }
+        let options = request.options()?.for_output(&path);
         let encoder = request.copybook(&Anywhere, &options).and_then(|copybook| Encoder::new(&copybook, &options));
         let encoder = encoder.map_err(request.respell())?.with_stop_flag(stop);
         refuse_overwriting(Some(&path), request.copybook_path())?;

@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 use nybble_codecs::{Input, Split};
 use nybble_diagnostics::{Error, ErrorKind, Result};
 use nybble_platform::{FileKind, OpenFiles};
-use nybble_storage::files::{self, Status};
+use nybble_storage::files::{self, Status, unreadable};
 use nybble_storage::{Pattern, paths};
 use pyo3::prelude::*;
 use serde_json::json;
@@ -28,16 +28,8 @@ impl Files {
     #[staticmethod]
     fn open(py: Python<'_>, patterns: Vec<PathBuf>) -> PyResult<Self> {
         interruptible(py, move |_| {
-            let mut seen = std::collections::HashSet::new();
-            let mut all = Self { paths: Vec::new(), inputs: Vec::new(), first_id: 0 };
-            for (path, input) in Pattern::open_all(Path::new("."), &patterns)? {
-                if seen.insert(paths::absolute(&path)) {
-                    all.paths.push(path);
-                    // A table may be asked for its rows twice.
-                    all.inputs.push(input.spooled()?);
-                }
-            }
-            Ok(all)
+            let (paths, inputs) = Pattern::open_distinct(&patterns)?.into_iter().unzip();
+            Ok(Self { paths, inputs, first_id: 0 })
         })
     }
 
@@ -51,10 +43,6 @@ impl Files {
             Ok(Self { paths: vec![path], inputs: vec![input], first_id: id })
         })
     }
-}
-
-fn unreadable(path: &Path, error: &io::Error) -> Error {
-    Error::reading(path.display(), error).in_file(path.display())
 }
 
 pub(crate) fn open_version(path: &Path, version: &str) -> Result<Input> {

@@ -1,6 +1,6 @@
 //! `load`: a pipeline of one source and one publish, given as flags.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, Resettable, TypedValueParser};
 use nybble_codecs::Input;
@@ -14,7 +14,6 @@ use nybble_engine::config::{
     Ready, Source, refuse_tabular_options,
 };
 use nybble_storage::Pattern;
-use nybble_storage::paths::absolute;
 use nybble_warehouse::{AmbiguousTimes, Mode};
 
 use super::reading::{ReadingFlags, TabularFlags};
@@ -209,9 +208,6 @@ impl Arguments {
 
 /// Opens each file once, however often and however it is named.
 fn open<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Result<Vec<(PathBuf, Input)>> {
-    let mut seen = std::collections::HashSet::new();
-    let distinct =
-        Pattern::open_all(Path::new("."), paths)?.into_iter().filter(|(path, _)| seen.insert(absolute(path)));
-    let inputs = distinct.map(|(path, input)| Ok((path, input.spooled()?))).collect::<Result<Vec<_>>>()?;
+    let inputs = Pattern::open_distinct(paths)?;
     if inputs.is_empty() { Err(Error::usage("there is no FILE to load")) } else { Ok(inputs) }
 }

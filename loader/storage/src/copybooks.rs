@@ -1,6 +1,6 @@
 //! Copybooks and their members, on a disk or in an object store.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use nybble_codecs::{Copybook, Disk, Library, ReadOptions};
@@ -18,11 +18,7 @@ impl Library for Anywhere {
     }
 
     fn is_file(&self, path: &Path) -> io::Result<bool> {
-        match Address::of(path).map(|address| object::head(&address)) {
-            None => Disk.is_file(path),
-            Some(Err(error)) if error.kind() == ErrorKind::NotFound => Ok(false),
-            Some(found) => found.map(|_| true),
-        }
+        Address::of(path).map_or_else(|| Disk.is_file(path), |address| object::exists(&address))
     }
 
     fn entries(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {

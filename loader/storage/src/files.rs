@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -56,11 +56,8 @@ pub fn status(path: &Path) -> io::Result<Status> {
 
 /// A store that cannot be reached is an error, and no sign that the object has gone.
 pub fn is_file(path: &Path) -> Result<bool> {
-    match Address::of(path).map(|address| object::head(&address)) {
-        None => Ok(path.is_file()),
-        Some(Err(error)) if error.kind() != ErrorKind::NotFound => Err(Error::cannot("read", path, error)),
-        Some(found) => Ok(found.is_ok()),
-    }
+    let Some(address) = Address::of(path) else { return Ok(path.is_file()) };
+    object::exists(&address).map_err(|error| Error::cannot("read", path, error))
 }
 
 /// Those of `paths` that are files. For many objects, one listing of their folder takes the place of a request each.
@@ -89,7 +86,8 @@ pub fn open(path: &Path) -> Result<Input> {
     }
 }
 
-pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Error {
+/// The error for a file whose [`status`] cannot be had.
+pub fn unreadable(path: &Path, error: &io::Error) -> Error {
     Error::reading(path.display(), error).in_file(path.display())
 }
 

@@ -1,5 +1,6 @@
 //! Which files a pattern matches.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -128,6 +129,15 @@ impl Pattern {
             all.extend(Self::open(directory, path.as_ref())?);
         }
         Ok(all)
+    }
+
+    /// As [`open_all`](Self::open_all), but each file only once, however it is named. A pipe is drained, so that it can
+    /// be read twice.
+    pub fn open_distinct(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Vec<(PathBuf, Input)>> {
+        let mut seen = HashSet::new();
+        let all = Self::open_all(Path::new("."), paths)?;
+        let distinct = all.into_iter().filter(|(path, _)| seen.insert(paths::absolute(path)));
+        distinct.map(|(path, input)| Ok((path, input.spooled()?))).collect()
     }
 
     fn open(directory: &Path, path: &Path) -> Result<Vec<(PathBuf, Input)>> {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use nybble_codecs::{Compression, Encoder};
+use nybble_codecs::Encoder;
 use nybble_diagnostics::{Error, Result};
 use nybble_engine::format::counted;
 use nybble_storage::files;
@@ -92,12 +92,7 @@ impl Target {
         if self.json && self.output == Path::new("-") {
             return Err(Error::usage("the records and the --json summary would both go to standard output"));
         }
-        let mut options = self.reading.options()?;
-        if options.compression == Compression::Auto
-            && self.output.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"))
-        {
-            options.compression = Compression::Gzip;
-        }
+        let options = self.reading.options()?.for_output(&self.output);
         let mut encoder = Encoder::new(&open_copybook(&self.copybook, &options)?, &options)?;
         refuse_overwriting(Some(&self.output), [&self.copybook])?;
         let destination = Destination::open(Some(&self.output))?;

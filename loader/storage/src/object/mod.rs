@@ -71,6 +71,14 @@ pub(crate) fn head(address: &Address) -> io::Result<Found> {
     Found::new(address.clone(), &meta(address)?)
 }
 
+/// A store that cannot be reached is an error, and no sign that the object has gone.
+pub(crate) fn exists(address: &Address) -> io::Result<bool> {
+    match head(address) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+        found => found.map(|_| true),
+    }
+}
+
 /// An object's first `most` bytes.
 pub(crate) fn read_start(address: &Address, most: u64) -> io::Result<Vec<u8>> {
     let (meta, mut bytes) = (meta(address)?, Vec::new());

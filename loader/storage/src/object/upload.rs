@@ -18,10 +18,8 @@ const PARTS_AT_ONCE: usize = 4;
 /// Unless `may_replace`, it fails with `AlreadyExists` rather than replace an object.
 pub(crate) fn upload(address: &Address, file: File, may_replace: bool) -> io::Result<()> {
     // An upload in parts has no such condition, and some stores ignore it.
-    match (!may_replace).then(|| super::head(address)) {
-        Some(Ok(_)) => return Err(ErrorKind::AlreadyExists.into()),
-        Some(Err(error)) if error.kind() != ErrorKind::NotFound => return Err(error),
-        _ => {}
+    if !may_replace && super::exists(address)? {
+        return Err(ErrorKind::AlreadyExists.into());
     }
     let (key, size, file) = (address.key()?, file.metadata()?.len(), Arc::new(file));
     let mode = if may_replace { PutMode::Overwrite } else { PutMode::Create };
